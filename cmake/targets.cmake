@@ -1,0 +1,29 @@
+# What every target of the project is compiled with. The reference interpreter rounds each
+# operation on its own, hence no contraction.
+add_library(hone_options INTERFACE)
+target_include_directories(hone_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(hone_options INTERFACE -Wall -Wextra -Wno-sign-compare
+                       -Wno-missing-field-initializers -ffp-contract=off)
+target_link_libraries(hone_options INTERFACE absl::flat_hash_map absl::flat_hash_set absl::span
+                      absl::status absl::statusor absl::str_format absl::strings)
+
+# hone_library(NAME DEPENDENCY...): this folder's sources, but for main.cc, as one library.
+function(hone_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC hone_options ${ARGN})
+endfunction()
+
+# hone_test(NAME DEPENDENCY...): this folder's sources as one GoogleTest program. Tests are not
+# optimised, which halves the time that they take to compile.
+function(hone_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  add_executable(${name} ${sources})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_compile_options(${name} PRIVATE -O0)
+  target_compile_definitions(${name} PRIVATE HONE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                             HONE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  target_link_libraries(${name} PRIVATE hone_options ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+endfunction()

@@ -1,0 +1,1 @@
+hone_library(hone_ir absl::inlined_vector OpenSSL::Crypto)

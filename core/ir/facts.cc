@@ -1,0 +1,238 @@
+#include "core/ir/facts.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+namespace hone::ir {
+namespace {
+
+using Wide = __int128;
+
+// How many facts one proof may chain.
+constexpr int kEffort = 2;
+
+// Coefficients past this take no part in proofs, so that scaling a fact cannot overflow.
+constexpr int64_t kMaxCoefficient = int64_t{1} << 40;
+
+Interval RangeOf(Type type) {
+  if (type == Type::kBool) return {0, 1};
+  if (Bytes(type) == 8) return {};
+  const int64_t count = int64_t{1} << Bits(type);
+  return IsSigned(type) ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
+}
+
+// [min, max], unless that wraps in `type`.
+Interval Fit(Type type, Wide min, Wide max) {
+  const Interval all = RangeOf(type);
+  if (min < all.min || max > all.max) return all;
+  return {static_cast<int64_t>(min), static_cast<int64_t>(max)};
+}
+
+Interval Hull(Type type, std::array<Wide, 4> corners) {
+  return Fit(type, std::ranges::min(corners), std::ranges::max(corners));
+}
+
+Interval BinaryBounds(Op op, Type type, Interval a, Interval b) {
+  if (type == Type::kU64 && (a.min < 0 || b.min < 0)) return {};
+  switch (op) {
+    case Op::kAdd:
+      return Fit(type, Wide{a.min} + b.min, Wide{a.max} + b.max);
+    case Op::kSub:
+      return Fit(type, Wide{a.min} - b.max, Wide{a.max} - b.min);
+    case Op::kMul:
+      return Hull(type, {Wide{a.min} * b.min, Wide{a.min} * b.max, Wide{a.max} * b.min,
+                         Wide{a.max} * b.max});
+    case Op::kDiv:
+      if (b.min <= 0) break;
+      return Hull(type, {FloorDiv(a.min, b.min), FloorDiv(a.min, b.max), FloorDiv(a.max, b.min),
+                         FloorDiv(a.max, b.max)});
+    case Op::kMod:
+      if (b.min < 0) break;
+      return {0, std::min(std::max<int64_t>(b.max - 1, 0), a.min >= 0 ? a.max : b.max)};
+    case Op::kMin:
+      return {std::min(a.min, b.min), std::min(a.max, b.max)};
+    case Op::kMax:
+      return {std::max(a.min, b.min), std::max(a.max, b.max)};
+    case Op::kBitAnd:
+      if (a.min < 0 && b.min < 0) break;
+      return {0, a.min < 0 ? b.max : b.min < 0 ? a.max : std::min(a.max, b.max)};
+    case Op::kShiftRight:
+      if (!b.within(0, Bits(type) - 1)) break;
+      return Hull(type, {a.min >> b.min, a.min >> b.max, a.max >> b.min, a.max >> b.max});
+    default:
+      break;
+  }
+  return RangeOf(type);
+}
+
+bool Small(const Linear& sum) {
+  return std::ranges::all_of(sum.terms, [](const Linear::Term& term) {
+    return term.coefficient > -kMaxCoefficient && term.coefficient < kMaxCoefficient;
+  });
+}
+
+}  // namespace
+
+void Facts::Bind(int variable, const Expr& extent) {
+  if (variable >= variables_.size()) variables_.resize(variable + 1);
+  variables_[variable] = {0, std::max<int64_t>(Bounds(extent).max, 1) - 1};
+  if (!AsInteger(extent)) Assume(Less(Variable(variable), extent));
+}
+
+void Facts::Assume(const Expr& condition) {
+  const bool negated = condition->op == Op::kNot;
+  const Expr& test = negated ? condition[0] : condition;
+  if (test->op == (negated ? Op::kOr : Op::kAnd)) {
+    for (const Expr& part : test->args) Assume(negated ? Not(part) : part);
+    return;
+  }
+  if (test->op == Op::kNot) return Assume(test[0]);
+  if (test->op < Op::kEqual || test->op > Op::kLessEqual || test[0]->type != Type::kI64) return;
+
+  Linear left(test[0]);
+  Linear right(test[1]);
+  if (!TermwiseBounds(left).modest() || !TermwiseBounds(right).modest()) return;
+  if (negated) std::swap(left, right);
+  Linear gap = right;
+  gap.Add(left, -1);
+  if (test->op == (negated ? Op::kEqual : Op::kNotEqual)) {
+    // Being unequal teaches something only at the end of a range.
+    const Interval range = Bounds(gap);
+    if (range.min != 0 && range.max != 0) return;
+    Linear away;
+    away.Add(gap, range.min == 0 ? 1 : -1);
+    away.constant -= 1;
+    return AssumeNonNegative(away);
+  }
+  if (test->op == (negated ? Op::kNotEqual : Op::kEqual)) {
+    left.Add(right, -1);
+    AssumeNonNegative(left);
+  }
+  if (test->op == (negated ? Op::kLessEqual : Op::kLess)) gap.constant -= 1;
+  AssumeNonNegative(gap);
+}
+
+void Facts::AssumeNonNegative(Linear sum) {
+  if (sum.terms.empty() || !Small(sum) || !TermwiseBounds(sum).modest()) return;
+  const int64_t divisor = sum.Divisor();
+  for (Linear::Term& term : sum.terms) term.coefficient /= divisor;
+  sum.constant = FloorDiv(sum.constant, divisor);
+
+  if (const auto& [atom, sign] = sum.terms[0]; sum.terms.size() == 1 && atom->op == Op::kVariable) {
+    Interval& range = variables_[atom->id];
+    if (sign > 0) range.min = std::max(range.min, -sum.constant);
+    if (sign < 0) range.max = std::min(range.max, sum.constant);
+    return;
+  }
+  non_negative_.push_back(sum);
+
+  // What holds of a minimum, a maximum or a quotient says something of its operands.
+  for (const auto& [atom, coefficient] : sum.terms) {
+    if (atom->op != Op::kDiv && atom->op != (coefficient > 0 ? Op::kMin : Op::kMax)) continue;
+    if (!Bounds(atom[0]).modest() || !Bounds(atom[1]).modest()) continue;
+    Linear rest = sum;
+    rest.Add(atom, -coefficient);
+    if (atom->op != Op::kDiv) {
+      for (const Expr& side : atom->args) {
+        Linear implied = rest;
+        implied.Add(side, coefficient);
+        AssumeNonNegative(implied);
+      }
+      return;
+    }
+    const int64_t by = AsInteger(atom[1]).value_or(0);
+    const Interval others = TermwiseBounds(rest);
+    if (by <= 0 || by > (1 << 20) || std::abs(coefficient) != 1 ||
+        !others.within(-kMaxCoefficient, kMaxCoefficient))
+      continue;
+    Linear implied;
+    implied.Add(rest, by);
+    implied.Add(atom[0], coefficient);
+    if (coefficient < 0) implied.constant += by - 1;
+    return AssumeNonNegative(implied);
+  }
+}
+
+Interval Facts::AtomBounds(const Expr& atom) const {
+  const Interval all = RangeOf(atom->type);
+  if (atom->lanes > 1) return all;
+  switch (atom->op) {
+    case Op::kConstant:
+      return {atom->bits, atom->bits};
+    case Op::kVariable:
+      return atom->id < variables_.size() ? variables_[atom->id] : all;
+    case Op::kChecked:
+      return {0, std::max<int64_t>(Bounds(atom[1]).max, 1) - 1};
+    case Op::kSelect: {
+      const Interval a = Bounds(atom[1]);
+      const Interval b = Bounds(atom[2]);
+      return {std::min(a.min, b.min), std::max(a.max, b.max)};
+    }
+    case Op::kCast: {
+      if (IsFloat(atom[0]->type)) return all;
+      const Interval from = Bounds(atom[0]);
+      return Fit(atom->type, from.min, from.max);
+    }
+    case Op::kAbs: {
+      const Interval from = Bounds(atom[0]);
+      if (IsUnsigned(atom->type)) return from;
+      return Fit(atom->type, 0, std::max(-Wide{from.min}, Wide{from.max}));
+    }
+    default:
+      if (atom->op < Op::kAdd || atom->op > Op::kShiftRight) return all;
+      return BinaryBounds(atom->op, atom->type, Bounds(atom[0]), Bounds(atom[1]));
+  }
+}
+
+Interval Facts::TermwiseBounds(const Linear& sum) const {
+  Interval total{sum.constant, sum.constant};
+  for (const auto& [atom, coefficient] : sum.terms) {
+    const Interval term =
+        BinaryBounds(Op::kMul, Type::kI64, AtomBounds(atom), {coefficient, coefficient});
+    total = BinaryBounds(Op::kAdd, Type::kI64, total, term);
+  }
+  return total;
+}
+
+int64_t Facts::LowerBound(const Linear& sum, int effort) const {
+  const Interval termwise = TermwiseBounds(sum);
+  if (!termwise.modest()) return Interval().min;
+  int64_t best = termwise.min;
+  if (effort == 0 || !Small(sum)) return best;
+
+  // sum = (sum - k * fact) + k * fact, and the second part is not negative.
+  for (const Linear& fact : non_negative_) {
+    const auto& [atom, coefficient] = fact.terms.back();
+    const int64_t own = sum.CoefficientOf(atom);
+    const int64_t times = own / coefficient;
+    if (times <= 0 || times > (1 << 20) || std::abs(fact.constant) > kMaxCoefficient) continue;
+    Linear rest = sum;
+    rest.Add(fact, -times);
+    best = std::max(best, LowerBound(rest, effort - 1));
+  }
+  return best;
+}
+
+Interval Facts::Bounds(const Linear& sum) const {
+  Interval range = TermwiseBounds(sum);
+  if (non_negative_.empty() || !range.modest() || range.min >= range.max) return range;
+  Linear negated;
+  negated.Add(sum, -1);
+  range.min = std::max(range.min, LowerBound(sum, kEffort));
+  range.max = -std::max(-range.max, LowerBound(negated, kEffort));
+
+  // The sum moves in steps of its coefficients' divisor.
+  const int64_t step = sum.Divisor();
+  range.min += FloorMod(FloorMod(sum.constant, step) - range.min, step);
+  range.max -= FloorMod(range.max - FloorMod(sum.constant, step), step);
+  return range;
+}
+
+Interval Facts::Bounds(const Expr& expr) const {
+  if (expr->type != Type::kI64 || expr->op == Op::kConstant || expr->lanes > 1)
+    return AtomBounds(expr);
+  return Bounds(Linear(expr));
+}
+
+}  // namespace hone::ir

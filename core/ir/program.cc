@@ -1,0 +1,110 @@
+#include "core/ir/program.h"
+
+#include <algorithm>
+
+#include "core/ir/facts.h"
+
+namespace hone::ir {
+
+std::vector<int64_t> Shape(const Stage& stage) {
+  std::vector<int64_t> shape;
+  shape.reserve(stage.axes.size());
+  for (const Axis& axis : stage.axes) shape.push_back(Facts().Bounds(axis.extent).max);
+  return shape;
+}
+
+int64_t ElementCount(const Stage& stage) {
+  int64_t count = 1;
+  for (int64_t extent : Shape(stage)) count = SaturatingProduct(count, extent);
+  return count;
+}
+
+void ForEachExpr(const Stage& stage, absl::FunctionRef<void(const Expr&)> visit) {
+  for (const Expr& value : stage.values) visit(value);
+  if (!stage.reduction) return;
+  for (const Axis& axis : stage.reduction->axes) visit(axis.extent);
+}
+
+void ChangeEachExpr(Stage& stage, absl::FunctionRef<Expr(const Expr&)> change) {
+  for (Expr& value : stage.values) value = change(value);
+  if (!stage.reduction) return;
+  for (Axis& axis : stage.reduction->axes) axis.extent = change(axis.extent);
+}
+
+std::vector<Expr> Reads(const Stage& stage) {
+  std::vector<Expr> reads;
+  ForEachExpr(stage, [&](const Expr& expr) {
+    Visit(expr, [&](const Expr& node) {
+      if (node->op == Op::kRead) reads.push_back(node);
+    });
+  });
+  return reads;
+}
+
+std::vector<int> Producers(const Stage& stage) {
+  std::vector<int> ids;
+  for (const Expr& read : Reads(stage)) ids.push_back(read->id);
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+std::vector<int> TopologicalOrder(const Program& program) {
+  struct Visit {
+    int stage;
+    bool leaving;
+  };
+  std::vector<Visit> stack;
+  for (int id = static_cast<int>(program.stages.size()) - 1; id >= 0; --id) {
+    if (program.stages[id].role == Role::kOutput) stack.push_back({id, false});
+  }
+  std::vector<bool> entered(program.stages.size());
+  std::vector<int> order;
+  while (!stack.empty()) {
+    const auto [id, leaving] = stack.back();
+    stack.pop_back();
+    if (leaving) order.push_back(id);
+    if (entered[id]) continue;
+    entered[id] = true;
+    stack.push_back({id, true});
+    const std::vector<int> producers = Producers(program.stages[id]);
+    for (auto producer = producers.rbegin(); producer != producers.rend(); ++producer) {
+      stack.push_back({*producer, false});
+    }
+  }
+  return order;
+}
+
+std::vector<std::vector<int>> Readers(const Program& program) {
+  std::vector<std::vector<int>> readers(program.stages.size());
+  for (int id : TopologicalOrder(program)) {
+    for (int producer : Producers(program.stages[id])) readers[producer].push_back(id);
+  }
+  return readers;
+}
+
+std::vector<bool> ConstantStages(const Program& program) {
+  std::vector<bool> constant(program.stages.size());
+  for (int id : TopologicalOrder(program)) {
+    const Stage& stage = program.stages[id];
+    constant[id] = stage.role != Role::kInput && stage.role != Role::kOutput &&
+                   std::ranges::all_of(Producers(stage), [&](int from) { return constant[from]; });
+  }
+  return constant;
+}
+
+bool IsFloatSum(const Reduction& reduction) {
+  const Expr& combiner = reduction.combiner[0];
+  return reduction.combiner.size() == 1 && combiner->op == Op::kAdd && IsFloat(combiner->type);
+}
+
+Expr InRange(const Program& program, const Expr& read) {
+  Expr inside = Boolean(true);
+  for (int n = 0; n < read->args.size(); ++n) {
+    const Expr& extent = program.stages[read->id].axes[n].extent;
+    inside = And(And(inside, LessEqual(0, read[n])), Less(read[n], extent));
+  }
+  return inside;
+}
+
+}  // namespace hone::ir

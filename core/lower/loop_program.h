@@ -1,0 +1,81 @@
+// The loop program: loops, stores and buffers, with explicit vectors and masks.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/ir/program.h"
+#include "core/schedule/schedule.h"
+
+namespace hone::lower {
+
+// Where a buffer lives.
+enum class Scope : uint8_t {
+  kArgument,  // The caller's tensor number `offset`.
+  kTable,     // In the library's read-only data.
+  kConstant,  // At `offset` in the instance's constants, filled once.
+  kShared,    // At `offset` in the instance's scratch memory.
+  kThread,    // At `offset` in each thread's scratch memory.
+  kStack,
+  kRegister,  // Each element is a whole vector, and every index is a constant.
+};
+
+struct Buffer {
+  std::string name;
+  ir::Type type;
+  Scope scope;
+  std::vector<int64_t> shape;  // Row-major: another layout is a stage of its own (`pack`).
+  int64_t offset = 0;
+  bool written = true;
+  std::vector<ir::Expr> table;
+
+  int64_t elements() const;
+  int64_t bytes() const;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct Statement {
+  enum class Kind : uint8_t {
+    kFor,       // `body` for each `id` in [0, value).
+    kIf,        // `body` if `value`, else `otherwise`.
+    kStore,     // Element `index` of buffer `id` becomes `value` where `mask` holds.
+    kPrefetch,  // Of element `index` of buffer `id`, which may be out of range.
+  };
+
+  Kind kind;
+  int id = 0;
+  ir::Expr value;
+  ir::Expr index;
+  ir::Expr mask;
+  schedule::LoopKind loop = schedule::LoopKind::kSerial;
+  int lanes = 1;  // Of each vector, in a loop that is yet to be vectorised.
+  Block body;
+  Block otherwise;
+};
+
+struct Parameter {
+  std::string name;
+  ir::Role role;
+  ir::Type type;
+  std::vector<int64_t> shape;
+};
+
+struct LoopProgram {
+  std::string name;
+  std::vector<Parameter> parameters;  // The const inputs, the other inputs, the outputs.
+  std::vector<std::string> checks;
+  std::vector<Buffer> buffers;
+  std::vector<std::string> variables;  // The name of each loop.
+  Block prepare;                       // Runs once, on the const inputs.
+  Block run;
+  int64_t constant_bytes = 0;
+  int64_t scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
+};
+
+std::string Print(const LoopProgram& program);
+
+}  // namespace hone::lower

@@ -1,0 +1,52 @@
+// The schedules worth trying for one program on one target, and a guess at the time of each.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/schedule/schedule.h"
+#include "core/target/target.h"
+
+namespace hone::rules {
+
+struct Parameter {
+  std::string name;             // Unique, blind to the kernel's names, with no space, `=` or `,`.
+  std::vector<int64_t> values;  // Never empty. Ascending, so that neighbours behave alike.
+};
+
+// One value for each parameter.
+using Point = std::vector<int64_t>;
+
+class Space {
+ public:
+  Space(const ir::Program& program, const target::Target& target, int threads);
+
+  const std::vector<Parameter>& parameters() const;
+
+  // The point whose estimate is best.
+  Point Default() const;
+
+  // The best estimate of each structurally different choice, best first. The first is Default().
+  std::vector<Point> Starts() const;
+
+  // Seconds, in a few microseconds; infinite for a point that makes no sense. Good for ordering
+  // points, and no more.
+  double Estimate(const Point& point) const;
+
+  // Different points may give the same steps, and different steps the same code.
+  absl::StatusOr<schedule::Schedule> Build(const Point& point) const;
+
+ private:
+  struct Plan;
+  std::shared_ptr<const Plan> plan_;
+};
+
+// A simple schedule that is fast enough to give a large kernel's expected outputs: no packing and
+// no register tiles.
+absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
+                                                 const target::Target& target, int threads);
+
+}  // namespace hone::rules

@@ -1,0 +1,109 @@
+// A schedule: a program, the steps that were applied to it, and the loops that they leave.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "core/ir/program.h"
+
+namespace hone::schedule {
+
+enum class StepKind : uint8_t {
+  // Rewrites, which add a stage at the end of the program.
+  kPack,  // args: the tensor, then a PackTerm's (dimension, divisor, modulus) for each new one.
+  kPad,   // args: the tensor.
+  kCacheRead,   // args: the tensor.
+  kCacheWrite,  // No args.
+  kFactor,      // args: a reduction axis, and the number of its terms in each part.
+  // Loop steps.
+  kSplit,        // args: a loop, then the extents of the inner loops that it becomes.
+  kFuse,         // args: neighbouring loops, outermost first.
+  kReorder,      // args: loops, in the order that they are to take among their own places.
+  kParallel,     // args: a loop.
+  kVectorize,    // args: a loop.
+  kUnroll,       // args: a loop.
+  kInline,       // No args.
+  kComputeAt,    // args: a stage, and one of its loops.
+  kComputeWith,  // args: a stage, and one of its loops.
+  kStoreAt,      // args: a stage and one of its loops, or nothing for the root.
+  kFoldStorage,  // args: an axis.
+  kPrefetch,     // args: a tensor, a loop, and how many of its iterations to look ahead.
+};
+
+// Stages and loops go by their ids, so a step is blind to names.
+struct Step {
+  StepKind kind;
+  int stage;
+  std::vector<int64_t> args;
+};
+
+enum class LoopKind : uint8_t { kSerial, kParallel, kVector, kUnrolled };
+
+struct Loop {
+  std::string name;
+  bool reduces = false;
+  LoopKind kind = LoopKind::kSerial;
+};
+
+// whole = outer * (the extent of inner) + inner.
+struct Relation {
+  int whole;
+  int outer;
+  int inner;
+  int64_t factor;  // For a split of `whole`, the extent of `inner`; 0 where the two were fused.
+};
+
+struct Place {
+  int stage;
+  int loop;
+  bool operator==(const Place&) const = default;
+};
+
+struct Prefetch {
+  int tensor;
+  int loop;
+  int64_t distance;
+};
+
+// How one stage runs.
+struct Nest {
+  std::vector<Loop> loops;  // Every loop that it ever had, by id; first the stage's variables.
+  std::vector<Relation> relations;
+  std::vector<int> order;  // The loops that it has now, outermost first.
+
+  bool inlined = false;
+  std::optional<Place> compute_at;  // None: once, at the root.
+  bool beside = false;              // It covers its host's own elements there (compute_with).
+  bool stored_apart = false;        // Whether `store_at` applies; else stored where it is computed.
+  std::optional<Place> store_at;
+  std::optional<int> folded_axis;
+  std::vector<Prefetch> prefetches;
+
+  int PositionOf(int loop) const;  // In `order`, or -1.
+};
+
+class Schedule {
+ public:
+  // With no steps, each stage runs whole and alone, on one thread.
+  explicit Schedule(ir::Program program);
+
+  // A step that is refused changes nothing; its InvalidArgument error names the loop and the
+  // reason. What depends on all the steps together is checked by lower::Lower.
+  absl::Status Apply(const Step& step);
+
+  // The program as the rewrites and `inline` left it.
+  const ir::Program& program() const { return program_; }
+  const Nest& nest(int stage) const { return nests_[stage]; }
+  const std::vector<Step>& steps() const { return steps_; }
+
+ private:
+  ir::Program program_;
+  std::vector<Nest> nests_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace hone::schedule

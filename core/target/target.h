@@ -1,0 +1,32 @@
+// A processor's limits, as data.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace hone::target {
+
+enum class Isa : uint8_t { kAvx2, kAvx512, kNeon };
+
+struct Target {
+  Isa isa = Isa::kAvx2;
+  std::string name;    // For people: "x86-64-v3", "znver3".
+  std::string triple;  // LLVM's.
+  std::string cpu;     // LLVM's name for the instructions that code may use, such as "x86-64-v3".
+  std::string tune;    // LLVM's name for the scheduling model.
+  int vector_bytes = 0;
+  int vector_registers = 0;
+  int64_t l1_bytes = 0;  // Data cache, for each core.
+  int64_t l2_bytes = 0;  // For each core.
+  int64_t l3_bytes = 0;  // Shared; 0 if there is none.
+  int cores = 1;
+};
+
+// The kind of hardware that `--target NAME` names. The error lists the names that there are.
+absl::StatusOr<Target> Named(std::string_view name);
+
+}  // namespace hone::target
