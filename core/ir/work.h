@@ -1,0 +1,23 @@
+// How much a program has to do, whatever its schedule.
+#pragma once
+
+#include <cstdint>
+
+#include "core/ir/program.h"
+
+namespace hone::ir {
+
+// Of one call. A reduction whose extent varies counts at the middle of its range.
+struct Work {
+  double flops = 0;  // Arithmetic on values, integers too; not on indices. A multiply-add is two.
+  double bytes = 0;  // Each parameter, moved once.
+  double nodes = 0;  // Expression nodes to evaluate: the interpreter takes 1 or 2 ns over each.
+};
+
+Work CountWork(const Program& program);
+
+// These two stop at the largest i64.
+int64_t ByteCount(const Stage& stage);
+int64_t ParameterBytes(const Program& program);
+
+}  // namespace hone::ir
