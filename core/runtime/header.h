@@ -1,0 +1,19 @@
+// Writes the C header that goes with an exported library.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/ir/program.h"
+
+namespace hone::runtime {
+
+// InvalidArgument unless `name` can be a library's: a C identifier of at most 128 characters.
+absl::Status CheckLibraryName(std::string_view name);
+
+// The text of NAME.h for a library that was compiled from `program`. It checks `name` too.
+absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& program);
+
+}  // namespace hone::runtime
