@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Installs whichever of Hone's dependencies are missing, on Debian 12 or Ubuntu 24.04 and later.
+# usage: deploy/install-packages.sh [build] [test] [bench] [lint]     (build, if none is named)
+set -euo pipefail
+
+packages=()
+for group in "${@:-build}"; do
+  case $group in
+    build)
+      packages+=(cmake ninja-build clang-19 lld llvm-19-dev liblld-19-dev libabsl-dev libcli11-dev
+        libdlpack-dev libgrpc++-dev libhwloc-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
+        libssl-dev protobuf-compiler protobuf-compiler-grpc)
+      ;;
+    test)
+      packages+=(binutils libgmock-dev libgtest-dev python3-numpy python3-pytest qemu-user)
+      if [[ $(uname -m) != aarch64 ]]; then
+        packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+      fi
+      ;;
+    bench) packages+=(clang-19 python3-venv) ;;
+    lint) packages+=(clang-format-19 clang-tidy-19 git python3-venv shellcheck) ;;
+    *)
+      echo "$0: '$group' is not one of build, test, bench and lint" >&2
+      exit 2
+      ;;
+  esac
+done
+
+if ! command -v apt-get >/dev/null; then
+  echo "$0: this system has no apt. Install its equivalents of: ${packages[*]}" >&2
+  exit 1
+fi
+
+missing=()
+for package in "${packages[@]}"; do
+  if [[ $(dpkg-query --show --showformat '${db:Status-Abbrev}' "$package" 2>/dev/null) != *[ih]i* ]]; then
+    missing+=("$package")
+  fi
+done
+((${#missing[@]} > 0)) || exit 0
+
+echo "Installing ${missing[*]}" >&2
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+((EUID == 0)) || apt=(sudo "${apt[@]}")
+"${apt[@]}" update
+"${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
