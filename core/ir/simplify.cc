@@ -14,7 +14,7 @@ bool HasCheck(const Expr& expr) {
 
 // Rewrites x / c * c * k + x % c * k as x * k.
 Linear Recombine(Linear sum) {
-  for (const auto [atom, coefficient] : sum.terms) {  // NOLINT(performance-for-range-copy)
+  for (const auto& [atom, coefficient] : sum.terms) {
     if (atom->op != Op::kMod || !AsInteger(atom[1]) || atom[1]->bits <= 0) continue;
     const Expr quotient = atom[0] / atom[1];
     const int64_t times = sum.CoefficientOf(quotient);
