@@ -166,6 +166,9 @@ void Visit(const Expr& expr, absl::FunctionRef<void(const Expr&)> visit);
 bool Contains(const Expr& expr, absl::FunctionRef<bool(const Expr&)> matches);
 bool Uses(const Expr& expr, int variable);
 
+// A check can fail the call, so an expression with one stays even where its value is known.
+bool HasCheck(const Expr& expr);
+
 Expr Substitute(const Expr& expr, int variable, const Expr& value);
 // Replaces each variable n by values[n], all at once.
 Expr Substitute(const Expr& expr, absl::Span<const Expr> values);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/ir/facts.h"
-
 namespace hone::ir {
 
 std::vector<int64_t> Shape(const Stage& stage) {
@@ -17,6 +15,12 @@ int64_t ElementCount(const Stage& stage) {
   int64_t count = 1;
   for (int64_t extent : Shape(stage)) count = SaturatingProduct(count, extent);
   return count;
+}
+
+Facts FactsOf(const Stage& stage) {
+  Facts facts;
+  for (int id = 0; id < stage.variable_count(); ++id) facts.Bind(id, stage.axis(id).extent);
+  return facts;
 }
 
 void ForEachExpr(const Stage& stage, absl::FunctionRef<void(const Expr&)> visit) {

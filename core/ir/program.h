@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/ir/expr.h"
+#include "core/ir/facts.h"
 
 namespace hone::ir {
 
@@ -76,6 +77,9 @@ struct Program {
 // The largest value of each extent, at least 1.
 std::vector<int64_t> Shape(const Stage& stage);
 int64_t ElementCount(const Stage& stage);
+
+// The ranges of a stage's variables.
+Facts FactsOf(const Stage& stage);
 
 // Calls `visit` on a stage's values and on its reduction's extents: all that may read a tensor.
 void ForEachExpr(const Stage& stage, absl::FunctionRef<void(const Expr&)> visit);

@@ -7,11 +7,6 @@
 namespace hone::ir {
 namespace {
 
-// A check can fail the call, so an expression with one stays even where its value is known.
-bool HasCheck(const Expr& expr) {
-  return Contains(expr, [](const Expr& node) { return node->op == Op::kChecked; });
-}
-
 // Rewrites x / c * c * k + x % c * k as x * k.
 Linear Recombine(Linear sum) {
   for (const auto& [atom, coefficient] : sum.terms) {
@@ -172,7 +167,7 @@ Expr Facts::Simplify(const Expr& expr) const {
     sum.constant = given.constant;
     for (const auto& [atom, coefficient] : given.terms) sum.Add(Simplify(atom), coefficient);
     sum = Recombine(std::move(sum));
-    if (!non_negative_.empty() && sum.terms.size() > 1) {
+    if (!non_negative_.empty() && !sum.terms.empty()) {
       const Interval range = Bounds(sum);
       if (range.min == range.max && !HasCheck(expr)) return range.min;
     }

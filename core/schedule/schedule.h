@@ -2,11 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "core/ir/program.h"
 
@@ -14,8 +17,8 @@ namespace hone::schedule {
 
 enum class StepKind : uint8_t {
   // Rewrites, which add a stage at the end of the program.
-  kPack,  // args: the tensor, then a PackTerm's (dimension, divisor, modulus) for each new one.
-  kPad,   // args: the tensor.
+  kPack,        // args: the tensor, then (dimension, divisor, modulus or 0) for each new dimension.
+  kPad,         // args: the tensor.
   kCacheRead,   // args: the tensor.
   kCacheWrite,  // No args.
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
@@ -46,6 +49,7 @@ enum class LoopKind : uint8_t { kSerial, kParallel, kVector, kUnrolled };
 struct Loop {
   std::string name;
   bool reduces = false;
+  bool pinned = false;  // A stage or a prefetch is placed in it, so it must stay.
   LoopKind kind = LoopKind::kSerial;
 };
 
@@ -71,6 +75,8 @@ struct Prefetch {
 
 // How one stage runs.
 struct Nest {
+  explicit Nest(const ir::Stage& stage);
+
   std::vector<Loop> loops;  // Every loop that it ever had, by id; first the stage's variables.
   std::vector<Relation> relations;
   std::vector<int> order;  // The loops that it has now, outermost first.
@@ -82,6 +88,8 @@ struct Nest {
   std::optional<Place> store_at;
   std::optional<int> folded_axis;
   std::vector<Prefetch> prefetches;
+
+  bool scheduled = false;  // Whether any loop step names the stage.
 
   int PositionOf(int loop) const;  // In `order`, or -1.
 };
@@ -95,15 +103,58 @@ class Schedule {
   // reason. What depends on all the steps together is checked by lower::Lower.
   absl::Status Apply(const Step& step);
 
+  const ir::Program& original() const { return *original_; }
   // The program as the rewrites and `inline` left it.
   const ir::Program& program() const { return program_; }
   const Nest& nest(int stage) const { return nests_[stage]; }
   const std::vector<Step>& steps() const { return steps_; }
 
+  // The stages that read `stage`.
+  std::vector<int> ReadersOf(int stage) const;
+
+  // "loop `i.0` of `C`", for messages.
+  std::string Describe(Place place) const;
+
  private:
+  absl::Status CheckArguments(const Step& step) const;
+
+  // rewrites.cc
+  absl::Status Pack(int stage, int tensor, absl::Span<const int64_t> layout, const char* suffix);
+  absl::Status Pad(int stage, int tensor);
+  absl::Status CacheRead(int stage, int tensor);
+  absl::Status CacheWrite(int stage);
+  absl::Status Factor(int stage, int variable, int64_t terms);
+  absl::Status Inline(int stage);
+  absl::Status CheckUnscheduled(int stage) const;
+  absl::Status CheckOperand(int stage, int tensor) const;
+  // Adds `stage` as a temporary, and returns its id.
+  int AddStage(ir::Stage stage);
+  void NoteReads(int stage);
+
+  // loop_steps.cc
+  absl::Status Split(int stage, int loop, absl::Span<const int64_t> extents);
+  absl::Status Fuse(int stage, absl::Span<const int64_t> loops);
+  absl::Status Reorder(int stage, absl::Span<const int64_t> loops);
+  absl::Status Mark(int stage, int loop, LoopKind kind);
+  absl::Status ComputeAt(int stage, Place place, bool beside);
+  absl::Status StoreAt(int stage, std::optional<Place> place);
+  absl::Status FoldStorage(int stage, int axis);
+  absl::Status AddPrefetch(int stage, const Prefetch& prefetch);
+  void Pin(Place place);
+  absl::Status CheckPlain(Place place) const;
+
+  std::shared_ptr<const ir::Program> original_;
   ir::Program program_;
   std::vector<Nest> nests_;
+  std::vector<std::vector<int>> readers_;  // May still list stages that have stopped reading.
+  absl::flat_hash_set<std::string> names_;
   std::vector<Step> steps_;
 };
+
+// The error of a step that cannot be carried out.
+template <typename... Parts>
+absl::Status Refusal(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 }  // namespace hone::schedule

@@ -1,0 +1,296 @@
+// The steps that turn stages into other stages. What they leave is ordinary IR.
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/ir/facts.h"
+#include "core/schedule/schedule.h"
+#include "core/status/macros.h"
+
+namespace hone::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+constexpr int kMaxRank = 24;
+constexpr int64_t kMaxElements = int64_t{1} << 48;
+
+// One dimension of a packed tensor: (dimension / divisor) % modulus of the original's index.
+struct Digit {
+  int dimension;
+  int64_t divisor;
+  int64_t modulus;  // 0 for the leading digit.
+};
+
+// Whether `digits` spell each index in exactly one way.
+bool CoversEachIndex(std::vector<Digit> digits, int rank) {
+  std::ranges::sort(
+      digits, {}, [](const Digit& digit) { return std::pair(digit.divisor, digit.modulus != 1); });
+  std::vector<int64_t> next(rank, 1);
+  for (const Digit& digit : digits) {
+    if (digit.dimension >= rank || digit.divisor == 0 || digit.divisor != next[digit.dimension])
+      return false;
+    next[digit.dimension] = ir::SaturatingProduct(digit.divisor, digit.modulus);
+  }
+  return std::ranges::count(next, 0) == rank;
+}
+
+std::vector<Expr> Variables(int begin, int end) {
+  std::vector<Expr> variables;
+  for (int id = begin; id < end; ++id) variables.push_back(ir::Variable(id));
+  return variables;
+}
+
+bool IsReadOf(const Expr& expr, int tensor) { return expr->op == Op::kRead && expr->id == tensor; }
+
+// Replaces each read of `tensor`. A padded one becomes a choice between `replace` and its fill.
+Expr ReplaceReads(const ir::Program& program, const Expr& expr, int tensor,
+                  absl::FunctionRef<Expr(const Expr&)> replace) {
+  const auto inside = [&](const Expr& arg) { return ReplaceReads(program, arg, tensor, replace); };
+  if (expr->op == Op::kPad && IsReadOf(expr[0], tensor)) {
+    const Expr read = ir::MapArgs(expr[0], inside);
+    return ir::Select(ir::InRange(program, read), replace(read), inside(expr[1]));
+  }
+  const Expr changed = ir::MapArgs(expr, inside);
+  return IsReadOf(changed, tensor) ? replace(changed) : changed;
+}
+
+absl::Status CheckSize(const ir::Stage& stage) {
+  if (stage.rank() <= kMaxRank && ir::ElementCount(stage) <= kMaxElements) return absl::OkStatus();
+  return Refusal("`", stage.name, "` would be too large");
+}
+
+absl::Status CheckComplexity(const ir::Stage& stage) {
+  bool fits = true;
+  ir::ForEachExpr(stage, [&](const Expr& expr) {
+    fits &= expr->depth <= ir::kMaxDepth && expr->size <= ir::kMaxSize;
+  });
+  return fits ? absl::OkStatus()
+              : Refusal("the expression of `", stage.name, "` would be too large");
+}
+
+}  // namespace
+
+absl::Status Schedule::CheckUnscheduled(int stage) const {
+  if (!nests_[stage].scheduled) return absl::OkStatus();
+  return Refusal("`", program_.stages[stage].name,
+                 "` has loop steps already; put this step before them");
+}
+
+absl::Status Schedule::CheckOperand(int stage, int tensor) const {
+  const ir::Stage& operand = program_.stages[tensor];
+  if (!std::ranges::binary_search(ir::Producers(program_.stages[stage]), tensor)) {
+    return Refusal("`", program_.stages[stage].name, "` does not read `", operand.name, "`");
+  }
+  if (operand.types.size() > 1) return Refusal("`", operand.name, "` holds tuples");
+  return absl::OkStatus();
+}
+
+void Schedule::NoteReads(int stage) {
+  for (int producer : ir::Producers(program_.stages[stage])) {
+    if (std::ranges::count(readers_[producer], stage) == 0) readers_[producer].push_back(stage);
+  }
+}
+
+int Schedule::AddStage(ir::Stage stage) {
+  const std::string stem = stage.name;
+  for (int n = 2; !names_.insert(stage.name).second; ++n) stage.name = absl::StrCat(stem, n);
+  stage.role = ir::Role::kTemporary;
+  nests_.emplace_back(stage);
+  readers_.emplace_back();
+  program_.stages.push_back(std::move(stage));
+  const int id = static_cast<int>(program_.stages.size()) - 1;
+  NoteReads(id);
+  return id;
+}
+
+absl::Status Schedule::Pack(int stage, int tensor, absl::Span<const int64_t> layout,
+                            const char* suffix) {
+  HONE_RETURN_IF_ERROR(CheckOperand(stage, tensor));
+  const ir::Stage& source = program_.stages[tensor];
+  std::vector<Digit> digits;
+  for (size_t n = 0; n + 2 < layout.size(); n += 3) {
+    digits.push_back(
+        {static_cast<int>(std::min<int64_t>(layout[n], kMaxRank)), layout[n + 1], layout[n + 2]});
+  }
+  if (layout.size() % 3 != 0 || !CoversEachIndex(digits, source.rank())) {
+    return Refusal("the layout must hold each element of `", source.name, "` once: each of its ",
+                   source.rank(),
+                   " dimensions whole, like `d0`, or in parts, like `d1/16` and `d1%16`");
+  }
+
+  ir::Stage packed{.name = source.name + suffix, .types = source.types};
+  std::vector<Expr> indices(source.rank(), 0);
+  for (const auto& [dimension, divisor, modulus] : digits) {
+    indices[dimension] = indices[dimension] + ir::Variable(packed.rank()) * divisor;
+    const Expr extent =
+        modulus > 0 ? Expr(modulus) : (source.axes[dimension].extent + (divisor - 1)) / divisor;
+    packed.axes.push_back({absl::StrCat("d", packed.rank()), ir::Facts().Simplify(extent)});
+  }
+  HONE_RETURN_IF_ERROR(CheckSize(packed));
+  const ir::Type type = source.types[0];
+  const Expr element = ir::Read(type, tensor, indices);
+  const bool overhangs = ir::ElementCount(packed) != ir::ElementCount(source);
+  packed.values = {overhangs ? ir::Make(Op::kPad, {element, ir::Zero(type)}) : element};
+
+  ir::Stage reader = program_.stages[stage];
+  ir::ChangeEachExpr(reader, [&](const Expr& expr) {
+    return ReplaceReads(program_, expr, tensor, [&](const Expr& read) {
+      std::vector<Expr> position;
+      for (const auto& [dimension, divisor, modulus] : digits) {
+        const Expr quotient = divisor > 1 ? read[dimension] / divisor : read[dimension];
+        position.push_back(modulus > 0 ? quotient % modulus : quotient);
+      }
+      return ir::Read(type, static_cast<int>(program_.stages.size()), position);
+    });
+  });
+  HONE_RETURN_IF_ERROR(CheckComplexity(reader));
+  AddStage(std::move(packed));
+  program_.stages[stage] = std::move(reader);
+  NoteReads(stage);
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::CacheRead(int stage, int tensor) {
+  std::vector<int64_t> layout;
+  for (int n = 0; n < program_.stages[tensor].rank(); ++n) layout.insert(layout.end(), {n, 1, 0});
+  return Pack(stage, tensor, layout, ".cache");
+}
+
+absl::Status Schedule::Pad(int stage, int tensor) {
+  HONE_RETURN_IF_ERROR(CheckOperand(stage, tensor));
+  const ir::Stage& source = program_.stages[tensor];
+  const ir::Facts facts = ir::FactsOf(program_.stages[stage]);
+  Expr fill;
+  const auto applies = [&](const Expr& node) {
+    return node->op == Op::kPad && IsReadOf(node[0], tensor) && node[1]->op == Op::kConstant &&
+           (!fill.defined() || node[1] == fill) &&
+           std::ranges::all_of(node[0]->args,
+                               [&](const Expr& index) { return facts.Bounds(index).modest(); });
+  };
+  std::vector<ir::Interval> box(source.rank(), {0, 0});
+  ir::ForEachExpr(program_.stages[stage], [&](const Expr& expr) {
+    ir::Visit(expr, [&](const Expr& node) {
+      if (!applies(node)) return;
+      fill = node[1];
+      for (int n = 0; n < source.rank(); ++n) {
+        const ir::Interval range = facts.Bounds(node[0][n]);
+        box[n] = {std::min(box[n].min, range.min), std::max(box[n].max, range.max)};
+      }
+    });
+  });
+  if (!fill.defined()) {
+    return Refusal("`", program_.stages[stage].name, "` has no `pad` of `", source.name,
+                   "` with bounded indices and a constant fill");
+  }
+
+  ir::Stage padded{.name = source.name + ".pad", .types = source.types};
+  std::vector<Expr> indices;
+  for (int n = 0; n < source.rank(); ++n) {
+    padded.axes.push_back({absl::StrCat("d", n), box[n].max - box[n].min + 1});
+    indices.push_back(ir::Variable(n) + box[n].min);
+  }
+  HONE_RETURN_IF_ERROR(CheckSize(padded));
+  padded.values = {ir::Make(Op::kPad, {ir::Read(fill->type, tensor, indices), fill})};
+  const int id = AddStage(std::move(padded));
+
+  const auto replace = [&](const auto& self, const Expr& node) -> Expr {
+    const auto inside = [&](const Expr& arg) { return self(self, arg); };
+    if (!applies(node)) return ir::MapArgs(node, inside);
+    std::vector<Expr> position;
+    for (int n = 0; n < box.size(); ++n) position.push_back(inside(node[0][n]) - box[n].min);
+    return ir::Read(node->type, id, position);
+  };
+  ir::ChangeEachExpr(program_.stages[stage],
+                     [&](const Expr& expr) { return replace(replace, expr); });
+  NoteReads(stage);
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::CacheWrite(int stage) {
+  HONE_RETURN_IF_ERROR(CheckUnscheduled(stage));
+  ir::Stage local = program_.stages[stage];
+  local.name += ".local";
+  const int id = AddStage(std::move(local));
+  ir::Stage& copy = program_.stages[stage];
+  copy.reduction.reset();
+  for (int n = 0; n < copy.types.size(); ++n)
+    copy.values[n] = ir::Read(copy.types[n], id, Variables(0, copy.rank()), n);
+  nests_[stage] = Nest(copy);
+  NoteReads(stage);
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::Factor(int stage, int variable, int64_t terms) {
+  HONE_RETURN_IF_ERROR(CheckUnscheduled(stage));
+  ir::Stage part = program_.stages[stage];
+  const int rank = part.rank();
+  if (variable < rank)
+    return Refusal(Describe({stage, variable}), " is not a reduction's, so it cannot be factored");
+  const ir::Interval range = ir::FactsOf(part).Bounds(part.axis(variable).extent);
+  if (!range.modest())
+    return Refusal(Describe({stage, variable}), " has no known bound, so it cannot be factored");
+
+  // The parts are the new stage's first axis.
+  ir::Axis parts{part.axis(variable).name + ".part",
+                 ir::CeilDiv(std::max<int64_t>(range.max, 1), terms)};
+  while (std::ranges::count(nests_[stage].loops, parts.name, &Loop::name) > 0) parts.name += "s";
+  std::vector<Expr> renumbered = Variables(1, part.variable_count() + 1);
+  renumbered[variable] = ir::Variable(0) * terms + renumbered[variable];
+  ir::ChangeEachExpr(part, [&](const Expr& expr) { return ir::Substitute(expr, renumbered); });
+  Expr& extent = part.reduction->axes[variable - rank].extent;
+  extent = ir::Min(extent - ir::Variable(0) * terms, terms);
+  part.axes.insert(part.axes.begin(), parts);
+  part.name += ".part";
+  HONE_RETURN_IF_ERROR(CheckSize(part));
+  extent = ir::FactsOf(part).Simplify(extent);
+  const int id = AddStage(std::move(part));
+
+  ir::Stage& total = program_.stages[stage];
+  total.reduction->axes = {parts};
+  std::vector<Expr> position = Variables(0, rank);
+  position.insert(position.begin(), ir::Variable(rank));
+  for (int n = 0; n < total.types.size(); ++n)
+    total.values[n] = ir::Read(total.types[n], id, position, n);
+  nests_[stage] = Nest(total);
+  NoteReads(stage);
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::Inline(int stage) {
+  HONE_RETURN_IF_ERROR(CheckUnscheduled(stage));
+  const ir::Stage& inlined = program_.stages[stage];
+  const auto refuse = [&](const char* reason) {
+    return Refusal("`", inlined.name, "` cannot be inlined: ", reason);
+  };
+  if (inlined.role == ir::Role::kOutput) return refuse("it is an output");
+  if (inlined.reduction) return refuse("it is a reduction");
+
+  std::vector<std::pair<int, ir::Stage>> changed;
+  for (int id : ReadersOf(stage)) {
+    ir::Stage reader = program_.stages[id];
+    int64_t growth = 0;
+    for (const Expr& read : ir::Reads(reader)) {
+      if (read->id != stage) continue;
+      if (ir::HasCheck(read)) return refuse("it is read at an index that is checked at run time");
+      growth += inlined.values[read->component]->size;
+    }
+    if (growth > ir::kMaxSize) return refuse("its readers would be too large");
+    ir::ChangeEachExpr(reader, [&](const Expr& expr) {
+      return ReplaceReads(program_, expr, stage, [&](const Expr& read) {
+        return ir::Substitute(inlined.values[read->component], read->args);
+      });
+    });
+    HONE_RETURN_IF_ERROR(CheckComplexity(reader));
+    changed.emplace_back(id, std::move(reader));
+  }
+  nests_[stage].inlined = true;
+  for (auto& [id, reader] : changed) {
+    program_.stages[id] = std::move(reader);
+    NoteReads(id);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace hone::schedule
