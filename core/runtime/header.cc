@@ -1,0 +1,152 @@
+#include "core/runtime/header.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "core/status/macros.h"
+
+namespace hone::runtime {
+namespace {
+
+constexpr size_t kLongestName = 128;
+
+// With `_create`, `_destroy` or `_run`, these would replace a function of the C library.
+constexpr std::string_view kTakenNames[] = {"cnd", "epoll", "memfd", "mtx", "sem",
+                                            "svc", "thrd",  "timer", "tss"};
+
+constexpr char kTemplate[] = R"(/* The interface of lib@NAME@.so, written by Hone.
+ *
+ * The constants of @NAME@_create:
+@CONSTANTS@ *
+ * The tensors of @NAME@_run:
+@TENSORS@ *
+ * Tensors are compact, row-major and in the CPU's memory. A function that returns a string, but for
+ * @NAME@_describe, returns NULL or a message that lasts until the thread's next call. */
+#ifndef HONE_LIBRARY_@NAME@_H_
+#define HONE_LIBRARY_@NAME@_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef HONE_TYPES_
+#define HONE_TYPES_
+
+#if !defined(DLPACK_DLPACK_H_) && defined(__has_include)
+#if __has_include(<dlpack/dlpack.h>)
+#include <dlpack/dlpack.h>
+#endif
+#endif
+
+#ifndef DLPACK_DLPACK_H_
+/* The part of DLPack that is needed here. */
+typedef enum { kDLCPU = 1 } DLDeviceType;
+typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
+typedef struct {
+  DLDeviceType device_type;
+  int32_t device_id;
+} DLDevice;
+typedef struct {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+} DLDataType;
+typedef struct {
+  void* data;
+  DLDevice device;
+  int32_t ndim;
+  DLDataType dtype;
+  int64_t* shape;
+  int64_t* strides;
+  uint64_t byte_offset;
+} DLTensor;
+#endif
+
+typedef struct {
+  uint32_t size;   /* sizeof(HoneOptions) */
+  int32_t threads; /* 0 for the count that the library was tuned for */
+  int32_t device;  /* 0 */
+} HoneOptions;
+
+#endif /* HONE_TYPES_ */
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Serves one call at a time. Instances are independent. */
+typedef struct @NAME@_instance @NAME@_instance;
+
+/* The instance keeps its own copy of the constants. `options` may be NULL. */
+const char* @NAME@_create(const DLTensor* constants, int32_t count, const HoneOptions* options,
+    @NAME@_instance** instance);
+
+/* Another instance that shares the constants. Either may be destroyed first. */
+const char* @NAME@_clone(const @NAME@_instance* original, @NAME@_instance** instance);
+
+/* No output may overlap another tensor. */
+const char* @NAME@_run(@NAME@_instance* instance, const DLTensor* tensors, int32_t count);
+
+/* Accepts NULL. */
+void @NAME@_destroy(@NAME@_instance* instance);
+
+/* The tensors, the target and the version, as JSON. */
+const char* @NAME@_describe(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* HONE_LIBRARY_@NAME@_H_ */
+)";
+
+bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
+
+// Lines of a comment, one for each parameter that is, or is not, a constant.
+std::string ListTensors(const ir::Program& program, bool constants) {
+  std::string lines;
+  int position = 0;
+  for (const int id : program.parameters) {
+    const ir::Stage& stage = program.stages[id];
+    if ((stage.role == ir::Role::kConstantInput) != constants) continue;
+    std::string name = stage.name;
+    std::ranges::replace_if(name, [](char c) { return !IsNameCharacter(c); }, '_');
+    absl::StrAppend(&lines, " *   [", position++, "] ", name, ": ",
+                    std::string(ir::Name(stage.types[0])), "[",
+                    absl::StrJoin(ir::Shape(stage), ", "), "]",
+                    stage.role == ir::Role::kOutput ? ", an output\n" : "\n");
+  }
+  return lines.empty() ? " *   none\n" : lines;
+}
+
+}  // namespace
+
+absl::Status CheckLibraryName(std::string_view name) {
+  const auto refuse = [&](const std::string& reason) {
+    const std::string shown = absl::CEscape(std::string(name.substr(0, kLongestName)));
+    return absl::InvalidArgumentError(absl::StrCat("the library's name '", shown, "' ", reason));
+  };
+  if (name.empty() || absl::ascii_isdigit(name[0]) || !std::ranges::all_of(name, IsNameCharacter)) {
+    return refuse("is not a C identifier: use letters, digits and '_', and no digit first");
+  }
+  if (name.size() > kLongestName) {
+    return refuse(absl::StrCat("is longer than ", kLongestName, " characters"));
+  }
+  if (name == "pthread" || name.starts_with("pthread_") ||
+      std::ranges::count(kTakenNames, name) > 0) {
+    return refuse("would clash with functions of the C library");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& program) {
+  HONE_RETURN_IF_ERROR(CheckLibraryName(name));
+  return absl::StrReplaceAll(kTemplate, {{"@NAME@", std::string(name)},
+                                         {"@CONSTANTS@", ListTensors(program, true)},
+                                         {"@TENSORS@", ListTensors(program, false)}});
+}
+
+}  // namespace hone::runtime

@@ -1,0 +1,1 @@
+hone_test(target_test hone_target)

@@ -1,0 +1,51 @@
+# Makes the files that the builder links every library with, for link.cc to include: for each
+# architecture the runtime as one object, and stubs of libc and libm. A stub only tells the linker
+# which functions there are and their versions, so that no sysroot is needed.
+
+# Each entry is a function that is as old as the architecture's port, or FUNCTION@VERSION.
+set(c_functions
+    aligned_alloc@2.16 clock_gettime@2.17 free getpid madvise memcpy@2.14 memmove memset mmap
+    mprotect munmap pthread_attr_destroy pthread_attr_init pthread_attr_setstacksize@2.34
+    pthread_create@2.34 pthread_getaffinity_np@2.32 pthread_join@2.34 pthread_self
+    pthread_setaffinity_np@2.34 pthread_sigmask@2.32 sched_getcpu@2.6 syscall __tls_get_addr@2.3)
+set(m_functions exp@2.29 expf@2.27 exp2@2.29 exp2f@2.27 log@2.29 logf@2.27 pow@2.29 powf@2.27
+    roundeven@2.25 roundevenf@2.25)
+foreach(function ceil cos erf floor fma fmod ldexp nearbyint rint sin sincos sqrt tanh trunc)
+  list(APPEND m_functions ${function} ${function}f)
+endforeach()
+set(x86_64_port 2.2.5)
+set(aarch64_port 2.17)
+
+set(embedded_files)
+foreach(architecture x86_64 aarch64)
+  set(link ${CMAKE_C_COMPILER} --target=${architecture}-linux-gnu -fuse-ld=lld -nostdlib -w)
+  set(objects $<TARGET_OBJECTS:hone_runtime_${architecture}>)
+  add_custom_command(OUTPUT ${architecture}-runtime.o
+                     COMMAND ${link} -r ${objects} -o ${architecture}-runtime.o
+                     DEPENDS hone_runtime_${architecture} ${objects} COMMAND_EXPAND_LISTS VERBATIM)
+  list(APPEND embedded_files ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-runtime.o)
+
+  foreach(library c m)
+    set(source "")
+    set(versions "")
+    foreach(entry IN LISTS ${library}_functions)
+      string(REGEX MATCH "^([^@]+)@?(.*)$" _ ${entry})
+      set(version ${${architecture}_port})
+      if("${CMAKE_MATCH_2}" VERSION_GREATER version)
+        set(version ${CMAKE_MATCH_2})
+      endif()
+      string(APPEND source "void ${CMAKE_MATCH_1}_(void) {}\n"
+             "__asm__(\".symver ${CMAKE_MATCH_1}_, ${CMAKE_MATCH_1}@@GLIBC_${version}\");\n")
+      list(APPEND versions "GLIBC_${version} {}")
+    endforeach()
+    list(REMOVE_DUPLICATES versions)
+    set(stub ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-lib${library})
+    file(GENERATE OUTPUT ${stub}.c CONTENT "${source}")
+    file(GENERATE OUTPUT ${stub}.map CONTENT "${versions};")
+    add_custom_command(OUTPUT ${stub}.so
+                       COMMAND ${link} -shared -s ${stub}.c -o ${stub}.so
+                               -Wl,-soname,lib${library}.so.6 -Wl,--version-script,${stub}.map
+                       DEPENDS ${stub}.c ${stub}.map VERBATIM)
+    list(APPEND embedded_files ${stub}.so)
+  endforeach()
+endforeach()

@@ -1,0 +1,17 @@
+// Links generated code with the runtime.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace hone::worker {
+
+enum class Architecture { kX86_64, kAarch64 };
+
+// The shared library. Standard output is diverted meanwhile.
+absl::StatusOr<std::string> Link(std::string_view object, Architecture architecture,
+                                 std::string_view name);
+
+}  // namespace hone::worker
