@@ -4,7 +4,7 @@ function(hone_test_bitcode test name source)
   add_custom_command(
     OUTPUT ${name}.bc
     COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -O2 -fPIC -ffreestanding -nostdlibinc -fno-exceptions
-            -fvisibility=hidden -I${PROJECT_SOURCE_DIR} ${ARGN}
+            -mno-outline-atomics -w -fvisibility=hidden -I${PROJECT_SOURCE_DIR} ${ARGN}
             -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name}.bc
     DEPENDS ${source} ${PROJECT_SOURCE_DIR}/core/runtime/abi.h VERBATIM)
   target_sources(${test} PRIVATE ${name}.bc)

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/language/language.h"
 #include "core/runtime/header.h"
 #include "worker/builder/build.h"
 
@@ -22,13 +21,17 @@ std::string Read(const std::string& path) {
 
 std::string Bitcode(const std::string& name) { return Read(HONE_BITCODE_DIR "/" + name + ".bc"); }
 
+// The signature of fixtures/lookup.cc.
 ir::Program Lookup() {
-  return language::Compile(R"(
-    kernel lookup(W: const f32[3, 1, 4], Row: i64[1000]) -> (Y: f32[1000], Odd: bool[1000]) {
-      Y[i] = exp(W[Row[i], 0, 0])
-      Odd[i] = Row[i] % 2 == 1
-    })")
-      ->program;
+  const ir::Axis elements = {"d0", ir::Integer(ir::Type::kI64, 1000)};
+  const std::vector<ir::Axis> table = {{"d0", ir::Integer(ir::Type::kI64, 3)},
+                                       {"d1", ir::Integer(ir::Type::kI64, 1)},
+                                       {"d2", ir::Integer(ir::Type::kI64, 4)}};
+  return {.stages = {{"W", ir::Role::kConstantInput, {ir::Type::kF32}, table},
+                     {"Row", ir::Role::kInput, {ir::Type::kI64}, {elements}},
+                     {"Y", ir::Role::kOutput, {ir::Type::kF32}, {elements}},
+                     {"Odd", ir::Role::kOutput, {ir::Type::kBool}, {elements}}},
+          .parameters = {0, 1, 2, 3}};
 }
 
 class Library : public testing::Test {
@@ -77,8 +80,9 @@ TEST_F(Library, AnInstanceWorksInAForkedChild) { EXPECT_TRUE(Play("Fork")); }
 TEST_F(Library, HeadersCompileTogetherAsCxxAndWithoutDlpack) {
   Export("native");
   EXPECT_TRUE(Compile(HONE_C_COMPILER " -x c++"));
-  EXPECT_TRUE(Shell(HONE_C_COMPILER " -std=c99 -pedantic -Werror -ffreestanding -nostdlibinc"
-                                    " -fsyntax-only -include lookup.h -include other.h -xc /dev/null"));
+  EXPECT_TRUE(Shell(HONE_C_COMPILER
+                    " -std=c99 -pedantic -Werror -ffreestanding -nostdlibinc"
+                    " -fsyntax-only -include lookup.h -include other.h -xc /dev/null"));
 }
 
 TEST_F(Library, ExportsOnlyItsOwnNamesAndNeedsOnlyTheCLibrary) {
