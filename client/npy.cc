@@ -235,7 +235,7 @@ absl::Status NpyReader::Refuse(std::string_view reason) const {
   return absl::InvalidArgumentError(absl::StrCat(path_, ": ", std::string(reason)));
 }
 
-absl::StatusOr<std::string> NpyHeader(std::string_view type, absl::Span<const int64_t> shape) {
+absl::Status NpyWriter::WriteHeader(std::string_view type, absl::Span<const int64_t> shape) {
   const auto* element = std::ranges::find(kElementTypes, type, &ElementType::name);
   if (element == std::end(kElementTypes)) {
     return absl::InternalError(absl::StrCat(".npy files have no type ", std::string(type)));
@@ -249,7 +249,19 @@ absl::StatusOr<std::string> NpyHeader(std::string_view type, absl::Span<const in
   text.append(63 - (kPreambleBytes + text.size()) % 64, ' ').push_back('\n');
   std::string header(kMagic);
   header += {1, 0, static_cast<char>(text.size() % 256), static_cast<char>(text.size() / 256)};
-  return header + text;
+  remaining_bytes_ = element->bytes();
+  for (const int64_t extent : shape) remaining_bytes_ *= extent;
+  return file_.Write(header + text);
+}
+
+absl::Status NpyWriter::Write(std::string_view bytes) {
+  remaining_bytes_ -= std::ssize(bytes);
+  return file_.Write(bytes);
+}
+
+absl::Status NpyWriter::Commit() {
+  if (remaining_bytes_ != 0) return absl::InternalError("an array's bytes do not match its shape");
+  return file_.Commit();
 }
 
 }  // namespace hone::client

@@ -6,10 +6,12 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "client/output_file.h"
 
 namespace hone::client {
 
@@ -53,7 +55,23 @@ class NpyReader {
   std::vector<std::string> column_major_blocks_;
 };
 
-// What goes before the row-major, little-endian elements in a .npy file.
-absl::StatusOr<std::string> NpyHeader(std::string_view type, absl::Span<const int64_t> shape);
+// Writes one array in pieces, with OutputFile's promises.
+class NpyWriter {
+ public:
+  explicit NpyWriter(OutputFile file) : file_(std::move(file)) {}
+
+  absl::Status WriteHeader(std::string_view type, absl::Span<const int64_t> shape);
+  int64_t remaining_bytes() const { return remaining_bytes_; }
+
+  // The next row-major, little-endian bytes.
+  absl::Status Write(std::string_view bytes);
+
+  // Fails unless the bytes written are those that the header announced.
+  absl::Status Commit();
+
+ private:
+  OutputFile file_;
+  int64_t remaining_bytes_ = 0;
+};
 
 }  // namespace hone::client

@@ -29,13 +29,9 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::filesystem::path& path,
   std::error_code error;
   file.destination_ = exists ? std::filesystem::canonical(path, error) : path;
   if (error) return file.Failure(kUsersFault);
-  const std::string temporary =
-      file.destination_.parent_path() /
-      absl::StrCat(".hone-", getpid(), "-", absl::Hex(std::random_device()()));
-  file.descriptor_ = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                          exists ? earlier.st_mode & 0777 : mode);
-  if (file.descriptor_ < 0) return file.Failure(kUsersFault);
-  file.temporary_ = temporary;
+  file.mode_ = exists ? earlier.st_mode & 0777 : mode;
+  if (!file.OpenTemporary()) return file.Failure(kUsersFault);
+  file.Discard();
   return file;
 }
 
@@ -43,14 +39,26 @@ OutputFile::OutputFile(OutputFile&& other) noexcept
     : path_(std::move(other.path_)),
       destination_(std::move(other.destination_)),
       temporary_(std::exchange(other.temporary_, "")),
+      mode_(other.mode_),
       descriptor_(std::exchange(other.descriptor_, -1)) {}
 
-OutputFile::~OutputFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+OutputFile::~OutputFile() { Discard(); }
+
+bool OutputFile::OpenTemporary() {
+  const std::string name = destination_.parent_path() /
+                           absl::StrCat(".hone-", getpid(), "-", absl::Hex(std::random_device()()));
+  descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_);
+  if (descriptor_ >= 0) temporary_ = name;
+  return descriptor_ >= 0;
+}
+
+void OutputFile::Discard() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+  if (!temporary_.empty()) unlink(std::exchange(temporary_, "").c_str());
 }
 
 absl::Status OutputFile::Write(std::string_view bytes) {
+  if (descriptor_ < 0 && !OpenTemporary()) return Failure(absl::StatusCode::kInternal);
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
     if (written < 0) return Failure(absl::StatusCode::kInternal);

@@ -7,7 +7,7 @@ packages=()
 for group in "${@:-build}"; do
   case $group in
     build)
-      packages+=(cmake ninja-build clang-19 lld llvm-19-dev liblld-19-dev libabsl-dev libcli11-dev
+      packages+=(cmake ninja-build clang-19 lld-19 llvm-19-dev liblld-19-dev libabsl-dev libcli11-dev
         libdlpack-dev libgrpc++-dev libhwloc-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
         libssl-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
@@ -17,7 +17,7 @@ for group in "${@:-build}"; do
         packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
       fi
       ;;
-    bench) packages+=(clang-19 python3-venv) ;;
+    bench) packages+=(python3-venv) ;;
     lint) packages+=(clang-format-19 clang-tidy-19 git python3-venv shellcheck) ;;
     *)
       echo "$0: '$group' is not one of build, test, bench and lint" >&2

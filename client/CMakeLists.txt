@@ -1,0 +1,4 @@
+# The library, for any C++ program.
+hone_library(hone_client hone_grpc Threads::Threads)
+
+add_subdirectory(command_line)

@@ -1,0 +1,73 @@
+// What the user typed, and the small languages inside flags' values.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+
+namespace hone::command_line {
+
+enum class Command {
+  kTune,
+  kRun,
+  kBench,
+  kExport,
+  kShow,
+  kListRecords,
+  kBestRecord,
+  kShowRecord,
+  kDevices,
+  kStop,
+};
+
+// One field for each flag; a command leaves those that it lacks alone.
+struct Arguments {
+  std::string program;  // As it was typed.
+  Command command = Command::kStop;
+  bool json = false;
+  std::optional<std::string> data;
+
+  std::optional<std::string> file;
+  std::string kernel;
+  std::vector<std::string> dims;
+  std::string device;
+  std::optional<int32_t> threads;
+
+  std::optional<std::string> schedule;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::optional<std::string> budget;
+  std::optional<int32_t> trials;
+  uint64_t seed = 0;
+  std::string name;
+  std::string directory = ".";
+  std::string target;
+  bool require_tuned = false;
+  std::string form;
+  std::optional<int32_t> limit;
+  std::string record;
+};
+
+using Dims = std::vector<std::pair<std::string, int64_t>>;
+
+// The values of --dim, such as "M=128,N=64", in the order typed. All errors here are
+// InvalidArgument, and name the flag.
+absl::StatusOr<Dims> ParseDims(absl::Span<const std::string> values);
+
+// The values of `flag`, each NAME=PATH, as pairs.
+absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseBindings(
+    const std::string& flag, absl::Span<const std::string> values);
+
+// "10s", "500ms", "1m30s" or a bare number, in seconds.
+absl::StatusOr<double> ParseBudget(const std::string& text);
+
+// The absolute path that --data, HONE_DATA, XDG_DATA_HOME or HOME gives, in that order.
+absl::StatusOr<std::filesystem::path> DataDirectory(const Arguments& arguments);
+
+}  // namespace hone::command_line

@@ -1,0 +1,268 @@
+#include "client/command_line/commands.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <set>
+#include <thread>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "client/client.h"
+#include "client/command_line/report.h"
+#include "client/command_line/text.h"
+#include "core/status/macros.h"
+
+namespace hone::command_line {
+namespace {
+
+using client::Client;
+using client::TensorFile;
+
+constexpr size_t kMaxTextBytes = 16 << 20;
+// How long a cancelled command has to tidy up, should it be stuck on a pipe or a lock.
+constexpr std::chrono::milliseconds kGrace(500);
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  for (char buffer[1 << 16]; file.good() && text.size() <= kMaxTextBytes;) {
+    text.append(buffer, file.read(buffer, sizeof(buffer)).gcount());
+  }
+  if (text.size() > kMaxTextBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, " is longer than the limit of ", kMaxTextBytes >> 20, " MiB"));
+  }
+  if (file.eof()) return text;
+  const char* reason = std::strerror(errno);
+  return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", reason));
+}
+
+// Fills in `request.workload`, and `request.schedule` if it has one.
+template <typename Request>
+absl::StatusOr<Request> RequestFor(const Arguments& arguments) {
+  const std::string& file = *arguments.file;
+  if (file.ends_with(".onnx")) {
+    return absl::InvalidArgumentError(file + ": ONNX models are not supported yet");
+  }
+  Request request;
+  v1::Workload& workload = *request.mutable_workload();
+  HONE_ASSIGN_OR_RETURN(*workload.mutable_source(), ReadText(file));
+  workload.set_file(Utf8(file));
+  workload.set_kernel(Utf8(arguments.kernel));
+  workload.set_device(Utf8(arguments.device));
+  if (arguments.threads) workload.set_threads(*arguments.threads);
+  HONE_ASSIGN_OR_RETURN(const Dims dims, ParseDims(arguments.dims));
+  for (const auto& [name, size] : dims) (*workload.mutable_dims())[Utf8(name)] = size;
+
+  if constexpr (requires { request.schedule(); }) {
+    if (arguments.schedule) {
+      v1::ScheduleFile& schedule = *request.mutable_schedule();
+      HONE_ASSIGN_OR_RETURN(*schedule.mutable_text(), ReadText(*arguments.schedule));
+      schedule.set_file(Utf8(*arguments.schedule));
+    }
+  }
+  return request;
+}
+
+absl::StatusOr<std::vector<TensorFile>> TensorFiles(const std::string& flag,
+                                                    absl::Span<const std::string> values) {
+  HONE_ASSIGN_OR_RETURN(const auto bindings, ParseBindings(flag, values));
+  std::vector<TensorFile> files;
+  files.reserve(bindings.size());
+  for (const auto& [name, path] : bindings) files.push_back({Utf8(name), path});
+  return files;
+}
+
+// One output would replace the other.
+absl::Status CheckDistinct(absl::Span<const TensorFile> outputs) {
+  std::set<std::filesystem::path> paths;
+  for (const TensorFile& output : outputs) {
+    std::error_code error;
+    const auto path =
+        std::filesystem::weakly_canonical(std::filesystem::path(".") / output.path, error);
+    if (!error && !std::filesystem::is_other(path, error) && !paths.insert(path).second) {
+      return absl::InvalidArgumentError("--output names the file " + output.path + " twice");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// What goes to standard output: the answer as JSON, or Report(answer, context...).
+template <typename Message, typename... Context>
+absl::StatusOr<std::string> Present(const Arguments& arguments,
+                                    const absl::StatusOr<Message>& answer,
+                                    const Context&... context) {
+  if (!answer.ok()) return answer.status();
+  if (!arguments.json) return Report(*answer, context...);
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(*answer, &json, options);
+  if (!status.ok()) return absl::InternalError(status.ToString());
+  return json;
+}
+
+absl::StatusOr<std::string> Tune(Client& client, const Arguments& arguments) {
+  HONE_ASSIGN_OR_RETURN(auto start, RequestFor<v1::TuneRequest::Start>(arguments));
+  if (arguments.budget) {
+    HONE_ASSIGN_OR_RETURN(const double seconds, ParseBudget(*arguments.budget));
+    start.set_budget_seconds(seconds);
+  }
+  if (arguments.trials) start.set_trials(*arguments.trials);
+  start.set_seed(arguments.seed);
+  HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
+
+  ProgressLine line;
+  int stored = 0;
+  const absl::StatusOr<v1::TuneSummary> summary =
+      client.Tune(std::move(start), inputs, [&](const v1::TuneProgress& progress) {
+        stored = progress.trials();
+        line.Show(progress);
+      });
+  if (stored > 0 && (absl::IsCancelled(summary.status()) || absl::IsAborted(summary.status()))) {
+    return absl::Status(summary.status().code(),
+                        absl::StrCat(summary.status().message(), ". Records kept: ",
+                                     Count(stored, "trial"), ". Tuning again starts from there."));
+  }
+  return Present(arguments, summary, arguments, *ParseDims(arguments.dims));
+}
+
+absl::StatusOr<std::string> Run(Client& client, const Arguments& arguments) {
+  HONE_ASSIGN_OR_RETURN(auto start, RequestFor<v1::RunRequest::Start>(arguments));
+  HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
+  HONE_ASSIGN_OR_RETURN(const auto outputs, TensorFiles("--output", arguments.outputs));
+  HONE_RETURN_IF_ERROR(CheckDistinct(outputs));
+  return Present(arguments, client.Run(std::move(start), inputs, outputs), arguments);
+}
+
+absl::StatusOr<std::string> Bench(Client& client, const Arguments& arguments) {
+  HONE_ASSIGN_OR_RETURN(auto start, RequestFor<v1::BenchRequest::Start>(arguments));
+  HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
+  return Present(arguments, client.Bench(std::move(start), inputs));
+}
+
+absl::StatusOr<std::string> Export(Client& client, const Arguments& arguments) {
+  HONE_ASSIGN_OR_RETURN(auto request, RequestFor<v1::ExportRequest>(arguments));
+  request.set_name(Utf8(arguments.name));
+  request.set_target(Utf8(arguments.target));
+  request.set_require_tuned(arguments.require_tuned);
+  HONE_ASSIGN_OR_RETURN(v1::ExportSummary summary, client.Export(request, arguments.directory));
+  summary.set_library(Utf8(summary.library()));
+  summary.set_header(Utf8(summary.header()));
+  return Present<v1::ExportSummary>(arguments, summary);
+}
+
+absl::StatusOr<std::string> Show(Client& client, const Arguments& arguments) {
+  HONE_ASSIGN_OR_RETURN(auto request, RequestFor<v1::ShowRequest>(arguments));
+  v1::Form form = v1::FORM_UNSPECIFIED;
+  v1::Form_Parse("FORM_" + absl::AsciiStrToUpper(arguments.form), &form);
+  request.set_form(form);
+  request.set_target(Utf8(arguments.target));
+  return Present(arguments, client.Show(request));
+}
+
+absl::StatusOr<std::string> ListRecords(Client& client, const Arguments& arguments) {
+  v1::ListRecordsRequest request;
+  if (arguments.file) {
+    HONE_ASSIGN_OR_RETURN(request, RequestFor<v1::ListRecordsRequest>(arguments));
+  }
+  if (arguments.limit) request.set_limit(*arguments.limit);
+  return Present(arguments, client.ListRecords(request));
+}
+
+absl::StatusOr<std::string> BestRecord(Client& client, const Arguments& arguments) {
+  HONE_ASSIGN_OR_RETURN(const auto request, RequestFor<v1::GetBestRecordRequest>(arguments));
+  return Present(arguments, client.GetBestRecord(request));
+}
+
+absl::StatusOr<std::string> ShowRecord(Client& client, const Arguments& arguments) {
+  v1::GetRecordRequest request;
+  request.set_id(Utf8(arguments.record));
+  return Present(arguments, client.GetRecord(request));
+}
+
+absl::StatusOr<std::string> Dispatch(Client& client, const Arguments& arguments) {
+  switch (arguments.command) {
+    case Command::kTune:
+      return Tune(client, arguments);
+    case Command::kRun:
+      return Run(client, arguments);
+    case Command::kBench:
+      return Bench(client, arguments);
+    case Command::kExport:
+      return Export(client, arguments);
+    case Command::kShow:
+      return Show(client, arguments);
+    case Command::kListRecords:
+      return ListRecords(client, arguments);
+    case Command::kBestRecord:
+      return BestRecord(client, arguments);
+    case Command::kShowRecord:
+      return ShowRecord(client, arguments);
+    case Command::kDevices:
+      return Present(arguments, client.ListDevices());
+    case Command::kStop:
+      return Present(arguments, client.Stop());
+  }
+}
+
+// Ends at once, here and below: gRPC's own shutdown can take longer than a whole command.
+[[noreturn]] void Fail(const absl::Status& status) {
+  // An error that quotes a line of source starts with its place, which is where editors look.
+  const bool quotes_source = absl::StrContains(status.message(), '\n');
+  absl::FPrintF(stderr, "%s%s\n", quotes_source ? "" : "hone: ",
+                absl::StripTrailingAsciiWhitespace(status.message()));
+  const bool users_fault =
+      absl::IsInvalidArgument(status) || absl::IsNotFound(status) || absl::IsOutOfRange(status);
+  std::_Exit(users_fault ? kUsersFault : kOtherFault);
+}
+
+[[noreturn]] void Succeed(const std::string& output) {
+  if (std::fwrite(output.data(), 1, output.size(), stdout) != output.size() ||
+      std::fflush(stdout) != 0) {
+    Fail(absl::InternalError(absl::StrCat("cannot write the result: ", std::strerror(errno))));
+  }
+  std::_Exit(EXIT_SUCCESS);
+}
+
+void CancelOnInterrupt(Client& client) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread([signals, &client] {
+    int received = 0;
+    sigwait(&signals, &received);
+    client.Cancel();
+    std::this_thread::sleep_for(kGrace);
+    Fail(absl::CancelledError("interrupted"));
+  }).detach();
+}
+
+}  // namespace
+
+void Execute(const Arguments& arguments) {
+  const absl::StatusOr<std::filesystem::path> data = DataDirectory(arguments);
+  if (!data.ok()) Fail(data.status());
+  Client client(
+      {.directory = *data,
+       .program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("hone-server")});
+  CancelOnInterrupt(client);
+  const absl::StatusOr<std::string> output = Dispatch(client, arguments);
+  if (!output.ok()) Fail(output.status());
+  Succeed(*output);
+}
+
+}  // namespace hone::command_line

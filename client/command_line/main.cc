@@ -1,0 +1,227 @@
+// The `hone` program's commands, flags and help.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+#include <string>
+
+#include "client/command_line/arguments.h"
+#include "client/command_line/commands.h"
+
+namespace hone::command_line {
+namespace {
+
+constexpr const char* kEverywhere =
+    "Every command also takes --json, and --data DIR for the data directory.";
+
+// Shows a flag's value by the name that it was given here, without CLI11's notes on its type.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  HelpFormatter() { column_width(28); }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_positional() || option->get_type_size() == 0) return "";
+    const std::string type = option->get_type_name();
+    return " " + type.substr(0, type.find(':'));
+  }
+};
+
+class Parser {
+ public:
+  explicit Parser(Arguments& arguments) : arguments_(arguments) {
+    app_.formatter(std::make_shared<HelpFormatter>());
+    app_.fallthrough();
+    app_.require_subcommand(0, 1);
+    app_.set_help_flag("-h,--help", "Print this help");
+    app_.set_version_flag("--version", "hone " HONE_VERSION, "Print the version");
+    app_.add_flag("--json", arguments_.json, "Print the result as JSON");
+    Add(app_, "--data", arguments_.data, "DIR",
+        "Where records are kept (default: $HONE_DATA, else $XDG_DATA_HOME/hone)");
+    AddTune();
+    AddRun();
+    AddBench();
+    AddExport();
+    AddShow();
+    AddRecords();
+    AddCommand(app_, "devices", Command::kDevices, "List the devices", "devices");
+    AddCommand(app_, "stop", Command::kStop, "End the data directory's server and its worker",
+               "stop");
+    app_.footer(
+        "Example:\n"
+        "  hone tune matmul.hone --dim M=128,N=128,K=128\n"
+        "  hone export matmul.hone --dim M=128,N=128,K=128 --name matmul -o out\n\n"
+        "`hone SUBCOMMAND --help` lists its flags.");
+  }
+
+  // Returns the exit status if there is no command to carry out.
+  std::optional<int> Parse(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      std::string command = "hone";
+      for (const CLI::App* app = &app_; !app->get_subcommands().empty();) {
+        app = app->get_subcommands().front();
+        command += " " + app->get_name();
+      }
+      // A mistyped flag or command is the likelier cause of whatever else is wrong.
+      const std::vector<std::string> unknown = app_.remaining(/*recurse=*/true);
+      std::cerr << "hone: "
+                << (unknown.empty() ? error.what() : "did not expect " + unknown.front())
+                << "\nSee `" << command << " --help`.\n";
+      return kUsersFault;
+    }
+    if (has_command_) return std::nullopt;
+    std::cerr << app_.help();
+    return kUsersFault;
+  }
+
+ private:
+  template <typename Value>
+  static CLI::Option* Add(CLI::App& app, const char* flag, Value& value, const char* value_name,
+                          const char* description) {
+    return app.add_option(flag, value, description)->type_name(value_name)->allow_extra_args(false);
+  }
+
+  // CLI11 would take an empty value for an absent one.
+  static CLI::Option* Add(CLI::App& app, const char* flag, std::optional<std::string>& value,
+                          const char* value_name, const char* description) {
+    return app
+        .add_option_function<std::string>(
+            flag, [&value](const std::string& text) { value = text; }, description)
+        ->type_name(value_name);
+  }
+
+  CLI::App& AddCommand(CLI::App& parent, const char* name, Command command, const char* description,
+                       const std::string& example) {
+    CLI::App& app = *parent.add_subcommand(name, description);
+    app.footer(std::string(kEverywhere) + "\n\nExample:\n  hone " + example);
+    app.callback([this, command] {
+      arguments_.command = command;
+      has_command_ = true;
+    });
+    return app;
+  }
+
+  CLI::Option* AddWorkload(CLI::App& app) {
+    CLI::Option* file = Add(app, "FILE", arguments_.file, "FILE", "A .hone file");
+    Add(app, "--kernel", arguments_.kernel, "NAME", "Which kernel, if the file has several")
+        ->needs(file);
+    Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable")
+        ->needs(file);
+    Add(app, "--device", arguments_.device, "NAME", "A name from `hone devices` (default: cpu)")
+        ->needs(file);
+    Add(app, "--threads", arguments_.threads, "N", "How many threads (default: all the device's)")
+        ->needs(file);
+    return file;
+  }
+
+  void AddSchedule(CLI::App& app) {
+    Add(app, "--schedule", arguments_.schedule, "FILE",
+        "Use these steps (default: the best record, else the default schedule)");
+  }
+
+  void AddSuppliedInputs(CLI::App& app) {
+    Add(app, "--input", arguments_.inputs, "NAME=FILE.npy",
+        "An input whose values matter (default: seeded); repeatable");
+  }
+
+  void AddTarget(CLI::App& app) {
+    Add(app, "--target", arguments_.target, "TARGET",
+        "Compile for other hardware, such as x86-64-v3 or neoverse-n1")
+        ->excludes("--device");
+  }
+
+  void AddTune() {
+    CLI::App& app = AddCommand(app_, "tune", Command::kTune,
+                               "Search for a kernel's fastest schedule, and store what is measured",
+                               "tune matmul.hone --dim M=128,N=128,K=128 --budget 10s");
+    AddWorkload(app)->required();
+    Add(app, "--budget", arguments_.budget, "TIME",
+        "How long to search, as 10s, 500ms or 2m (default: 10s)");
+    Add(app, "--trials", arguments_.trials, "N",
+        "How many programs to try at most; alone, it lifts the budget");
+    Add(app, "--seed", arguments_.seed, "N", "Seeds the search and the inputs (default: 0)");
+    AddSuppliedInputs(app);
+  }
+
+  void AddRun() {
+    CLI::App& app = AddCommand(app_, "run", Command::kRun, "Run a kernel on .npy files",
+                               "run matmul.hone --input A=a.npy --input B=b.npy --output C=c.npy");
+    AddWorkload(app)->required();
+    Add(app, "--input", arguments_.inputs, "NAME=FILE.npy",
+        "One for each input; their shapes give the dimensions");
+    Add(app, "--output", arguments_.outputs, "NAME=FILE.npy", "One for each output to save");
+    AddSchedule(app);
+  }
+
+  void AddBench() {
+    CLI::App& app = AddCommand(app_, "bench", Command::kBench,
+                               "Check and time the program that export would write",
+                               "bench matmul.hone --dim M=128,N=128,K=128");
+    AddWorkload(app)->required();
+    AddSchedule(app);
+    AddSuppliedInputs(app);
+  }
+
+  void AddExport() {
+    CLI::App& app =
+        AddCommand(app_, "export", Command::kExport, "Write a shared library and its C header",
+                   "export matmul.hone --dim M=128,N=128,K=128 --name matmul -o out");
+    AddWorkload(app)->required();
+    Add(app, "--name", arguments_.name, "NAME",
+        "Names libNAME.so, NAME.h and the functions in them")
+        ->required();
+    Add(app, "-o", arguments_.directory, "DIR", "Where to write them (default: here)");
+    AddSchedule(app);
+    AddTarget(app);
+    app.add_flag("--require-tuned", arguments_.require_tuned, "Fail if the kernel has no record");
+  }
+
+  void AddShow() {
+    CLI::App& app =
+        AddCommand(app_, "show", Command::kShow, "Print a kernel's stages, schedule, loops or code",
+                   "show matmul.hone --dim M=128,N=128,K=128 --as schedule");
+    AddWorkload(app)->required();
+    Add(app, "--as", arguments_.form, "FORM", "ir, schedule, loops, source (LLVM's) or asm")
+        ->required()
+        ->check(CLI::IsMember({"ir", "schedule", "loops", "source", "asm"}));
+    AddSchedule(app);
+    AddTarget(app);
+  }
+
+  void AddRecords() {
+    CLI::App& records = *app_.add_subcommand("records", "Query what tuning has measured");
+    records.footer("Example:\n  hone records list --limit 20");
+
+    CLI::App& list = AddCommand(records, "list", Command::kListRecords,
+                                "List one kernel's records, or all, the newest first",
+                                "records list matmul.hone --dim M=128,N=128,K=128 --limit 20");
+    AddWorkload(list);
+    Add(list, "--limit", arguments_.limit, "N", "How many at most (default: all)");
+
+    AddWorkload(AddCommand(records, "best", Command::kBestRecord,
+                           "Print the record that run, bench and export use",
+                           "records best matmul.hone --dim M=128,N=128,K=128"))
+        ->required();
+
+    CLI::App& show = AddCommand(records, "show", Command::kShowRecord,
+                                "Print one record, with its schedule", "records show 17");
+    Add(show, "ID", arguments_.record, "ID", "From `hone records list`")->required();
+  }
+
+  Arguments& arguments_;
+  CLI::App app_{"Hone compiles tensor kernels, and tunes them for your hardware.", "hone"};
+  bool has_command_ = false;
+};
+
+}  // namespace
+}  // namespace hone::command_line
+
+int main(int argc, char** argv) {
+  hone::command_line::Arguments arguments{.program = argv[0]};
+  if (const std::optional<int> status = hone::command_line::Parser(arguments).Parse(argc, argv)) {
+    return *status;
+  }
+  hone::command_line::Execute(arguments);
+}

@@ -1,0 +1,1 @@
+"""Races tuned kernels against ONNX Runtime and PyTorch. Start it with run.sh."""

@@ -1,0 +1,218 @@
+"""The kernels as ONNX graphs, and ONNX Runtime as a contender."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from bench.race import THREADS, Contender, new_output, writing_to
+from harness.cases import Case
+from harness.references import Array, Dims, Problem
+
+NAME = "ONNX Runtime"
+VERSION: str = onnxruntime.__version__
+OPSETS = {"": 20, "com.microsoft": 1}
+IR_VERSION = 9
+
+
+class Graph:
+    """Collects nodes. An operand is a value's name, or an array that becomes an initializer."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.nodes: list[Any] = []
+        self.initializers: list[Any] = []
+
+    def __getitem__(self, constant: str) -> Array:
+        return self.problem.inputs[constant]
+
+    def __call__(self, operator: str, *operands: str | Array, **attributes: Any) -> str:
+        output = f"value{len(self.nodes)}"
+        names = [self._name(operand) for operand in operands]
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _name(self, operand: str | Array) -> str:
+        if isinstance(operand, str):
+            return operand
+        name = f"weight{len(self.initializers)}"
+        self.initializers.append(numpy_helper.from_array(np.array(operand, order="C"), name))
+        return name
+
+
+def _f32(value: float) -> Array:
+    return np.array(value, np.float32)
+
+
+def _i64(*values: int) -> Array:
+    return np.array(values, np.int64)
+
+
+def matmul(g: Graph, d: Dims) -> str:
+    return g("MatMul", "A", "B")
+
+
+def linear(g: Graph, d: Dims) -> str:
+    return g("Gemm", "X", g["W"], g["B"], transB=1)
+
+
+def linear_gelu(g: Graph, d: Dims) -> str:
+    return g("Gelu", linear(g, d))
+
+
+def linear_gelu_as_exported(g: Graph, d: Dims) -> str:
+    """The form that ONNX Runtime's optimiser makes of a transformer's layer."""
+    return g("BiasGelu", g("MatMul", "X", g["W"].T), g["B"], domain="com.microsoft")
+
+
+def head_scores(g: Graph, d: Dims) -> str:
+    return g("MatMul", g("Transpose", "Q", perm=[1, 0, 2]), g("Transpose", "K", perm=[1, 2, 0]))
+
+
+def attention(g: Graph, d: Dims) -> str:
+    scores = g("MatMul", "Q", g("Transpose", "K", perm=[0, 2, 1]))
+    return g("MatMul", g("Softmax", g("Mul", scores, _f32(d["D"] ** -0.5))), "V")
+
+
+def matmul_int8(g: Graph, d: Dims) -> str:
+    return g("MatMulInteger", "A", g["B"])
+
+
+def matmul_int8_unsigned(g: Graph, d: Dims) -> str:
+    """Without VNNI the signed form saturates, and this one does not."""
+    weights = (g["B"].astype(np.int16) + 128).astype(np.uint8)
+    return g("MatMulInteger", "A", weights, np.array(0, np.uint8), np.array(128, np.uint8))
+
+
+def gemv_q4(g: Graph, d: Dims) -> str:
+    sizes = {"K": d["K"], "N": d["N"], "bits": 4, "block_size": 32}
+    row = g("Unsqueeze", "X", _i64(0))
+    weights = g["W"].reshape(d["N"], -1, 16)
+    product = g("MatMulNBits", row, weights, g["Scale"], domain="com.microsoft", **sizes)
+    return g("Squeeze", product, _i64(0))
+
+
+def nearest(g: Graph, d: Dims) -> str:
+    centres = g["Centres"]
+    partial_distances = g("Gemm", "P", centres, (centres**2).sum(axis=1), alpha=-2.0, transB=1)
+    least = g("ReduceMin", partial_distances, _i64(1), keepdims=0)
+    return g("Add", least, g("ReduceSumSquare", "P", _i64(1), keepdims=0))
+
+
+def conv2d_relu(g: Graph, d: Dims) -> str:
+    window = {"strides": [d["S"]] * 2, "pads": [d["P"]] * 4, "dilations": [d["L"]] * 2}
+    return g("Relu", g("Conv", "X", g["W"], g["B"], group=d["G"], **window))
+
+
+def conv2d_transpose(g: Graph, d: Dims) -> str:
+    return g("ConvTranspose", "X", g["W"], strides=[2, 2], pads=[1] * 4)
+
+
+def conv3d(g: Graph, d: Dims) -> str:
+    return g("Conv", "X", g["W"], pads=[1] * 6)
+
+
+def inverted_residual(g: Graph, d: Dims) -> str:
+    image = g("Unsqueeze", "X", _i64(0))
+    wide = g("Clip", g("Conv", image, g["Up"][..., None, None]), _f32(0), _f32(6))
+    filtered = g("Conv", wide, g["Filter"][:, None], group=d["E"], pads=[1] * 4)
+    narrow = g("Conv", g("Clip", filtered, _f32(0), _f32(6)), g["Down"][..., None, None])
+    return g("Squeeze", g("Add", narrow, image), _i64(0))
+
+
+def max_pool(g: Graph, d: Dims) -> str:
+    return g("MaxPool", "X", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+
+
+def softmax(g: Graph, d: Dims) -> str:
+    return g("Softmax", "X")
+
+
+def add_layer_norm(g: Graph, d: Dims) -> str:
+    return g("LayerNormalization", g("Add", "X", "Skip"), g["Gain"], g["Shift"], epsilon=1e-5)
+
+
+def add_layer_norm_fused(g: Graph, d: Dims) -> str:
+    operands = ("X", "Skip", g["Gain"], g["Shift"])
+    return g("SkipLayerNormalization", *operands, epsilon=1e-5, domain="com.microsoft")
+
+
+def norm(g: Graph, d: Dims) -> str:
+    return g("ReduceL2", "X", keepdims=0)
+
+
+def transpose(g: Graph, d: Dims) -> str:
+    return g("Transpose", "X")
+
+
+def unsharp(g: Graph, d: Dims) -> str:
+    taps = np.full((1, 1, 3, 3), -1 / 9, np.float32)
+    taps[..., 1, 1] += 2
+    return g("Squeeze", g("Conv", g("Unsqueeze", "X", _i64(0, 1)), taps), _i64(0, 1))
+
+
+# By kernel. Where there are several graphs, all race.
+GRAPHS: dict[str, tuple[Callable[[Graph, Dims], str], ...]] = {
+    "matmul": (matmul,),
+    "linear": (linear,),
+    "linear_gelu": (linear_gelu, linear_gelu_as_exported),
+    "head_scores": (head_scores,),
+    "attention": (attention,),
+    "matmul_int8": (matmul_int8, matmul_int8_unsigned),
+    "gemv_q4": (gemv_q4,),
+    "nearest": (nearest,),
+    "conv2d_relu": (conv2d_relu,),
+    "conv2d_transpose": (conv2d_transpose,),
+    "conv3d": (conv3d,),
+    "inverted_residual": (inverted_residual,),
+    "max_pool": (max_pool,),
+    "softmax": (softmax,),
+    "add_layer_norm": (add_layer_norm, add_layer_norm_fused),
+    "norm": (norm,),
+    "transpose": (transpose,),
+    "unsharp": (unsharp,),
+}
+
+
+def _contender(name: str, graph: Graph, result: str) -> Contender:
+    problem = graph.problem
+    inputs = {n: array for n, array in problem.inputs.items() if n not in problem.constants}
+    output = new_output(problem)
+
+    def declare(value: str, array: Array) -> Any:
+        element = helper.np_dtype_to_tensor_dtype(array.dtype)
+        return helper.make_tensor_value_info(value, element, array.shape)
+
+    declared = [declare(*item) for item in inputs.items()]
+    model = helper.make_model(
+        helper.make_graph(
+            graph.nodes, name, declared, [declare(result, output)], graph.initializers
+        ),
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        ir_version=IR_VERSION,
+    )
+    onnx.checker.check_model(model)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    binding = session.io_binding()
+    for value, array in inputs.items():
+        binding.bind_input(value, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    binding.bind_output(result, "cpu", 0, output.dtype, output.shape, output.ctypes.data)
+    return writing_to(output, name, partial(session.run_with_iobinding, binding))
+
+
+def contenders(case: Case, problem: Problem) -> list[Contender]:
+    found = []
+    for build in GRAPHS[case.kernel]:
+        graph = Graph(problem)
+        found.append(_contender(f"{NAME} ({build.__name__})", graph, build(graph, case.dims)))
+    return found

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Races tuned kernels against ONNX Runtime and PyTorch, and prints a Markdown table.
+# usage: tests/bench/run.sh [--python PYTHON] [--cases FILE] [--budget TIME] [CASE...]
+# The peers are installed under build/, unless --python names an interpreter that has them.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+python=
+arguments=()
+while (($# > 0)); do
+  case $1 in
+    --python=*) python=${1#*=} ;;
+    --python)
+      python=${2:?--python needs an interpreter}
+      shift
+      ;;
+    *) arguments+=("$1") ;;
+  esac
+  shift
+done
+
+# Standard output is the table's.
+{
+  "$root/deploy/install-packages.sh" build bench
+  [[ -f $root/build/build.ninja ]] || cmake -S "$root" --preset default -DHONE_TESTS=OFF
+  cmake --build "$root/build" --target hone hone-server hone-worker
+  if [[ -z $python ]]; then
+    python=$root/build/bench-venv/bin/python
+    [[ -x $python ]] || /usr/bin/python3 -m venv "$root/build/bench-venv"
+    "$python" -m pip install --quiet --disable-pip-version-check -r "$root/tests/bench/requirements.txt"
+  fi
+} >&2
+
+PYTHONPATH=$root/tests exec "$python" -m bench "${arguments[@]}"
