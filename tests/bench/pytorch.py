@@ -74,9 +74,9 @@ def inverted_residual(d: Dims, up: Any, filters: Any, down: Any) -> Function:
     up, filters, down = up[..., None, None], filters[:, None], down[..., None, None]
 
     def block(x: Any) -> Any:
-        wide = functional.hardtanh_(functional.conv2d(x[None], up), 0, 6)
+        wide = functional.hardtanh_(functional.conv2d(x[None], up), 0.0, 6.0)
         mixed = functional.conv2d(wide, filters, padding=1, groups=d["E"])
-        return x + functional.conv2d(functional.hardtanh_(mixed, 0, 6), down)[0]
+        return x + functional.conv2d(functional.hardtanh_(mixed, 0.0, 6.0), down)[0]
 
     return block
 
