@@ -147,7 +147,7 @@ class Client::Connection {
   }
 
   absl::StatusOr<v1::StopResponse> Stop() {
-    if (const absl::Status dialled = Dial(); !dialled.ok()) {
+    if (absl::Status dialled = Dial(); !dialled.ok()) {
       if (absl::IsUnavailable(dialled)) return v1::StopResponse();
       return dialled;
     }
