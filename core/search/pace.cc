@@ -1,0 +1,82 @@
+#include "core/search/pace.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hone::search {
+namespace {
+
+// A job aims a little short of its budget, which the command's start-up also comes out of.
+constexpr double kAim = 0.97;
+
+// Short batches let the search learn sooner, and another job have its turn. Long ones keep every
+// core building.
+constexpr double kBatchSeconds = 0.2;
+constexpr int kLargestBatch = 24;
+
+// The final timing takes this share of a job, within these bounds, or what its programs need.
+constexpr double kFinalShare = 0.08;
+constexpr double kShortestFinal = 0.05;
+constexpr double kLongestFinal = 2;
+constexpr int kMostFinalists = 6;
+constexpr int kFinalCalls = 4;  // Of each program, beyond those of a trial.
+
+}  // namespace
+
+void Pace::Observe(const Cost& cost, double default_seconds, double best_seconds) {
+  switch_seconds_ = trials_ == 0 ? 0 : cost.setup_seconds + cost.wait_seconds;
+  if (cost.setup_seconds > 0) setup_seconds_ = cost.setup_seconds;
+  default_seconds_ = default_seconds;
+  best_seconds_ = best_seconds;
+  if (cost.trials == 0) return;
+  const double weight =
+      cost.trials / (cost.trials + std::min<double>(trials_, kLargestBatch / 2.0));
+  trial_seconds_ += weight * (cost.seconds / cost.trials - trial_seconds_);
+  trials_ += cost.trials;
+  last_size_ = cost.trials;
+}
+
+double Pace::Deadline() const { return kAim * *limits_.budget_seconds; }
+
+double Pace::EntryCost(double call_seconds) const {
+  return trial_seconds_ / 2 + kFinalCalls * call_seconds;
+}
+
+// Enough for the default and two others, after a search of `searched` seconds.
+double Pace::FinalCost(double searched) const {
+  return setup_seconds_ +
+         std::max(std::clamp(kFinalShare * searched, kShortestFinal, kLongestFinal),
+                  EntryCost(default_seconds_) + 2 * EntryCost(best_seconds_));
+}
+
+Pace::Batch Pace::NextBatch(double elapsed) const {
+  if (trials_ == 0) return {.size = 1};
+  Batch batch;
+  double size = std::max(kBatchSeconds, 2 * switch_seconds_) / trial_seconds_;
+  size = std::clamp<double>(size, std::min(cores_, kLargestBatch), kLargestBatch);
+  size = std::min<double>(size, 4 * last_size_);  // A cost from few trials is a poor guide.
+  if (limits_.trials) size = std::min<double>(size, *limits_.trials - trials_);
+  if (limits_.budget_seconds) {
+    batch.allowance = Deadline() - elapsed - FinalCost(Deadline()) - switch_seconds_;
+    size = std::min(size, *batch.allowance / trial_seconds_);
+  }
+  batch.size = std::max(size, 0.0);
+  return batch;
+}
+
+Pace::Final Pace::PlanFinal(double elapsed, bool use_up) const {
+  double allowance = FinalCost(elapsed);
+  bool fits = true;
+  if (limits_.budget_seconds) {
+    const double left = Deadline() - elapsed;
+    allowance = use_up ? left : std::min(left, allowance);
+    fits = left >= setup_seconds_ + 2 * default_seconds_;
+  }
+  const double spare = allowance - setup_seconds_ - EntryCost(default_seconds_);
+  const double finalists = std::round(spare / EntryCost(best_seconds_));
+  return {.finalists = static_cast<int>(std::clamp<double>(finalists, 1, kMostFinalists)),
+          .allowance = std::max(allowance, kShortestFinal / 2),
+          .fits = fits};
+}
+
+}  // namespace hone::search

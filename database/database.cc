@@ -1,0 +1,246 @@
+#include "database/database.h"
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "core/status/macros.h"
+#include "database/schema.h"
+
+namespace hone::database {
+namespace {
+
+constexpr char kOutcomePrefix[] = "OUTCOME_";
+
+// Statements that use these bind the workload's hash first and the device's fingerprint second.
+constexpr char kWorkloadId[] = "(SELECT id FROM workloads WHERE hash = ?1)";
+constexpr char kDeviceId[] = "(SELECT id FROM devices WHERE fingerprint = ?2)";
+
+std::string WhereWorkloadAndDevice() {
+  return absl::StrCat(" WHERE workload = ", kWorkloadId, " AND device = ", kDeviceId);
+}
+
+constexpr char kSelectRecords[] = R"sql(
+SELECT records.id, job, hash, fingerprint, threads, timing, steps, point, compiler_version,
+       code_hash, outcome, seconds, samples, message, confirmed
+FROM records
+JOIN workloads ON workloads.id = workload
+JOIN devices ON devices.id = device
+JOIN schedules ON record = records.id AND dim_ranges = ''
+WHERE true)sql";
+
+Record ReadRecord(Row row) {
+  Record record{.id = row.Integer(),
+                .job = row.Integer(),
+                .key = {.workload = row.Text(),
+                        .device = row.Text(),
+                        .threads = static_cast<int>(row.Integer()),
+                        .timing = row.Text()},
+                .steps = row.Text(),
+                .point = row.Text(),
+                .compiler_version = row.Text(),
+                .code_hash = row.Text()};
+  v1::Outcome_Parse(kOutcomePrefix + absl::AsciiStrToUpper(row.Text()), &record.outcome);
+  if (const double seconds = row.Real(); seconds > 0) record.seconds = seconds;
+  const std::string samples = row.Text();
+  for (const absl::string_view text : absl::StrSplit(samples, ',')) {
+    if (double sample; absl::SimpleAtod(text, &sample)) record.samples.push_back(sample);
+  }
+  record.message = row.Text();
+  record.confirmed = row.Integer() != 0;
+  return record;
+}
+
+std::map<std::string, int64_t> ReadDims(const std::string& text) {
+  std::map<std::string, int64_t> dims;
+  for (const absl::string_view item : absl::StrSplit(text, ',')) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(item, '=');
+    if (int64_t value; absl::SimpleAtoi(parts.second, &value)) dims[parts.first] = value;
+  }
+  return dims;
+}
+
+}  // namespace
+
+std::string OutcomeName(v1::Outcome outcome) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::Outcome_Name(outcome), kOutcomePrefix));
+}
+
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
+  HONE_ASSIGN_OR_RETURN(Connection connection, Connection::Open(path));
+  HONE_RETURN_IF_ERROR(connection.Script(
+      "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON"));
+  HONE_RETURN_IF_ERROR(Migrate(connection, Migrations()));
+  HONE_RETURN_IF_ERROR(
+      connection.Script("UPDATE jobs SET state = 'interrupted' WHERE state = 'running'"));
+  return std::unique_ptr<Database>(new Database(std::move(connection)));
+}
+
+absl::StatusOr<v1::Device> Database::AddDevice(v1::Device device) {
+  const std::lock_guard lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, Devices());
+  for (const v1::Device& known : devices) {
+    if (known.fingerprint() == device.fingerprint()) {
+      device.set_name(known.name());
+      break;
+    }
+    if (known.name() == device.name()) {
+      device.set_name(absl::StrCat(device.name(), "-", device.fingerprint().substr(0, 6)));
+    }
+  }
+  HONE_RETURN_IF_ERROR(connection_.Execute(
+      "INSERT INTO devices (fingerprint, name, description) VALUES (?1, ?2, ?3) "
+      "ON CONFLICT (fingerprint) DO UPDATE SET description = ?3 WHERE description != ?3",
+      {device.fingerprint(), device.name(), Bytes{device.SerializeAsString()}}));
+  return device;
+}
+
+absl::StatusOr<std::vector<v1::Device>> Database::Devices() {
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::Device> devices;
+  HONE_RETURN_IF_ERROR(
+      connection_.Query("SELECT description FROM devices ORDER BY name", {},
+                        [&](Row row) { devices.emplace_back().ParseFromString(row.Text()); }));
+  return devices;
+}
+
+absl::Status Database::AddWorkload(const Workload& workload) {
+  const std::lock_guard lock(mutex_);
+  return connection_.Execute(
+      "INSERT INTO workloads (hash, source, kernel, dims) VALUES (?, ?, ?, ?) "
+      "ON CONFLICT (hash) DO NOTHING",
+      {workload.hash, Bytes{workload.source}, workload.kernel,
+       absl::StrJoin(workload.dims, ",", absl::PairFormatter("="))});
+}
+
+absl::StatusOr<Workload> Database::GetWorkload(const std::string& hash) {
+  const std::lock_guard lock(mutex_);
+  absl::StatusOr<Workload> workload = absl::InternalError("no workload has the hash " + hash);
+  HONE_RETURN_IF_ERROR(connection_.Query(
+      "SELECT source, kernel, dims FROM workloads WHERE hash = ?", {hash},
+      [&](Row row) { workload = Workload{hash, row.Text(), row.Text(), ReadDims(row.Text())}; }));
+  return workload;
+}
+
+absl::StatusOr<int64_t> Database::StartJob(const Job& job) {
+  const std::lock_guard lock(mutex_);
+  return connection_.Insert(
+      absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, seed, budget_seconds, "
+                   "trial_limit, state) VALUES (",
+                   kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, 'running')"),
+      {job.key.workload, job.key.device, job.key.threads, job.key.timing,
+       static_cast<int64_t>(job.seed), Nullable(job.budget_seconds), Nullable(job.trial_limit)});
+}
+
+absl::Status Database::EndJob(int64_t id, JobEnd end) {
+  constexpr std::string_view kStates[] = {"done", "failed", "cancelled"};
+  const std::lock_guard lock(mutex_);
+  return connection_.Execute("UPDATE jobs SET state = ? WHERE id = ?",
+                             {kStates[static_cast<int>(end)], id});
+}
+
+absl::Status Database::Insert(Record& record) {
+  const Key& key = record.key;
+  HONE_ASSIGN_OR_RETURN(
+      record.id,
+      connection_.Insert(
+          absl::StrCat("INSERT INTO records (workload, device, threads, timing, job, point, "
+                       "compiler_version, code_hash, outcome, seconds, samples, message) VALUES (",
+                       kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+          {key.workload, key.device, key.threads, key.timing, record.job, record.point,
+           record.compiler_version, record.code_hash, OutcomeName(record.outcome),
+           Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message}));
+  return connection_.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
+                             {record.id, record.steps});
+}
+
+absl::Status Database::AddRecords(absl::Span<Record> records) {
+  const std::lock_guard lock(mutex_);
+  return connection_.Transaction([&]() -> absl::Status {
+    for (Record& record : records) HONE_RETURN_IF_ERROR(Insert(record));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Database::AddFinal(absl::Span<Record> records, std::optional<size_t> winner) {
+  const std::lock_guard lock(mutex_);
+  return connection_.Transaction([&]() -> absl::Status {
+    for (Record& record : records) {
+      if (record.id == 0) HONE_RETURN_IF_ERROR(Insert(record));
+      HONE_RETURN_IF_ERROR(connection_.Execute(
+          absl::StrCat("UPDATE records SET outcome = ?3, seconds = ?4, samples = ?5, message = ?6, "
+                       "confirmed = 1",
+                       WhereWorkloadAndDevice(),
+                       " AND (id = ?7 OR (?3 = 'wrong_result' AND code_hash = ?8))"),
+          {record.key.workload, record.key.device, OutcomeName(record.outcome),
+           Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message, record.id,
+           record.code_hash}));
+    }
+    if (!winner) return absl::OkStatus();
+    return connection_.Execute(
+        absl::StrCat("UPDATE records SET victory = (SELECT coalesce(max(victory), 0) + 1 "
+                     "FROM records WHERE workload = ",
+                     kWorkloadId, ") WHERE id = ?2"),
+        {records[*winner].key.workload, records[*winner].id});
+  });
+}
+
+absl::Status Database::ForEachRecord(const Filter& filter, absl::FunctionRef<void(Record)> visit) {
+  std::string sql = kSelectRecords;
+  std::vector<Value> values;
+  const auto narrow = [&](const char* column, const auto& wanted) {
+    if (!wanted) return;
+    absl::StrAppend(&sql, " AND ", column, " = ?");
+    values.emplace_back(*wanted);
+  };
+  narrow("records.id", filter.id);
+  narrow("hash", filter.workload);
+  narrow("fingerprint", filter.device);
+  narrow("threads", filter.threads);
+  if (filter.winners_only) sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
+  sql += " ORDER BY records.id DESC LIMIT ?";
+  values.emplace_back(filter.limit.value_or(-1));
+
+  const std::lock_guard lock(mutex_);
+  return connection_.Query(sql, values, [&](Row row) { visit(ReadRecord(row)); });
+}
+
+absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
+  std::vector<Record> records;
+  HONE_RETURN_IF_ERROR(
+      ForEachRecord(filter, [&](Record record) { records.push_back(std::move(record)); }));
+  return records;
+}
+
+absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(
+      const std::optional<int64_t> id,
+      connection_.QueryInteger(
+          absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
+                       " AND threads = ?3 AND seconds IS NOT NULL ORDER BY victory DESC NULLS LAST,"
+                       " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
+                       " LIMIT 1"),
+          {key.workload, key.device, key.threads}));
+  std::optional<Record> best;
+  if (id) {
+    HONE_RETURN_IF_ERROR(ForEachRecord({.id = id}, [&](Record found) { best = std::move(found); }));
+  }
+  return best;
+}
+
+absl::StatusOr<bool> Database::WasChecked(const Key& key, const std::string& code_hash) {
+  const std::lock_guard lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(
+      const std::optional<int64_t> id,
+      connection_.QueryInteger(absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
+                                            " AND code_hash = ?3 AND seconds IS NOT NULL LIMIT 1"),
+                               {key.workload, key.device, code_hash}));
+  return id.has_value();
+}
+
+}  // namespace hone::database

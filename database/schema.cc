@@ -1,0 +1,91 @@
+#include "database/schema.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/status/macros.h"
+
+namespace hone::database {
+namespace {
+
+absl::Status CreateTables(Connection& connection) {
+  return connection.Script(R"sql(
+CREATE TABLE workloads (
+  id INTEGER PRIMARY KEY,
+  hash TEXT NOT NULL UNIQUE,  -- Canonical. The columns below are enough to compute it again.
+  source BLOB NOT NULL,
+  kernel TEXT NOT NULL,
+  dims TEXT NOT NULL          -- M=128,N=64
+);
+
+CREATE TABLE devices (
+  id INTEGER PRIMARY KEY,
+  fingerprint TEXT NOT NULL UNIQUE,
+  name TEXT NOT NULL UNIQUE,
+  description BLOB NOT NULL   -- A hone.v1.Device.
+);
+
+CREATE TABLE jobs (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  workload INTEGER NOT NULL REFERENCES workloads,
+  device INTEGER NOT NULL REFERENCES devices,
+  threads INTEGER NOT NULL,
+  timing TEXT NOT NULL,
+  seed INTEGER NOT NULL,
+  budget_seconds REAL,
+  trial_limit INTEGER,
+  state TEXT NOT NULL,        -- running, done, failed, cancelled or interrupted.
+  started INTEGER NOT NULL DEFAULT (strftime('%s'))
+);
+
+CREATE TABLE records (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  workload INTEGER NOT NULL REFERENCES workloads,
+  device INTEGER NOT NULL REFERENCES devices,
+  threads INTEGER NOT NULL,
+  timing TEXT NOT NULL,       -- Empty, or name=value,... for each way that it was not the usual.
+  job INTEGER REFERENCES jobs,
+  point TEXT NOT NULL,        -- The search's parameters: name=value,...
+  compiler_version TEXT NOT NULL,
+  code_hash TEXT NOT NULL,
+  outcome TEXT NOT NULL,
+  seconds REAL,               -- Only for the outcomes ok and slow.
+  samples TEXT NOT NULL,      -- Seconds, with commas between.
+  message TEXT NOT NULL,
+  confirmed INTEGER NOT NULL DEFAULT 0,  -- Whether the measurement is from a final timing.
+  victory INTEGER             -- If it won a final timing: higher for later ones of its workload.
+);
+CREATE INDEX records_by_key ON records (workload, device, threads);
+
+CREATE TABLE schedules (
+  record INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
+  dim_ranges TEXT NOT NULL,   -- Where these steps apply; empty for everywhere.
+  steps TEXT NOT NULL,        -- In the names of the anonymous program.
+  PRIMARY KEY (record, dim_ranges)
+);
+)sql");
+}
+
+constexpr Migration kMigrations[] = {CreateTables};
+
+}  // namespace
+
+absl::Span<const Migration> Migrations() { return kMigrations; }
+
+absl::Status Migrate(Connection& connection, absl::Span<const Migration> migrations) {
+  return connection.Transaction([&]() -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> version,
+                          connection.QueryInteger("PRAGMA user_version", {}));
+    const size_t applied = *version;
+    if (applied == migrations.size()) return absl::OkStatus();
+    if (applied > migrations.size()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          connection.path(), " has schema version ", *version, ", from a newer Hone; this one ",
+          "knows versions up to ", migrations.size(), ". Upgrade, or use another data directory"));
+    }
+    for (const Migration migration : migrations.subspan(applied)) {
+      HONE_RETURN_IF_ERROR(migration(connection));
+    }
+    return connection.Script(absl::StrCat("PRAGMA user_version = ", migrations.size()));
+  });
+}
+
+}  // namespace hone::database

@@ -1,0 +1,45 @@
+// Bytes that workers download, because they are too long to travel in a message.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "hone/v1/worker.pb.h"
+
+namespace hone::server {
+
+// Thread-safe.
+class BlobStore {
+ public:
+  // Null if no live BlobSet has it.
+  std::shared_ptr<const std::string> Find(const std::string& id) const;
+
+ private:
+  friend class BlobSet;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<const std::string>> blobs_;  // Guarded by mutex_.
+  int64_t serial_ = 0;                                               // Guarded by mutex_.
+};
+
+// Keeps some blobs on offer for as long as it lives.
+class BlobSet {
+ public:
+  explicit BlobSet(BlobStore& store) : store_(store) {}
+  BlobSet(const BlobSet&) = delete;
+  BlobSet& operator=(const BlobSet&) = delete;
+  ~BlobSet();
+
+  // Holds short bytes itself, and names long ones.
+  v1::Blob Add(std::string bytes);
+
+ private:
+  BlobStore& store_;
+  std::vector<std::string> ids_;
+};
+
+}  // namespace hone::server

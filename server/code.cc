@@ -1,0 +1,75 @@
+#include "server/code.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/ir/work.h"
+#include "core/lower/lower.h"
+#include "core/rules/space.h"
+#include "core/schedule/text.h"
+#include "core/status/macros.h"
+#include "server/log.h"
+
+namespace hone::server {
+namespace {
+
+absl::StatusOr<Choice> Settle(const Subject& subject, std::string source,
+                              absl::StatusOr<schedule::Schedule> schedule) {
+  HONE_RETURN_IF_ERROR(schedule.status());
+  HONE_ASSIGN_OR_RETURN(lower::LoopProgram loops, Lower(subject, *schedule));
+  return Choice{std::move(source), *std::move(schedule), std::move(loops)};
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> StoreSteps(const Kernel& kernel, const schedule::Schedule& schedule) {
+  HONE_ASSIGN_OR_RETURN(const schedule::Schedule anonymous,
+                        schedule::Replay(kernel.anonymous, schedule.steps()));
+  return schedule::Print(anonymous);
+}
+
+absl::StatusOr<schedule::Schedule> LoadSteps(const Kernel& kernel, const std::string& steps) {
+  HONE_ASSIGN_OR_RETURN(const schedule::Schedule anonymous,
+                        schedule::Parse(kernel.anonymous, steps, "<record>"));
+  return schedule::Replay(kernel.program, anonymous.steps());
+}
+
+double MemoryNeeded(const Subject& subject, const lower::LoopProgram& loops) {
+  return static_cast<double>(ir::ParameterBytes(subject.kernel.program)) + loops.constant_bytes +
+         loops.scratch_bytes + static_cast<double>(loops.thread_scratch_bytes) * subject.threads;
+}
+
+absl::StatusOr<lower::LoopProgram> Lower(const Subject& subject,
+                                         const schedule::Schedule& schedule) {
+  HONE_ASSIGN_OR_RETURN(lower::LoopProgram loops, lower::Lower(schedule, subject.target));
+  HONE_RETURN_IF_ERROR(CheckMemory(subject, MemoryNeeded(subject, loops)));
+  return loops;
+}
+
+absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Schedule& schedule) {
+  HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, Lower(subject, schedule));
+  return emit::EmitBitcode(loops, subject.target, subject.threads);
+}
+
+absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
+                              const v1::ScheduleFile* file) {
+  const ir::Program& program = subject.kernel.program;
+  if (file != nullptr) {
+    return Settle(subject, "schedule", schedule::Parse(program, file->text(), file->file()));
+  }
+  if (subject.device) {
+    HONE_ASSIGN_OR_RETURN(const std::optional<database::Record> best,
+                          call.database.Best(subject.Key()));
+    if (best) {
+      absl::StatusOr<Choice> choice =
+          Settle(subject, "record", LoadSteps(subject.kernel, best->steps));
+      if (choice.ok()) return choice;
+      Log(absl::StrCat("passing over record ", best->id, ": ", choice.status().message()));
+    }
+  }
+  const rules::Space space(program, subject.target, subject.threads);
+  return Settle(subject, "default", space.Build(space.Default()));
+}
+
+}  // namespace hone::server

@@ -1,0 +1,39 @@
+// From a subject to a schedule, and from a schedule to code.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/emit/llvm.h"
+#include "core/lower/loop_program.h"
+#include "core/schedule/schedule.h"
+#include "hone/v1/hone.pb.h"
+#include "server/call.h"
+#include "server/subject.h"
+
+namespace hone::server {
+
+// A schedule's steps as records keep them, and back.
+absl::StatusOr<std::string> StoreSteps(const Kernel& kernel, const schedule::Schedule& schedule);
+absl::StatusOr<schedule::Schedule> LoadSteps(const Kernel& kernel, const std::string& steps);
+
+// What one instance of the program and its tensors take.
+double MemoryNeeded(const Subject& subject, const lower::LoopProgram& loops);
+
+// InvalidArgument if the compiler refuses the schedule, or the program cannot fit in memory.
+absl::StatusOr<lower::LoopProgram> Lower(const Subject& subject,
+                                         const schedule::Schedule& schedule);
+absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Schedule& schedule);
+
+struct Choice {
+  std::string source;  // "schedule", "record" or "default".
+  schedule::Schedule schedule;
+  lower::LoopProgram loops;
+};
+
+// The schedule in `file` if that is not null, else the best record's, else the default. A record
+// that this compiler cannot carry out is passed over.
+absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
+                              const v1::ScheduleFile* file);
+
+}  // namespace hone::server

@@ -1,0 +1,58 @@
+// What a request is about: its workload, compiled, and the hardware that it is meant for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/ir/program.h"
+#include "core/language/language.h"
+#include "core/target/target.h"
+#include "database/database.h"
+#include "hone/v1/hone.pb.h"
+#include "server/call.h"
+
+namespace hone::server {
+
+using TensorHeaders = google::protobuf::RepeatedPtrField<v1::TensorHeader>;
+
+struct Kernel {
+  ir::Program program;
+  ir::Program anonymous;  // What stored steps are written against.
+  language::Dimensions dims;
+  std::string hash;
+};
+
+struct Subject {
+  Kernel kernel;
+  std::optional<v1::Device> device;  // None where the request names a kind of hardware.
+  target::Target target;
+  int threads = 0;
+
+  // These two need a device.
+  const std::string& fingerprint() const { return device->fingerprint(); }
+  database::Key Key(std::string timing = "") const;
+};
+
+// `inputs` must fit the signature, and bind the dimensions that their shapes determine.
+absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload,
+                                     const TensorHeaders& inputs = {});
+
+// NotFound lists the devices that there are. The device need not be attached.
+absl::StatusOr<v1::Device> FindDevice(const Call& call, const std::string& name);
+
+// The kernel, the device or else the kind of hardware called `target`, and the thread count. It
+// refuses tensors that cannot fit in the device's memory.
+absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
+                                const TensorHeaders& inputs = {}, const std::string& target = "");
+
+// FailedPrecondition, listing the devices that have workers, if the subject's has none.
+absl::Status CheckAttached(const Call& call, const Subject& subject);
+
+// InvalidArgument if `bytes` are more than the subject's hardware has.
+absl::Status CheckMemory(const Subject& subject, double bytes);
+
+absl::Status CheckThreads(int threads);
+
+}  // namespace hone::server

@@ -1,0 +1,1 @@
+hone_test(search_test hone_search)

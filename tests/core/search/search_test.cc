@@ -1,0 +1,230 @@
+#include "core/search/search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <set>
+
+#include "core/search/pace.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace hone::search {
+namespace {
+
+using ::testing::ElementsAre;
+
+// Each parameter takes 0 to `values` - 1. The default is all zeros, and the estimate knows nothing.
+Terrain Grid(int parameters, int values) {
+  Terrain terrain{.starts = {Point(parameters)}, .estimate = [](const Point&) { return 1.0; }};
+  for (int n = 0; n < parameters; ++n) {
+    terrain.parameters.push_back({"p" + std::to_string(n), std::vector<int64_t>(values)});
+    std::vector<int64_t>& list = terrain.parameters.back().values;
+    std::iota(list.begin(), list.end(), 0);
+  }
+  return terrain;
+}
+
+// Least, at 1, where parameter n is n % 4.
+double Bowl(const Point& point) {
+  double seconds = 1;
+  for (int n = 0; n < point.size(); ++n) seconds *= 1 + 0.1 * std::abs(point[n] - n % 4);
+  return seconds;
+}
+
+// Tries points in batches of 8, and returns them. A record is a position in the result.
+std::vector<Point> Drive(Search& search, int trials,
+                         const std::function<std::optional<double>(const Point&)>& measure) {
+  std::vector<Point> tried;
+  for (bool more = true; more && tried.size() < trials;) {
+    std::vector<Proposal> batch;
+    while (more && batch.size() < (tried.empty() ? 1 : 8)) {
+      const std::optional<Proposal> proposal = search.Next();
+      more = proposal.has_value();
+      if (more) batch.push_back(*proposal);
+    }
+    for (const Proposal& proposal : batch) {
+      search.Observe(proposal, {static_cast<int64_t>(tried.size()), measure(proposal.point)});
+      tried.push_back(proposal.point);
+    }
+  }
+  return tried;
+}
+
+TEST(Search, ASpaceOfOnePointEndsAtOnce) {
+  for (const int parameters : {0, 3}) {
+    Search search(Grid(parameters, 1), 0);
+    EXPECT_THAT(Drive(search, 100, Bowl), ElementsAre(Point(parameters)));
+  }
+}
+
+TEST(Search, TriesTheDefaultThenSuggestionsThenStarts) {
+  Terrain terrain = Grid(2, 9);
+  terrain.starts = {{0, 0}, {4, 4}, {8, 8}};
+  Search search(terrain, 0);
+  search.Suggest({7, 1});
+  search.Suggest({0, 0});
+  std::vector<Point> tried = Drive(search, 4, Bowl);
+  tried.resize(4);
+  EXPECT_THAT(tried, ElementsAre(Point{0, 0}, Point{7, 1}, Point{4, 4}, Point{8, 8}));
+}
+
+TEST(Search, TriesEverySensiblePointOfASmallSpaceOnce) {
+  Terrain terrain = Grid(4, 4);
+  terrain.estimate = [](const Point& point) {
+    return point[0] == 3 ? std::numeric_limits<double>::infinity() : 1 + 10.0 * point[1];
+  };
+  Search search(terrain, 1);
+  const std::vector<Point> tried = Drive(search, 1000, Bowl);
+  EXPECT_EQ(tried.size(), 3 * 4 * 4 * 4);
+  EXPECT_EQ(std::set(tried.begin(), tried.end()).size(), tried.size());
+}
+
+TEST(Search, GivesUpOnAHugeSpaceThatHoldsFewPrograms) {
+  Search search(Grid(30, 4), 1);
+  int programs = 0;
+  int proposals = 0;
+  while (const std::optional<Proposal> proposal = search.Next()) {
+    ASSERT_LT(++proposals, 10000);
+    const Point& point = proposal->point;
+    if (search.IsNewCode(std::to_string(point[0] * 4 + point[1]))) {
+      search.Observe(*proposal, {++programs, Bowl({point[0], point[1]})});
+    } else {
+      search.Discard(*proposal);
+    }
+  }
+  EXPECT_EQ(programs, 16);
+}
+
+TEST(Search, DescendsToTheBestOfAMillionPointsInAFewHundredTrials) {
+  for (uint64_t seed = 0; seed < 5; ++seed) {
+    Search search(Grid(10, 4), seed);
+    const std::vector<Point> tried = Drive(search, 250, Bowl);
+    EXPECT_EQ(Bowl(tried[search.Finalists(1).at(0)]), 1) << "seed " << seed;
+  }
+}
+
+TEST(Search, EscapesAValleyThatNoSingleChangeLeaves) {
+  const auto measure = [](const Point& point) {
+    return point[0] == 1 && point[1] == 1 ? 0.5 : 1 + std::reduce(point.begin(), point.end());
+  };
+  Search search(Grid(8, 4), 3);
+  const std::vector<Point> tried = Drive(search, 300, measure);
+  EXPECT_EQ(measure(tried[search.Finalists(1).at(0)]), 0.5);
+}
+
+TEST(Search, UnderNoiseAFinalistIsNearlyTheBest) {
+  for (uint64_t seed = 0; seed < 5; ++seed) {
+    std::mt19937_64 random(seed);
+    // A few percent of jitter, and a neighbour that doubles one time in six.
+    const auto noisy = [&](const Point& point) {
+      return Bowl(point) * (0.95 + (random() % 100) * 0.001) * (random() % 6 == 0 ? 2 : 1);
+    };
+    Search search(Grid(10, 4), seed);
+    const std::vector<Point> tried = Drive(search, 400, noisy);
+    double best = Bowl(tried[0]);
+    for (const int64_t record : search.Finalists(6)) best = std::min(best, Bowl(tried[record]));
+    EXPECT_LT(best, 1.15) << "seed " << seed << "; the default takes " << Bowl(tried[0]);
+  }
+}
+
+TEST(Search, GoesOnAfterFailuresAndNeverMakesOneAFinalist) {
+  Search search(Grid(4, 4), 0);
+  const std::vector<Point> tried = Drive(search, 60, [](const Point& point) {
+    return point[0] == 0 ? std::nullopt : std::optional(Bowl(point));
+  });
+  ASSERT_EQ(search.Finalists(5).size(), 5);
+  for (const int64_t record : search.Finalists(5)) EXPECT_NE(tried[record][0], 0);
+}
+
+TEST(Search, ASeedDecidesTheProposals) {
+  const auto run = [](uint64_t seed) {
+    Search search(Grid(6, 5), seed);
+    return Drive(search, 120, Bowl);
+  };
+  EXPECT_EQ(run(7), run(7));
+  EXPECT_NE(run(7), run(8));
+}
+
+TEST(Search, ResumesFromWhatItRemembersWithoutRepeatingIt) {
+  const Point known = {0, 1, 2, 3, 0, 1, 2, 2};
+  Search search(Grid(8, 4), 0);
+  search.Remember(Point(8), "default", {1000, Bowl(Point(8))});
+  search.Remember(known, "known", {1001, Bowl(known)});
+  EXPECT_FALSE(search.IsNewCode("known"));
+  const std::vector<Point> tried = Drive(search, 30, Bowl);
+  EXPECT_EQ(tried[0], Point(8));
+  EXPECT_EQ(std::ranges::count(tried, known), 0);
+  EXPECT_EQ(Bowl(tried[search.Finalists(1).at(0)]), 1);
+  EXPECT_THAT(search.Finalists(3), testing::Contains(1001));
+}
+
+TEST(Search, KnowsStepsThatItHasSeen) {
+  Search search(Grid(1, 2), 0);
+  const schedule::Step split{schedule::StepKind::kSplit, 2, {0, 8}};
+  const schedule::Step other{schedule::StepKind::kSplit, 2, {0, 4}};
+  EXPECT_TRUE(search.IsNewSteps({split, other}));
+  EXPECT_TRUE(search.IsNewSteps({other, split}));
+  EXPECT_FALSE(search.IsNewSteps({split, other}));
+}
+
+TEST(Search, EstimatesFewPointsOfASpaceWithThousandsOfParameters) {
+  Terrain terrain = Grid(3000, 4);
+  int estimates = 0;
+  terrain.estimate = [&](const Point&) { return ++estimates, 1.0; };
+  Search search(terrain, 0);
+  const size_t trials = Drive(search, 30, Bowl).size();
+  EXPECT_GE(trials, 30);
+  EXPECT_LT(estimates, 3000);
+}
+
+TEST(Terrain, APrintedPointIsFoundAgainEvenInAChangedSpace) {
+  Terrain terrain = Grid(3, 5);
+  EXPECT_EQ(terrain.Print({4, 0, 2}), "p0=4,p1=0,p2=2");
+  EXPECT_EQ(terrain.Nearest("p0=4,p1=0,p2=2"), (Point{4, 0, 2}));
+  terrain.starts = {{1, 1, 1}};
+  EXPECT_EQ(terrain.Nearest("gone=3,p2=64,p0=junk"), (Point{1, 1, 4}));
+}
+
+TEST(Pace, KeepsTheBudgetForShortAndLongKernels) {
+  for (const double call : {25e-6, 50e-3}) {
+    for (const double budget : {1.0, 10.0}) {
+      const double trial = 0.015 + 3 * call;
+      const double setup = 2 * call;
+      Pace pace({.budget_seconds = budget}, 2);
+      double elapsed = 0;
+      while (const int size = pace.NextBatch(elapsed).size) {
+        pace.Observe({size, size * trial, elapsed == 0 ? setup : 0, 0}, call, call);
+        elapsed += size * trial;
+      }
+      const Pace::Final final = pace.PlanFinal(elapsed, /*use_up=*/true);
+      EXPECT_NEAR(elapsed + final.allowance, budget, 0.05 * budget);
+      EXPECT_GT(final.allowance, setup + (final.finalists + 1) * 3 * call);
+      if (call < budget / 100) EXPECT_GT(elapsed, 0.75 * budget);
+    }
+  }
+}
+
+TEST(Pace, ATinyBudgetStillTriesTheDefault) {
+  Pace pace({.budget_seconds = 1e-3}, 2);
+  EXPECT_EQ(pace.NextBatch(0).size, 1);
+  pace.Observe({1, 0.02, 0.01, 0}, 1e-5, 1e-5);
+  EXPECT_EQ(pace.NextBatch(0.02).size, 0);
+  EXPECT_FALSE(pace.PlanFinal(0.02, /*use_up=*/true).fits);
+}
+
+TEST(Pace, ALimitOnTrialsAloneIsMetExactlyHoweverLongTheyTake) {
+  Pace pace({.trials = 37}, 4);
+  int trials = 0;
+  while (const int size = pace.NextBatch(100.0 * trials).size) {
+    pace.Observe({size, 100.0 * size, 0, 0}, 1, 1);
+    trials += size;
+  }
+  EXPECT_EQ(trials, 37);
+  EXPECT_TRUE(pace.OutOfTrials());
+}
+
+}  // namespace
+}  // namespace hone::search

@@ -1,0 +1,1 @@
+hone_test(database_test hone_database)
