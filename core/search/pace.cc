@@ -14,12 +14,19 @@ constexpr double kAim = 0.97;
 constexpr double kBatchSeconds = 0.2;
 constexpr int kLargestBatch = 24;
 
-// The final timing takes this share of a job, within these bounds, or what its programs need.
+// The final timing takes kFinalShare of a job, within bounds. For a slow kernel it takes up to
+// kLargestFinalShare, to give three programs kFinalRounds each, and always enough for one round of
+// two.
 constexpr double kFinalShare = 0.08;
+constexpr double kLargestFinalShare = 0.25;
 constexpr double kShortestFinal = 0.05;
 constexpr double kLongestFinal = 2;
+constexpr int kFinalRounds = 3;
 constexpr int kMostFinalists = 6;
-constexpr int kFinalCalls = 4;  // Of each program, beyond those of a trial.
+
+// How often a worker calls a slow program.
+constexpr int kCallsToCheck = 2;
+constexpr int kCallsToTime = 4;
 
 }  // namespace
 
@@ -38,15 +45,20 @@ void Pace::Observe(const Cost& cost, double default_seconds, double best_seconds
 
 double Pace::Deadline() const { return kAim * *limits_.budget_seconds; }
 
-double Pace::EntryCost(double call_seconds) const {
-  return trial_seconds_ / 2 + kFinalCalls * call_seconds;
+// Of one program in the final timing. Half of what a trial spends outside calls is put down to
+// building, which is not repeated.
+double Pace::EntryCost(double call_seconds, int rounds) const {
+  const double overhead = std::max(trial_seconds_ - kCallsToTime * best_seconds_, 0.0) / 2;
+  return (1 + rounds) * overhead + (kCallsToCheck + rounds * kCallsToTime) * call_seconds;
 }
 
-// Enough for the default and two others, after a search of `searched` seconds.
-double Pace::FinalCost(double searched) const {
+double Pace::FinalCost(double job_seconds) const {
+  const double least = EntryCost(default_seconds_, 1) + EntryCost(best_seconds_, 1);
+  const double ample =
+      EntryCost(default_seconds_, kFinalRounds) + 2 * EntryCost(best_seconds_, kFinalRounds);
   return setup_seconds_ +
-         std::max(std::clamp(kFinalShare * searched, kShortestFinal, kLongestFinal),
-                  EntryCost(default_seconds_) + 2 * EntryCost(best_seconds_));
+         std::max({least, std::min(ample, kLargestFinalShare * job_seconds),
+                   std::clamp(kFinalShare * job_seconds, kShortestFinal, kLongestFinal)});
 }
 
 Pace::Batch Pace::NextBatch(double elapsed) const {
@@ -70,10 +82,10 @@ Pace::Final Pace::PlanFinal(double elapsed, bool use_up) const {
   if (limits_.budget_seconds) {
     const double left = Deadline() - elapsed;
     allowance = use_up ? left : std::min(left, allowance);
-    fits = left >= setup_seconds_ + 2 * default_seconds_;
+    fits = left >= setup_seconds_ + EntryCost(default_seconds_, 1);
   }
-  const double spare = allowance - setup_seconds_ - EntryCost(default_seconds_);
-  const double finalists = std::round(spare / EntryCost(best_seconds_));
+  const double spare = allowance - setup_seconds_ - EntryCost(default_seconds_, kFinalRounds);
+  const double finalists = std::round(spare / EntryCost(best_seconds_, kFinalRounds));
   return {.finalists = static_cast<int>(std::clamp<double>(finalists, 1, kMostFinalists)),
           .allowance = std::max(allowance, kShortestFinal / 2),
           .fits = fits};

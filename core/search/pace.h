@@ -48,8 +48,8 @@ class Pace {
 
  private:
   double Deadline() const;
-  double EntryCost(double call_seconds) const;
-  double FinalCost(double searched) const;
+  double EntryCost(double call_seconds, int rounds) const;
+  double FinalCost(double job_seconds) const;
 
   Limits limits_;
   int cores_;
