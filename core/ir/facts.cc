@@ -12,6 +12,10 @@ using Wide = __int128;
 // How many facts one proof may chain.
 constexpr int kEffort = 2;
 
+// These keep the cost of an answer low, whatever the program.
+constexpr int kMaxProofDepth = 16;
+constexpr size_t kMaxFacts = 48;
+
 // Coefficients past this take no part in proofs, so that scaling a fact cannot overflow.
 constexpr int64_t kMaxCoefficient = int64_t{1} << 40;
 
@@ -125,6 +129,7 @@ void Facts::AssumeNonNegative(Linear sum) {
     if (sign < 0) range.max = std::min(range.max, sum.constant);
     return;
   }
+  if (non_negative_.size() == kMaxFacts) return;
   non_negative_.push_back(sum);
 
   // What holds of a minimum, a maximum or a quotient says something of its operands.
@@ -154,7 +159,7 @@ void Facts::AssumeNonNegative(Linear sum) {
   }
 }
 
-Interval Facts::AtomBounds(const Expr& atom) const {
+Interval Facts::AtomBounds(const Expr& atom, int reach) const {
   const Interval all = RangeOf(atom->type);
   if (atom->lanes > 1) return all;
   switch (atom->op) {
@@ -163,40 +168,40 @@ Interval Facts::AtomBounds(const Expr& atom) const {
     case Op::kVariable:
       return atom->id < variables_.size() ? variables_[atom->id] : all;
     case Op::kChecked:
-      return {0, std::max<int64_t>(Bounds(atom[1]).max, 1) - 1};
+      return {0, std::max<int64_t>(Bounds(atom[1], reach).max, 1) - 1};
     case Op::kSelect: {
-      const Interval a = Bounds(atom[1]);
-      const Interval b = Bounds(atom[2]);
+      const Interval a = Bounds(atom[1], reach);
+      const Interval b = Bounds(atom[2], reach);
       return {std::min(a.min, b.min), std::max(a.max, b.max)};
     }
     case Op::kCast: {
       if (IsFloat(atom[0]->type)) return all;
-      const Interval from = Bounds(atom[0]);
+      const Interval from = Bounds(atom[0], reach);
       return Fit(atom->type, from.min, from.max);
     }
     case Op::kAbs: {
-      const Interval from = Bounds(atom[0]);
+      const Interval from = Bounds(atom[0], reach);
       if (IsUnsigned(atom->type)) return from;
       return Fit(atom->type, 0, std::max(-Wide{from.min}, Wide{from.max}));
     }
     default:
       if (atom->op < Op::kAdd || atom->op > Op::kShiftRight) return all;
-      return BinaryBounds(atom->op, atom->type, Bounds(atom[0]), Bounds(atom[1]));
+      return BinaryBounds(atom->op, atom->type, Bounds(atom[0], reach), Bounds(atom[1], reach));
   }
 }
 
-Interval Facts::TermwiseBounds(const Linear& sum) const {
+Interval Facts::TermwiseBounds(const Linear& sum, int reach) const {
   Interval total{sum.constant, sum.constant};
   for (const auto& [atom, coefficient] : sum.terms) {
     const Interval term =
-        BinaryBounds(Op::kMul, Type::kI64, AtomBounds(atom), {coefficient, coefficient});
+        BinaryBounds(Op::kMul, Type::kI64, AtomBounds(atom, reach), {coefficient, coefficient});
     total = BinaryBounds(Op::kAdd, Type::kI64, total, term);
   }
   return total;
 }
 
-int64_t Facts::LowerBound(const Linear& sum, int effort) const {
-  const Interval termwise = TermwiseBounds(sum);
+int64_t Facts::LowerBound(const Linear& sum, int effort, int reach) const {
+  const Interval termwise = TermwiseBounds(sum, reach);
   if (!termwise.modest()) return Interval().min;
   int64_t best = termwise.min;
   if (effort == 0 || !Small(sum)) return best;
@@ -209,18 +214,19 @@ int64_t Facts::LowerBound(const Linear& sum, int effort) const {
     if (times <= 0 || times > (1 << 20) || std::abs(fact.constant) > kMaxCoefficient) continue;
     Linear rest = sum;
     rest.Add(fact, -times);
-    best = std::max(best, LowerBound(rest, effort - 1));
+    best = std::max(best, LowerBound(rest, effort - 1, reach));
   }
   return best;
 }
 
-Interval Facts::Bounds(const Linear& sum) const {
-  Interval range = TermwiseBounds(sum);
-  if (non_negative_.empty() || !range.modest() || range.min >= range.max) return range;
+Interval Facts::Bounds(const Linear& sum, int reach) const {
+  Interval range = TermwiseBounds(sum, reach);
+  if (reach == 0 || non_negative_.empty() || !range.modest() || range.min >= range.max)
+    return range;
   Linear negated;
   negated.Add(sum, -1);
-  range.min = std::max(range.min, LowerBound(sum, kEffort));
-  range.max = -std::max(-range.max, LowerBound(negated, kEffort));
+  range.min = std::max(range.min, LowerBound(sum, kEffort, reach - 1));
+  range.max = -std::max(-range.max, LowerBound(negated, kEffort, reach - 1));
 
   // The sum moves in steps of its coefficients' divisor.
   const int64_t step = sum.Divisor();
@@ -229,10 +235,11 @@ Interval Facts::Bounds(const Linear& sum) const {
   return range;
 }
 
-Interval Facts::Bounds(const Expr& expr) const {
+Interval Facts::Bounds(const Expr& expr, int reach) const {
+  if (expr->depth > kMaxProofDepth) reach = 0;
   if (expr->type != Type::kI64 || expr->op == Op::kConstant || expr->lanes > 1)
-    return AtomBounds(expr);
-  return Bounds(Linear(expr));
+    return AtomBounds(expr, reach);
+  return Bounds(Linear(expr), reach);
 }
 
 }  // namespace hone::ir

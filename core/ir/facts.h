@@ -31,8 +31,8 @@ class Facts {
   void Assume(const Expr& condition);
 
   // The values that an integer or bool expression may take. A u64 is seen as the i64 of its bits.
-  Interval Bounds(const Expr& expr) const;
-  Interval Bounds(const Linear& sum) const;
+  Interval Bounds(const Expr& expr) const { return Bounds(expr, kReach); }
+  Interval Bounds(const Linear& sum) const { return Bounds(sum, kReach); }
 
   // An expression with the same value: index arithmetic in normal form, with the divisions,
   // comparisons and choices that the facts decide folded away. Float arithmetic is left as it is.
@@ -41,10 +41,15 @@ class Facts {
   bool Proves(const Expr& condition) const { return IsTrue(Simplify(condition)); }
 
  private:
+  // Using a fact takes the bounds of its terms, which may use facts in turn: this many times over.
+  static constexpr int kReach = 2;
+
   void AssumeNonNegative(Linear sum);
-  Interval AtomBounds(const Expr& atom) const;
-  Interval TermwiseBounds(const Linear& sum) const;
-  int64_t LowerBound(const Linear& sum, int effort) const;
+  Interval Bounds(const Expr& expr, int reach) const;
+  Interval Bounds(const Linear& sum, int reach) const;
+  Interval AtomBounds(const Expr& atom, int reach) const;
+  Interval TermwiseBounds(const Linear& sum, int reach = kReach) const;
+  int64_t LowerBound(const Linear& sum, int effort, int reach) const;
 
   std::vector<Interval> variables_;
   std::vector<Linear> non_negative_;

@@ -1,0 +1,1 @@
+hone_test(ir_test hone_language)
