@@ -9,3 +9,6 @@ set_source_files_properties(${embedded_files} PROPERTIES HEADER_FILE_ONLY ON)
 set_source_files_properties(link.cc PROPERTIES
   OBJECT_DEPENDS "${embedded_files}"
   COMPILE_DEFINITIONS HONE_EMBED_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+
+add_executable(hone-builder main.cc)
+target_link_libraries(hone-builder PRIVATE hone_builder)

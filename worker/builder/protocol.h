@@ -1,0 +1,9 @@
+// What the worker asks of hone-builder.
+#pragma once
+
+namespace hone::worker {
+
+// The request's file is bitcode and its text is the library's name. The reply's file is the result.
+enum class BuildForm { kLibrary, kAssembly };
+
+}  // namespace hone::worker

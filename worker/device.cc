@@ -1,0 +1,173 @@
+#include "worker/device.h"
+
+#include <hwloc.h>
+#include <openssl/sha.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "core/runtime/processor.h"
+#include "core/status/macros.h"
+#include "core/target/target.h"
+#include "worker/cgroup.h"
+
+namespace hone::worker {
+namespace {
+
+using target::Isa;
+
+static_assert(static_cast<int>(Isa::kAvx2) == runtime::kIsaAvx2 &&
+              static_cast<int>(Isa::kAvx512) == runtime::kIsaAvx512 &&
+              static_cast<int>(Isa::kNeon) == runtime::kIsaNeon);
+
+// What the processor says of itself. A cache's size is 0 if it does not say.
+struct Processor {
+  std::string vendor;  // On Arm, the implementer's number.
+  int family = 0;
+  int number = 0;  // The model's, or on Arm the part's.
+  std::string brand;
+  int64_t cache_bytes[3] = {};
+};
+
+// Describes the first core that this process may use.
+Processor ReadProcessor(const cpu_set_t& cores) {
+  // hwloc's plug-ins look for accelerators, which is slow.
+  setenv("HWLOC_PLUGINS_PATH", "", 1);
+  hwloc_topology_t topology = nullptr;
+  hwloc_topology_init(&topology);
+  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology,
+                                                                          hwloc_topology_destroy);
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  hwloc_topology_load(topology);
+  int first = 0;
+  while (!CPU_ISSET(first, &cores)) ++first;
+
+  Processor processor;
+  for (hwloc_obj_t part = hwloc_get_pu_obj_by_os_index(topology, first); part != nullptr;
+       part = part->parent) {
+    if (hwloc_obj_type_is_dcache(part->type) != 0 && part->attr->cache.depth <= 3) {
+      processor.cache_bytes[part->attr->cache.depth - 1] = part->attr->cache.size;
+    }
+    for (const hwloc_info_s& info : std::span(part->infos, part->infos_count)) {
+      const std::string_view name = info.name;
+      const int number = static_cast<int>(std::strtol(info.value, nullptr, 0));
+      if (name == "CPUVendor" || name == "CPUImplementer") processor.vendor = info.value;
+      if (name == "CPUFamilyNumber") processor.family = number;
+      if (name == "CPUModelNumber" || name == "CPUPart") processor.number = number;
+      if (name == "CPUModel") processor.brand = info.value;
+    }
+  }
+  return processor;
+}
+
+std::string ArmKind(const Processor& processor) {
+  constexpr std::pair<int, const char*> kParts[] = {
+      {0xd03, "cortex-a53"},  {0xd08, "cortex-a72"},  {0xd0b, "cortex-a76"}, {0xd0c, "neoverse-n1"},
+      {0xd40, "neoverse-v1"}, {0xd49, "neoverse-n2"}, {0xd4f, "neoverse-v2"}};
+  for (const auto& [number, kind] : kParts) {
+    if (processor.vendor == "0x41" && processor.number == number) return kind;
+  }
+  return "armv8-a";
+}
+
+// The nearest of target::Named's kinds that has exactly `isa`.
+std::string Kind(const Processor& processor, Isa isa) {
+  if (isa == Isa::kNeon) return ArmKind(processor);
+  const bool wide = isa == Isa::kAvx512;
+  const int number = processor.number;
+  if (processor.vendor == "AuthenticAMD" && processor.family >= 0x17) {
+    if (wide) return processor.family == 0x19 ? "znver4" : "znver5";
+    if (processor.family >= 0x19) return "znver3";
+    return number < 0x30 ? "znver1" : "znver2";
+  }
+  if (processor.vendor == "GenuineIntel" && processor.family == 6) {
+    if (!wide) return number == 0x97 || number == 0x9a || number >= 0xaa ? "alderlake" : "skylake";
+    if (number == 0x55) return "skylake-avx512";
+    return number == 0x8f || number >= 0xad ? "sapphirerapids" : "icelake-server";
+  }
+  return wide ? "x86-64-v4" : "x86-64-v3";
+}
+
+// "Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz" gives "intel-xeon-gold-6338".
+std::string Name(const std::string& model) {
+  std::string text = absl::StrReplaceAll(absl::AsciiStrToLower(model.substr(0, model.find('@'))),
+                                         {{"(r)", ""}, {"(tm)", ""}});
+  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c) && c != '-'; }, ' ');
+  std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipEmpty());
+  std::erase_if(words, [](const std::string& word) {
+    return word == "cpu" || word == "processor" || absl::EndsWith(word, "-core");
+  });
+  return absl::StrJoin(words, "-");
+}
+
+std::string Fingerprint(const Processor& processor, const std::string& name, Isa isa, int cores) {
+  const std::string text =
+      absl::StrJoin(std::tuple(processor.vendor, processor.family, processor.number, name,
+                               static_cast<int>(isa), absl::StrJoin(processor.cache_bytes, ","), cores),
+                    "/");
+  unsigned char digest[SHA256_DIGEST_LENGTH];
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest);
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof(digest) / 2});
+}
+
+absl::StatusOr<Isa> WidestIsa() {
+  for (const Isa isa : {Isa::kAvx512, Isa::kAvx2, Isa::kNeon}) {
+    if (runtime::Supports(static_cast<int>(isa))) return isa;
+  }
+  return absl::FailedPreconditionError(
+      "this processor is too old: Hone needs AVX2, FMA and F16C on x86-64, or NEON on aarch64");
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Device> DiscoverDevice() {
+  HONE_ASSIGN_OR_RETURN(const Isa isa, WidestIsa());
+  cpu_set_t affinity;
+  if (sched_getaffinity(0, sizeof(affinity), &affinity) != 0) {
+    return absl::FailedPreconditionError("cannot tell which cores this process may use");
+  }
+  const Processor processor = ReadProcessor(affinity);
+  HONE_ASSIGN_OR_RETURN(const target::Target kind, target::Named(Kind(processor, isa)));
+  const Quota quota = ReadQuota();
+  const auto cores =
+      static_cast<int>(std::clamp<double>(std::floor(quota.cores), 1, CPU_COUNT(&affinity)));
+  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+
+  v1::Device device;
+  device.set_kind("cpu");
+  // On Arm the brand is the kernel's invention, and varies with it.
+  const bool branded = isa != Isa::kNeon && !Name(processor.brand).empty();
+  device.set_model(branded ? std::string(absl::StripAsciiWhitespace(processor.brand)) : kind.name);
+  device.set_name(Name(device.model()));
+  device.set_fingerprint(Fingerprint(processor, device.name(), isa, cores));
+  device.set_memory_bytes(static_cast<int64_t>(std::min(memory, quota.memory_bytes)));
+
+  v1::Target& target = *device.mutable_target();
+  target.set_isa(static_cast<v1::Isa>(v1::ISA_AVX2 + static_cast<int>(isa)));
+  target.set_name(kind.name);
+  target.set_triple(kind.triple);
+  target.set_cpu(kind.cpu);
+  target.set_tune(kind.tune);
+  target.set_vector_bytes(kind.vector_bytes);
+  target.set_vector_registers(kind.vector_registers);
+  // Some boards and virtual machines do not describe their caches.
+  const bool described = processor.cache_bytes[0] > 0 && processor.cache_bytes[1] > 0;
+  target.set_l1_bytes(described ? processor.cache_bytes[0] : kind.l1_bytes);
+  target.set_l2_bytes(described ? processor.cache_bytes[1] : kind.l2_bytes);
+  target.set_l3_bytes(described ? processor.cache_bytes[2] : kind.l3_bytes);
+  target.set_cores(cores);
+  return device;
+}
+
+}  // namespace hone::worker

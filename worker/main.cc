@@ -1,0 +1,50 @@
+// hone-worker: takes work from the server that started it, and ends with that server.
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include "core/status/macros.h"
+#include "worker/connection.h"
+#include "worker/device.h"
+#include "worker/supervisor.h"
+
+namespace hone::worker {
+namespace {
+
+absl::Status Work(const std::string& address) {
+  HONE_ASSIGN_OR_RETURN(const v1::Device device, DiscoverDevice());
+  char name[256] = {};
+  gethostname(name, sizeof(name) - 1);
+  Connection connection(address, name, device);
+  Supervisor supervisor(connection, name, device);
+  v1::Result result;
+  while (true) {
+    HONE_ASSIGN_OR_RETURN(const v1::Work work, connection.Exchange(result));
+    result.Clear();
+    if (work.lease().empty()) {
+      supervisor.ForgetContext();
+    } else {
+      connection.Hold(work.lease(), [&] { result = supervisor.Do(work); });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hone::worker
+
+int main(int argc, char** argv) {
+  if (argc != 3 || std::string_view(argv[1]) != "--server") {
+    std::fputs("usage: hone-worker --server unix:PATH\nThe server runs this program itself.\n", stderr);
+    return 2;
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::signal(SIGCHLD, SIG_DFL);
+  const std::string message(hone::worker::Work(argv[2]).message());
+  std::fprintf(stderr, "hone-worker: %s\n", message.c_str());
+  return 1;
+}

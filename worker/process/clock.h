@@ -1,0 +1,16 @@
+// The clock of every limit and timing in the worker.
+#pragma once
+
+#include <chrono>
+#include <limits>
+
+namespace hone::worker {
+
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// In seconds, the same in every process, and never set back.
+inline double Now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace hone::worker

@@ -1,0 +1,79 @@
+#include "worker/runner/library.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "core/status/macros.h"
+#include "worker/runner/protocol.h"
+
+namespace hone::worker {
+namespace {
+
+bool creating_instance = false;
+
+runtime::DlTensor Describe(const Argument& argument) {
+  const ir::Type type = argument.stage->types[0];
+  return {.data = argument.buffer.data(),
+          .device_type = runtime::kDlCpu,
+          .rank = static_cast<int32_t>(argument.shape.size()),
+          .code = ir::Info(type).dlpack_code,
+          .bits = static_cast<uint8_t>(ir::Bits(type)),
+          .lanes = 1,
+          .shape = argument.shape.data()};
+}
+
+// The arguments are right, so a call can fail only for want of memory or at an index check.
+absl::Status ToStatus(const char* message) {
+  if (message == nullptr) return absl::OkStatus();
+  if (std::strcmp(message, runtime::kOutOfMemory) != 0) return absl::OutOfRangeError(message);
+  return absl::ResourceExhaustedError("there is no room for its constants and scratch memory");
+}
+
+}  // namespace
+
+absl::StatusOr<Library> Library::Load(const File& file, const Arguments& arguments, int threads,
+                                      const Sandbox& sandbox) {
+  void* handle = dlopen(file.path().c_str(), RTLD_NOW);
+  if (handle == nullptr) return absl::InternalError(dlerror());
+  const auto find = [&](const char* suffix) {
+    return dlsym(handle, absl::StrCat(kCandidateName, suffix).c_str());
+  };
+  const auto create = reinterpret_cast<decltype(&HoneCreate)>(find("_create"));
+  Library library;
+  library.run_ = reinterpret_cast<decltype(&HoneRun)>(find("_run"));
+  HONE_RETURN_IF_ERROR(sandbox.Enter());
+
+  std::vector<runtime::DlTensor> constants;
+  for (const Argument& input : arguments.inputs) {
+    const bool constant = input.stage->role == ir::Role::kConstantInput;
+    (constant ? constants : library.tensors_).push_back(Describe(input));
+  }
+  for (const Argument& output : arguments.outputs) library.tensors_.push_back(Describe(output));
+  const runtime::Options options = {.size = sizeof(options), .threads = threads};
+  creating_instance = true;
+  const char* message = create(constants.data(), static_cast<int32_t>(constants.size()), &options,
+                               &library.instance_);
+  creating_instance = false;
+  HONE_RETURN_IF_ERROR(ToStatus(message));
+  return library;
+}
+
+absl::Status Library::Run() const {
+  return ToStatus(run_(instance_, tensors_.data(), static_cast<int32_t>(tensors_.size())));
+}
+
+}  // namespace hone::worker
+
+// Stands in for the C library's function, with which the runtime opens each of its arenas.
+extern "C" int mprotect(void* address, size_t size, int protection) noexcept {
+  const int result = static_cast<int>(syscall(SYS_mprotect, address, size, protection));
+  if (result == 0 && hone::worker::creating_instance && (protection & PROT_WRITE) != 0) {
+    std::memset(address, hone::worker::kPoison, size);
+  }
+  return result;
+}

@@ -1,0 +1,46 @@
+// Calls a built library through its public C interface.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/ir/program.h"
+#include "core/runtime/interface.h"
+#include "worker/process/file.h"
+#include "worker/runner/buffer.h"
+#include "worker/runner/sandbox.h"
+
+namespace hone::worker {
+
+// What outputs and scratch memory start as: NaN in every floating-point type.
+inline constexpr uint8_t kPoison = 0xff;
+
+// One of a program's parameters, with its elements.
+struct Argument {
+  const ir::Stage* stage;
+  std::vector<int64_t> shape;
+  Buffer buffer;
+};
+
+struct Arguments {
+  std::vector<Argument> inputs;  // Const or not, in the signature's order.
+  std::vector<Argument> outputs;
+};
+
+// An instance, bound to its arguments. It lasts as long as the process, which loads no other.
+class Library {
+ public:
+  // Enters `sandbox` before it calls anything. The instance's memory starts poisoned.
+  static absl::StatusOr<Library> Load(const File& file, const Arguments& arguments, int threads,
+                                      const Sandbox& sandbox);
+
+  absl::Status Run() const;
+
+ private:
+  decltype(&HoneRun) run_ = nullptr;
+  runtime::Instance* instance_ = nullptr;
+  std::vector<runtime::DlTensor> tensors_;
+};
+
+}  // namespace hone::worker

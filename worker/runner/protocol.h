@@ -1,0 +1,54 @@
+// What the worker asks of hone-runner. One runner serves one program and one set of inputs: it gets
+// kProgram, then a kInput for each supplied input, then either kExpect and any number of kMeasure,
+// or kRun and a kOutput for each output.
+#pragma once
+
+#include <cstdint>
+
+namespace hone::worker {
+
+// The name under which a library is built for the runner.
+inline constexpr char kCandidateName[] = "candidate";
+
+// How to try one library.
+struct Plan {
+  // 0 only checks it, with each tensor ending at a page that faults, however that aligns it.
+  // Otherwise the tensors are aligned to 64 bytes, and it is also timed for about this long.
+  double timing_seconds = 0;
+  // The time to race against; 0 for none.
+  double best_seconds = 0;
+};
+
+struct RunnerRequest {
+  enum class Verb {
+    // The file is the serialized IR. Uses `memory_bytes` and `threads`.
+    kProgram,
+    // The text is an input's name, and the file its elements.
+    kInput,
+    // Draws the other inputs from `seed` and computes the expected outputs. FailedPrecondition if
+    // that needs the plain schedule's library as the file: ask again with it.
+    kExpect,
+    // Tries the library in the file by `plan`. The reply is a Timing.
+    kMeasure,
+    // Runs the library in the file once. The reply is the count of outputs, as an int.
+    kRun,
+    // The reply's text is the next output's name, and its file the elements.
+    kOutput,
+  };
+
+  Verb verb = Verb::kProgram;
+  int64_t memory_bytes = 0;
+  int threads = 0;
+  uint64_t seed = 0;
+  Plan plan;
+};
+
+struct Timing {
+  static constexpr int kMostSamples = 32;
+
+  double samples[kMostSamples] = {};  // Each is the mean time of a few calls.
+  int count = 0;
+  bool slow = false;  // Whether it was dropped for being behind.
+};
+
+}  // namespace hone::worker

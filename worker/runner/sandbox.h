@@ -1,0 +1,26 @@
+// Keeps generated code from files, the network and other processes.
+#pragma once
+
+#include <linux/filter.h>
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace hone::worker {
+
+class Sandbox {
+ public:
+  // From now on this process and its children can open no file on any disk, if the kernel has
+  // Landlock.
+  static absl::StatusOr<Sandbox> Create();
+
+  // From now on this process dies of SIGSYS at any system call but those for its own memory and
+  // threads, and for the time.
+  absl::Status Enter() const;
+
+ private:
+  std::vector<sock_filter> filter_;
+};
+
+}  // namespace hone::worker

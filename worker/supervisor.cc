@@ -1,0 +1,274 @@
+#include "worker/supervisor.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/runtime/header.h"
+#include "core/status/macros.h"
+#include "worker/process/clock.h"
+
+namespace hone::worker {
+namespace {
+
+using Verb = RunnerRequest::Verb;
+
+constexpr double kTrialTimingSeconds = 3e-3;
+// A candidate that takes longer to build costs the search a hundred others.
+constexpr double kTrialBuildSeconds = 3;
+
+// Each round of a final timing gives each program a process of its own, so that no other's threads
+// are spinning and its memory is laid out afresh.
+constexpr int kMostRounds = 15;
+constexpr double kLongestTurnSeconds = 0.03;
+// Three rounds are run however short the allowance, if they fit in this.
+constexpr double kThreeRoundsSeconds = 0.06;
+
+bool Always(int /*position*/) { return true; }
+
+// About how long a good candidate takes to check and time.
+double TrialSeconds(double best_seconds) { return 2 * kTrialTimingSeconds + 4 * best_seconds; }
+
+double Median(const google::protobuf::RepeatedField<double>& samples) {
+  if (samples.empty()) return 0;
+  std::vector<double> sorted(samples.begin(), samples.end());
+  std::ranges::sort(sorted);
+  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+// A message may quote anything, and a protocol buffer's string must be valid UTF-8.
+std::string Printable(const absl::Status& status) {
+  std::string text(status.message());
+  std::ranges::replace_if(text, [](unsigned char c) { return c >= 0x80; }, '?');
+  return text;
+}
+
+v1::Measurement Failed(const absl::Status& status, v1::Outcome otherwise) {
+  v1::Measurement measurement;
+  measurement.set_outcome(absl::IsDeadlineExceeded(status)    ? v1::OUTCOME_TIMED_OUT
+                          : absl::IsResourceExhausted(status) ? v1::OUTCOME_OUT_OF_MEMORY
+                                                              : otherwise);
+  measurement.set_message(Printable(status));
+  return measurement;
+}
+
+}  // namespace
+
+Supervisor::Supervisor(Connection& connection, std::string worker_name, const v1::Device& device)
+    : connection_(connection),
+      worker_name_(std::move(worker_name)),
+      memory_bytes_(device.memory_bytes()),
+      builders_(device.target().cores()) {
+  runner_.Start();
+}
+
+v1::Result Supervisor::Do(const v1::Work& work) {
+  v1::Result result;
+  absl::Status status = absl::UnimplementedError("this worker does not know that kind of work");
+  if (work.has_trials()) status = DoTrials(work.trials(), *result.mutable_trials());
+  if (work.has_final()) status = DoFinal(work.final(), *result.mutable_final());
+  if (work.has_run()) status = DoRun(work.run(), *result.mutable_run());
+  if (work.has_build()) status = DoBuild(work.build(), *result.mutable_build());
+  if (!context_.has_value()) ForgetContext();
+  if (!connection_.cancellation().status().ok()) return {};
+
+  result.set_lease(work.lease());
+  if (status.ok()) return result;
+  if (absl::IsResourceExhausted(status) && !work.has_build()) {
+    status = absl::InvalidArgumentError(
+        absl::StrCat("the kernel does not fit in memory: ", status.message()));
+  }
+  result.clear_kind();
+  result.mutable_failure()->set_code(status.raw_code());
+  result.mutable_failure()->set_message(Printable(status));
+  return result;
+}
+
+void Supervisor::ForgetContext() {
+  context_.reset();
+  if (std::exchange(runner_used_, false)) runner_.Stop();
+  runner_.Start();
+}
+
+absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& result) {
+  HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
+  const double deadline = work.allowance_seconds() > 0 ? Now() + work.allowance_seconds() : kNever;
+  double best = work.best_seconds();
+  // The first candidate is always tried, so that every batch makes progress.
+  const auto fits = [&](int position, int waiting) {
+    return position == 0 || Now() + (waiting + 1) * TrialSeconds(best) < deadline;
+  };
+
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
+  BuildOptions options;
+  if (best > 0) options.limit_seconds = kTrialBuildSeconds;
+  const std::vector<absl::StatusOr<std::string>> libraries = builders_.Build(
+      bitcodes, options, connection_.cancellation(), [&](int n) { return fits(n, n); });
+
+  for (int i = 0; i < bitcodes.size(); ++i) {
+    v1::Measurement& measurement = *result.add_measurements();
+    if (i >= libraries.size() || (libraries[i].ok() && !fits(i, 0))) continue;
+    HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
+    HONE_ASSIGN_OR_RETURN(measurement, Measure(libraries[i], {kTrialTimingSeconds, best}));
+    if (measurement.outcome() != v1::OUTCOME_OK) continue;
+    builders_.Keep(bitcodes[i], *libraries[i]);
+    if (best == 0 || measurement.seconds() < best) best = measurement.seconds();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::DoFinal(const v1::FinalWork& work, v1::Measurements& result) {
+  const double deadline = Now() + work.allowance_seconds();
+  const uint64_t other_seed = ~work.context().seed();
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
+  const std::vector<absl::StatusOr<std::string>> libraries =
+      builders_.Build(bitcodes, {}, connection_.cancellation(), Always);
+  const auto measure = [&](int i, double seconds) -> absl::StatusOr<v1::Measurement> {
+    HONE_RETURN_IF_ERROR(UseContext(work.context(), other_seed, result));
+    return Measure(libraries[i], {.timing_seconds = seconds});
+  };
+  const int count = static_cast<int>(libraries.size());
+  for (int i = 0; i < count; ++i) {
+    HONE_ASSIGN_OR_RETURN(*result.add_measurements(), measure(i, 0));
+  }
+  if (work.check_only()) return absl::OkStatus();
+
+  const double start = Now();
+  const double turn_seconds = std::clamp((deadline - start) / (kMostRounds * std::max(count, 1)),
+                                         kTrialTimingSeconds, kLongestTurnSeconds);
+  for (int rounds = 1; rounds <= kMostRounds; ++rounds) {
+    for (int i = 0; i < count; ++i) {
+      v1::Measurement& total = *result.mutable_measurements(i);
+      if (total.outcome() != v1::OUTCOME_OK) continue;
+      HONE_ASSIGN_OR_RETURN(const v1::Measurement turn, measure(i, turn_seconds));
+      total.add_samples(turn.seconds());
+      total.set_seconds(Median(total.samples()));
+      if (turn.outcome() != v1::OUTCOME_OK) total = turn;
+    }
+    const double next_end = Now() + (Now() - start) / rounds;
+    if (next_end > deadline && (rounds >= 3 || next_end > start + kThreeRoundsSeconds)) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::DoRun(const v1::RunWork& work, v1::RunResult& result) {
+  HONE_RETURN_IF_ERROR(LoadProgram(work.program(), work.inputs(), work.threads()));
+  HONE_ASSIGN_OR_RETURN(File library, Build(work.bitcode()));
+  HONE_ASSIGN_OR_RETURN(const Message ran, AskRunner({.verb = Verb::kRun}, std::move(library)));
+  for (int left = ran.As<int>(); left > 0; --left) {
+    HONE_ASSIGN_OR_RETURN(const Message output, AskRunner({.verb = Verb::kOutput}));
+    HONE_ASSIGN_OR_RETURN((*result.mutable_outputs())[output.text], connection_.Store(output.file));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::DoBuild(const v1::BuildWork& work, v1::BuildResult& result) {
+  if (!work.assembly()) HONE_RETURN_IF_ERROR(runtime::CheckLibraryName(work.library_name()));
+  const BuildOptions options = {work.assembly() ? BuildForm::kAssembly : BuildForm::kLibrary,
+                                work.library_name()};
+  HONE_ASSIGN_OR_RETURN(const File artifact, Build(work.bitcode(), options));
+  HONE_ASSIGN_OR_RETURN(*result.mutable_artifact(), connection_.Store(artifact));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Supervisor::FetchBytes(const v1::Blob& blob) {
+  if (!blob.has_id()) return blob.data();
+  HONE_ASSIGN_OR_RETURN(const File file, connection_.Fetch(blob));
+  return file.Read();
+}
+
+absl::StatusOr<std::vector<std::string>> Supervisor::FetchAll(
+    const google::protobuf::RepeatedPtrField<v1::Blob>& blobs) {
+  std::vector<std::string> contents;
+  for (const v1::Blob& blob : blobs) {
+    HONE_ASSIGN_OR_RETURN(contents.emplace_back(), FetchBytes(blob));
+  }
+  return contents;
+}
+
+absl::StatusOr<File> Supervisor::Build(const v1::Blob& bitcode, const BuildOptions& options) {
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, FetchBytes(bitcode));
+  const auto built = builders_.Build({bytes}, options, connection_.cancellation(), Always);
+  HONE_RETURN_IF_ERROR(connection_.cancellation().status());
+  HONE_RETURN_IF_ERROR(InPhase("build", built[0].status()));
+  if (options.name == kCandidateName) builders_.Keep(bytes, *built[0]);
+  return File::InMemory(*built[0]);
+}
+
+// The runner sets the limits on its own children, so it needs none.
+absl::StatusOr<Message> Supervisor::AskRunner(const RunnerRequest& request, File file,
+                                              std::string text) {
+  HONE_RETURN_IF_ERROR(connection_.cancellation().status());
+  runner_used_ = true;
+  runner_.Request(Message::Of(request, std::move(text), std::move(file)));
+  absl::StatusOr<Message> reply = absl::CancelledError();
+  if (AwaitReadable({runner_.descriptor(), connection_.cancellation().descriptor()}, kNever) == 0) {
+    reply = runner_.Reply();
+  } else {
+    runner_.Stop();
+  }
+  if (runner_.descriptor() < 0) context_.reset();
+  HONE_RETURN_IF_ERROR(InPhase("run", reply.status()));
+  return reply;
+}
+
+absl::Status Supervisor::LoadProgram(const v1::Blob& program, const Blobs& inputs, int threads) {
+  ForgetContext();
+  HONE_ASSIGN_OR_RETURN(File serialized, connection_.Fetch(program));
+  const RunnerRequest request = {Verb::kProgram, memory_bytes_, threads};
+  HONE_RETURN_IF_ERROR(AskRunner(request, std::move(serialized)).status());
+  for (const auto& [name, blob] : inputs) {
+    HONE_ASSIGN_OR_RETURN(File input, connection_.Fetch(blob));
+    HONE_RETURN_IF_ERROR(AskRunner({.verb = Verb::kInput}, std::move(input), name).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::UseContext(const v1::Context& context, uint64_t seed,
+                                    v1::Measurements& result) {
+  // A runner has nothing to say unasked, so one that is readable has died.
+  const bool alive = AwaitReadable({runner_.descriptor()}, 0) < 0;
+  if (alive && context_ == std::pair(context.id(), seed)) return absl::OkStatus();
+  const double start = Now();
+  HONE_RETURN_IF_ERROR(LoadProgram(context.program(), context.inputs(), context.threads()));
+  const RunnerRequest expect = {.verb = Verb::kExpect, .seed = seed};
+  absl::Status status = AskRunner(expect).status();
+  if (absl::IsFailedPrecondition(status)) {
+    HONE_ASSIGN_OR_RETURN(File plain, Build(context.plain_bitcode()));
+    status = AskRunner(expect, std::move(plain)).status();
+  }
+  if (absl::IsDataLoss(status) || absl::IsAborted(status)) {
+    return absl::InternalError(absl::StrCat("cannot get expected outputs: ", status.message()));
+  }
+  HONE_RETURN_IF_ERROR(status);
+  context_.emplace(context.id(), seed);
+  result.set_setup_seconds(result.setup_seconds() + Now() - start);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Measurement> Supervisor::Measure(const absl::StatusOr<std::string>& library,
+                                                    const Plan& plan) {
+  if (!library.ok()) return Failed(InPhase("build", library.status()), v1::OUTCOME_BUILD_FAILED);
+  HONE_ASSIGN_OR_RETURN(File file, File::InMemory(*library));
+  const absl::StatusOr<Message> reply =
+      AskRunner({.verb = Verb::kMeasure, .plan = plan}, std::move(file));
+  const absl::Status& status = reply.status();
+  if (absl::IsCancelled(status) || absl::IsInternal(status)) return status;
+  if (!status.ok()) {
+    return Failed(status, absl::IsAborted(status) ? v1::OUTCOME_CRASHED : v1::OUTCOME_WRONG_RESULT);
+  }
+  const auto timing = reply->As<Timing>();
+  v1::Measurement measurement;
+  measurement.set_outcome(timing.slow ? v1::OUTCOME_SLOW : v1::OUTCOME_OK);
+  measurement.mutable_samples()->Add(
+      timing.samples, timing.samples + std::clamp(timing.count, 0, Timing::kMostSamples));
+  measurement.set_seconds(Median(measurement.samples()));
+  return measurement;
+}
+
+absl::Status Supervisor::InPhase(const char* phase, const absl::Status& status) const {
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  return absl::DeadlineExceededError(absl::StrCat("timed out in the ", phase, " phase on worker ",
+                                                  worker_name_, ": ", status.message()));
+}
+
+}  // namespace hone::worker
