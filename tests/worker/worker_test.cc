@@ -159,7 +159,7 @@ fs::path Proc(pid_t process) { return fs::path("/proc") / std::to_string(process
 std::vector<pid_t> Descendants(pid_t process) {
   std::vector<pid_t> found;
   std::error_code gone;
-  for (const fs::path entry : fs::directory_iterator("/proc", gone)) {
+  for (const fs::path& entry : fs::directory_iterator("/proc", gone)) {
     const std::string status = Read(entry / "status");
     if (status.find("\nPPid:\t" + std::to_string(process) + "\n") == std::string::npos) continue;
     found.push_back(std::stoi(entry.filename()));
@@ -302,9 +302,11 @@ TEST_F(Worker, ExpectedOutputsAreKeptBetweenBatches) {
 }
 
 TEST_F(Worker, ALargeKernelIsCheckedAgainstAConfirmedPlainSchedule) {
-  *context_.mutable_program() = Program(1001, "sum[k < 200000]((A[i] + W[i]) * i32(k % 199999 == 7))");
+  *context_.mutable_program() =
+      Program(1001, "sum[k < 200000]((A[i] + W[i]) * i32(k % 199999 == 7))");
   *context_.mutable_plain_bitcode() = Bitcode("WritesHalf");
-  EXPECT_THAT(server_.Do(Trials({"WritesHalf"})).failure().message(), HasSubstr("expected outputs"));
+  EXPECT_THAT(server_.Do(Trials({"WritesHalf"})).failure().message(),
+              HasSubstr("expected outputs"));
   *context_.mutable_plain_bitcode() = Bitcode("None");
   ExpectOutcome("ReadsScratch", v1::OUTCOME_WRONG_RESULT, "Y");
 }
