@@ -1,6 +1,5 @@
-// hone-worker: takes work from the server that started it, and ends with that server.
+// hone-worker: takes work from a server until it can no longer reach it.
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -15,10 +14,8 @@
 namespace hone::worker {
 namespace {
 
-absl::Status Work(const std::string& address) {
+absl::Status Work(const std::string& address, const std::string& name) {
   HONE_ASSIGN_OR_RETURN(const v1::Device device, DiscoverDevice());
-  char name[256] = {};
-  gethostname(name, sizeof(name) - 1);
   Connection connection(address, name, device);
   Supervisor supervisor(connection, name, device);
   v1::Result result;
@@ -37,14 +34,17 @@ absl::Status Work(const std::string& address) {
 }  // namespace hone::worker
 
 int main(int argc, char** argv) {
-  if (argc != 3 || std::string_view(argv[1]) != "--server") {
-    std::fputs("usage: hone-worker --server unix:PATH\nThe server runs this program itself.\n", stderr);
+  if (argc != 5 || std::string_view(argv[1]) != "--server" ||
+      std::string_view(argv[3]) != "--name") {
+    std::fputs(
+        "usage: hone-worker --server unix:PATH --name NAME\n"
+        "The server runs this program itself.\n",
+        stderr);
     return 2;
   }
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::signal(SIGCHLD, SIG_DFL);
-  const std::string message(hone::worker::Work(argv[2]).message());
+  const std::string message(hone::worker::Work(argv[2], argv[4]).message());
   std::fprintf(stderr, "hone-worker: %s\n", message.c_str());
   return 1;
 }

@@ -180,15 +180,16 @@ bool Eventually(const std::function<bool()>& condition) {
 class Worker : public testing::Test {
  protected:
   Worker() {
-    std::string address = "unix:" + (folder_ / "socket").string();
+    const std::string address = "unix:" + (folder_ / "socket").string();
     listener_ = grpc::ServerBuilder()
                     .AddListeningPort(address, grpc::InsecureServerCredentials())
                     .RegisterService(&server_)
                     .BuildAndStart();
-    std::string program = HONE_BIN_DIR "/hone-worker";
-    std::string flag = "--server";
-    char* arguments[] = {program.data(), flag.data(), address.data(), nullptr};
-    EXPECT_EQ(posix_spawn(&worker_, program.c_str(), nullptr, nullptr, arguments, environ), 0);
+    const char* program = HONE_BIN_DIR "/hone-worker";
+    const char* arguments[] = {program, "--server", address.c_str(), "--name", "w1", nullptr};
+    EXPECT_EQ(
+        posix_spawn(&worker_, program, nullptr, nullptr, const_cast<char**>(arguments), environ),
+        0);
     context_.set_id("job");
     context_.set_threads(2);
     *context_.mutable_program() = Program();
@@ -273,7 +274,7 @@ TEST_F(Worker, ACandidateThatWritesWhereItMayNotIsCaught) {
 
 TEST_F(Worker, ACandidateThatCrashesHangsOrDoesNotBuildCostsOneTrial) {
   ExpectOutcome("Crashes", v1::OUTCOME_CRASHED, "SIG(ILL|TRAP)");
-  ExpectOutcome("Hangs", v1::OUTCOME_TIMED_OUT, "run phase on worker .+: the limit is 0.7 s");
+  ExpectOutcome("Hangs", v1::OUTCOME_TIMED_OUT, "run phase on worker w1: the limit is 0.7 s");
   ExpectOutcome("Unlinkable", v1::OUTCOME_BUILD_FAILED, "NoSuchFunction");
   ExpectOutcome("garbage", v1::OUTCOME_BUILD_FAILED, "bad bitcode");
   ExpectOutcome("Greedy", v1::OUTCOME_OUT_OF_MEMORY, "scratch memory");
