@@ -166,7 +166,8 @@ TEST_F(CallsTest, TuningRunsExactlyTheTrialsAskedForAndEachIsDistinct) {
   EXPECT_EQ(summary.best_seconds(), 1.0 / 20);
   EXPECT_EQ(Best()->id(), summary.record());
   std::set<std::string> hashes;
-  for (const auto& record : database_->Records({}).value()) hashes.insert(record.code_hash);
+  const std::vector<database::Record> records = database_->Records({}).value();
+  for (const database::Record& record : records) hashes.insert(record.code_hash);
   EXPECT_EQ(hashes.size(), 20);
   EXPECT_EQ(RecordCount(), 20);
 }
