@@ -37,6 +37,13 @@ struct Evaluator::Frame {
   Values partials[2];  // What is folded so far, and the next term.
 };
 
+// Most nodes are leaves, which take no call.
+[[gnu::always_inline]] inline Scalar Evaluator::Evaluate(const Expr& expr, const Frame& frame) {
+  if (expr->op == Op::kVariable) return frame.variables[expr->id];
+  if (expr->op == Op::kConstant) return expr->bits;
+  return expr->op == Op::kRead ? Read(expr, frame, nullptr) : Operate(expr, frame);
+}
+
 Evaluator::Evaluator(const ir::Program& program, absl::Span<const TensorView> inputs,
                      int64_t max_work)
     : program_(program),
@@ -130,14 +137,13 @@ void Evaluator::Fold(Frame& frame, int variable) {
   }
 }
 
-inline Scalar Evaluator::Read(const Expr& read, const Frame& frame, const Expr* fill) {
+Scalar Evaluator::Read(const Expr& read, const Frame& frame, const Expr* fill) {
   const Memory::Slot& slot = memory_[read->id];
   const int64_t* extent = slot.shape.data();
   uint64_t offset = 0;
   bool inside = true;
   for (const Expr& arg : read->args) {
-    const int64_t index =
-        arg->op == Op::kVariable ? frame.variables[arg->id] : Evaluate(arg, frame);
+    const int64_t index = Evaluate(arg, frame);
     if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(*extent)) [[unlikely]] {
       if (fill == nullptr) FailRead(frame.stage, program_.stages[read->id], index);
       inside = false;
@@ -149,16 +155,10 @@ inline Scalar Evaluator::Read(const Expr& read, const Frame& frame, const Expr* 
   return Load(read->type, slot.data[read->component], static_cast<int64_t>(offset));
 }
 
-Scalar Evaluator::Evaluate(const Expr& expr, const Frame& frame) {
+Scalar Evaluator::Operate(const Expr& expr, const Frame& frame) {
   switch (expr->op) {
-    case Op::kConstant:
-      return expr->bits;
-    case Op::kVariable:
-      return frame.variables[expr->id];
     case Op::kPartial:
       return frame.partials[expr->id][expr->component];
-    case Op::kRead:
-      return Read(expr, frame, nullptr);
     case Op::kPad:
       return Read(expr[0], frame, &expr[1]);
     case Op::kChecked: {

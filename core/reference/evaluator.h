@@ -36,6 +36,7 @@ class Evaluator {
   Values Compute(int id, int64_t offset);
   void Fold(Frame& frame, int variable);
   ir::Scalar Evaluate(const ir::Expr& expr, const Frame& frame);
+  ir::Scalar Operate(const ir::Expr& expr, const Frame& frame);
   ir::Scalar Read(const ir::Expr& read, const Frame& frame, const ir::Expr* fill);
   void Spend(int64_t work);
 
