@@ -129,6 +129,10 @@ bool Uses(const Expr& expr, int variable) {
       expr, [&](const Expr& node) { return node->op == Op::kVariable && node->id == variable; });
 }
 
+bool HasRead(const Expr& expr) {
+  return Contains(expr, [](const Expr& node) { return node->op == Op::kRead; });
+}
+
 bool HasCheck(const Expr& expr) {
   return Contains(expr, [](const Expr& node) { return node->op == Op::kChecked; });
 }

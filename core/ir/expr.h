@@ -62,12 +62,11 @@ enum class Op : uint8_t {
 
   // The rest appear only in the loop program, where every operand is evaluated, and where
   // kChecked has a third operand that says whether the check applies.
-  kLoad,       // Element args[0] of buffer `id` where the mask args[1] holds, and zero elsewhere.
+  kLoad,       // Element args[0] of buffer `id` where the mask args[1] holds; anything elsewhere.
   kRamp,       // Lane n is args[0] + n * args[1].
   kBroadcast,  // args[0] in every lane.
-  kRotate,     // Lane n is lane (n + `id`) % lanes of args[0]; a scalar result is lane `id`.
+  kSwap,       // Lane n is lane n ^ `id` of args[0].
   kFma,        // args[0] * args[1] + args[2], rounded once.
-  kBitcast,
 };
 
 struct Node;
@@ -165,6 +164,8 @@ Expr Rewrite(const Expr& expr, absl::FunctionRef<Expr(const Expr&)> change);
 void Visit(const Expr& expr, absl::FunctionRef<void(const Expr&)> visit);
 bool Contains(const Expr& expr, absl::FunctionRef<bool(const Expr&)> matches);
 bool Uses(const Expr& expr, int variable);
+
+bool HasRead(const Expr& expr);
 
 // A check can fail the call, so an expression with one stays even where its value is known.
 bool HasCheck(const Expr& expr);

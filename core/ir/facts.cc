@@ -84,6 +84,11 @@ void Facts::Bind(int variable, const Expr& extent) {
   if (!AsInteger(extent)) Assume(Less(Variable(variable), extent));
 }
 
+void Facts::Fix(int variable, int64_t value) {
+  Bind(variable, value + 1);
+  variables_[variable].min = value;
+}
+
 void Facts::Assume(const Expr& condition) {
   const bool negated = condition->op == Op::kNot;
   const Expr& test = negated ? condition[0] : condition;

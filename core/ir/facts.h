@@ -26,6 +26,9 @@ class Facts {
   // From here on, `variable` is in [0, extent).
   void Bind(int variable, const Expr& extent);
 
+  // From here on, `variable` is `value`.
+  void Fix(int variable, int64_t value);
+
   // From here on, `condition` holds. Only comparisons of i64s and their conjunctions (or negated
   // disjunctions) teach anything.
   void Assume(const Expr& condition);

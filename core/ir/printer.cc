@@ -139,14 +139,12 @@ struct ExprPrinter {
       }
       case Op::kCast:
         return Call(std::string(Name(expr->type)), expr);
-      case Op::kBitcast:
-        return Call("bits_as_" + std::string(Name(expr->type)), expr);
       case Op::kRamp:
         return Call(absl::StrCat("ramp", expr->lanes), expr);
       case Op::kBroadcast:
         return Call(absl::StrCat("x", expr->lanes), expr);
-      case Op::kRotate:
-        return Call(absl::StrCat(expr->lanes == 1 ? "lane" : "rotate", expr->id), expr);
+      case Op::kSwap:
+        return Call(absl::StrCat("swap", expr->id), expr);
       default:
         break;
     }

@@ -53,6 +53,15 @@ std::vector<int> Producers(const Stage& stage) {
   return ids;
 }
 
+bool BoundsReduction(const Stage& stage, int tensor) {
+  const auto is_read = [&](const Expr& node) {
+    return node->op == Op::kRead && node->id == tensor;
+  };
+  return stage.reduction && std::ranges::any_of(stage.reduction->axes, [&](const Axis& axis) {
+           return Contains(axis.extent, is_read);
+         });
+}
+
 std::vector<int> TopologicalOrder(const Program& program) {
   struct Visit {
     int stage;
@@ -95,6 +104,17 @@ std::vector<bool> ConstantStages(const Program& program) {
                    std::ranges::all_of(Producers(stage), [&](int from) { return constant[from]; });
   }
   return constant;
+}
+
+int WidestBytes(const Stage& stage) {
+  int widest = 1;
+  for (const Expr& value : stage.values) {
+    widest = std::max(widest, Bytes(value->type));
+    Visit(value, [&](const Expr& node) {
+      if (node->type != Type::kI64) widest = std::max(widest, Bytes(node->type));
+    });
+  }
+  return widest;
 }
 
 bool IsFloatSum(const Reduction& reduction) {

@@ -91,6 +91,9 @@ std::vector<Expr> Reads(const Stage& stage);
 // The ids of the stages that `stage` reads, ascending.
 std::vector<int> Producers(const Stage& stage);
 
+// Whether an extent of `stage`'s reduction reads `tensor`.
+bool BoundsReduction(const Stage& stage, int tensor);
+
 // The stages that the outputs need, outputs included, each after its producers.
 std::vector<int> TopologicalOrder(const Program& program);
 
@@ -99,6 +102,10 @@ std::vector<std::vector<int>> Readers(const Program& program);
 
 // For each stage, whether it has the same value on every call.
 std::vector<bool> ConstantStages(const Program& program);
+
+// The size of the widest value that a stage handles, index arithmetic aside. It sets how many
+// lanes a vector register gives the stage.
+int WidestBytes(const Stage& stage);
 
 // Whether the reduction is one floating-point sum.
 bool IsFloatSum(const Reduction& reduction);

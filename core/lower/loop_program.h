@@ -27,7 +27,7 @@ struct Buffer {
   Scope scope;
   std::vector<int64_t> shape;  // Row-major: another layout is a stage of its own (`pack`).
   int64_t offset = 0;
-  bool written = true;
+  int lanes = 1;  // Of a register. Outside a vector loop, a load gives its first lane.
   std::vector<ir::Expr> table;
 
   int64_t elements() const;
@@ -51,10 +51,21 @@ struct Statement {
   ir::Expr index;
   ir::Expr mask;
   schedule::LoopKind loop = schedule::LoopKind::kSerial;
-  int lanes = 1;  // Of each vector, in a loop that is yet to be vectorised.
+  bool reduces = false;  // Whether the loop is a reduction's.
+  int lanes = 1;         // Of each vector, in a loop that is yet to be vectorised.
   Block body;
   Block otherwise;
 };
+
+Statement For(int variable, ir::Expr extent, Block body,
+              schedule::LoopKind kind = schedule::LoopKind::kSerial);
+Statement If(ir::Expr condition, Block body, Block otherwise = {});
+Statement Store(int buffer, ir::Expr index, ir::Expr value, ir::Expr mask = ir::Boolean(true));
+ir::Expr Load(ir::Type type, int buffer, ir::Expr index, ir::Expr mask = ir::Boolean(true));
+void Append(Block& block, Block more);
+
+// Replaces every expression in `block`, at any depth.
+void ChangeEachExpr(Block& block, absl::FunctionRef<ir::Expr(const ir::Expr&)> change);
 
 struct Parameter {
   std::string name;
@@ -69,8 +80,9 @@ struct LoopProgram {
   std::vector<std::string> checks;
   std::vector<Buffer> buffers;
   std::vector<std::string> variables;  // The name of each loop.
-  Block prepare;                       // Runs once, on the const inputs.
-  Block run;
+  // Each block becomes a function; only buffers in memory carry values from one to the next.
+  std::vector<Block> prepare;  // Runs once, on the const inputs.
+  std::vector<Block> run;
   int64_t constant_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;

@@ -94,6 +94,10 @@ struct Nest {
   int PositionOf(int loop) const;  // In `order`, or -1.
 };
 
+// A float sum adds at most this many values one after another, so that its error does not grow
+// with its length.
+inline constexpr int64_t kMaxChain = 1024;
+
 class Schedule {
  public:
   // With no steps, each stage runs whole and alone, on one thread.

@@ -1,0 +1,340 @@
+#include "core/lower/build_nests.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "core/lower/flatten.h"
+
+namespace hone::lower {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using schedule::LoopKind;
+using Loops = absl::Span<const PlannedLoop>;
+using Values = std::vector<Expr>;  // One for each component.
+
+constexpr int kCacheLine = 64;
+
+// A guard that has yet to be met: the stage runs only where slack >= 0.
+struct Pending {
+  Expr slack;
+  bool reduces;
+};
+using Guards = std::vector<Pending>;
+
+// The most that `slack` can be over the `inner` loops, if it is linear in them.
+std::optional<Expr> Loosest(const Expr& slack, Loops inner) {
+  ir::Linear most(slack);
+  for (const PlannedLoop& loop : inner) {
+    const std::optional<int64_t> stride = ir::Stride(slack, loop.variable);
+    if (!stride) return std::nullopt;
+    most.Add(ir::Variable(loop.variable), -*stride);
+    if (*stride > 0) most.constant += *stride * (loop.extent - 1);
+  }
+  return most.ToExpr();
+}
+
+bool UsesAny(const Expr& expr, Loops loops) {
+  return std::ranges::any_of(
+      loops, [&](const PlannedLoop& loop) { return ir::Uses(expr, loop.variable); });
+}
+
+// Registers that hold a reduction's running values, one for each point of a tile.
+struct Accumulators {
+  std::vector<PlannedLoop> tile;  // The unrolled and vector loops that they span.
+  int buffer;                     // Of the first component.
+  Expr slot;
+};
+
+class NestBuilder {
+ public:
+  NestBuilder(const Context& context, int id)
+      : context_(context),
+        id_(id),
+        stage_(context.schedule.program().stages[id]),
+        plan_(context.plan.stages[id]),
+        facts_(context.plan.facts) {}
+
+  Block Build() {
+    Guards guards;
+    for (const Guard& guard : plan_.guards)
+      AddGuard(guard.index, Flatten(context_, guard.limit), guard.reduces, guards);
+    const Loops loops = plan_.loops;
+    if (!stage_.reduction) {
+      return Nest(loops, loops.size(), guards, true, [&](const Guards&) {
+        Block block;
+        const Values values = Terms(block);
+        Append(block, Assign(context_.BufferOf(id_), Element(), values, plan_.lanes));
+        return block;
+      });
+    }
+    const size_t outer = std::ranges::find_if(loops, &PlannedLoop::accumulates) - loops.begin();
+    Expr first = ir::Boolean(true);
+    for (const PlannedLoop& loop : loops.first(outer)) {
+      if (loop.reduces) first = ir::And(first, ir::Equal(ir::Variable(loop.variable), 0));
+    }
+    return Nest(loops, outer, guards, false, [&](const Guards& left) {
+      auto [block, sums] = Accumulate(loops.subspan(outer), left);
+      block.push_back(If(first, WriteBack(sums, left, false), WriteBack(sums, left, true)));
+      return block;
+    });
+  }
+
+ private:
+  void AddGuard(const Expr& index, const Expr& limit, bool reduces, Guards& guards) const {
+    if (limit->op == Op::kMin) {
+      for (const Expr& side : limit->args) AddGuard(index, side, reduces, guards);
+    } else if (!facts_.Proves(ir::Less(index, limit))) {
+      guards.push_back({facts_.Simplify(limit - index - 1), reduces});
+    }
+  }
+
+  // Opens the first `count` of `loops` around `body`, which gets the guards that are left. A guard
+  // shortens each loop that it can, and becomes a test once it has no more loops to wait for.
+  // Unless `adding`, the body starts or stores a sum, which even an empty reduction must reach.
+  Block Nest(Loops loops, size_t count, Guards guards, bool adding,
+             absl::FunctionRef<Block(const Guards&)> body, bool hosting = true) {
+    Expr test = ir::Boolean(true);
+    std::erase_if(guards, [&](const Pending& guard) {
+      if ((guard.reduces && !adding) || UsesAny(guard.slack, loops)) return false;
+      test = ir::And(test, ir::LessEqual(0, guard.slack));
+      return true;
+    });
+    if (count == 0) return {If(test, body(guards))};
+
+    const PlannedLoop& loop = loops[0];
+    const Loops inner = loops.subspan(1);
+    Expr extent = loop.extent;
+    std::erase_if(guards, [&](const Pending& guard) {
+      const std::optional<Expr> slack =
+          guard.reduces == loop.reduces ? Loosest(guard.slack, inner) : std::nullopt;
+      const int64_t stride = slack ? ir::Stride(*slack, loop.variable).value_or(0) : 0;
+      if (stride >= 0) return false;
+      const Expr bound = (*slack - ir::Variable(loop.variable) * stride) / -stride + 1;
+      const bool strict = adding || !guard.reduces;
+      extent = ir::Min(extent, ir::Linear(strict ? bound : ir::Max(bound, 1)).ToExpr());
+      return strict && !UsesAny(guard.slack, inner);
+    });
+
+    Block block = hosting ? Hosted(loop) : Block();
+    Append(block, Nest(inner, count - 1, std::move(guards), adding, body, hosting));
+    // The extent mentions the loop's own variable only in terms that cancel.
+    Statement statement =
+        For(loop.variable, ir::Substitute(extent, loop.variable, 0), std::move(block), loop.kind);
+    statement.reduces = loop.reduces;
+    if (loop.kind == LoopKind::kVector) statement.lanes = plan_.lanes;
+    return {If(test, {std::move(statement)})};
+  }
+
+  // The prefetches and the stages that start each iteration of `loop`.
+  Block Hosted(const PlannedLoop& loop) {
+    Block block;
+    const int position = static_cast<int>(&loop - plan_.loops.data());
+    for (const schedule::Prefetch& prefetch : context_.schedule.nest(id_).prefetches) {
+      if (plan_.PositionOf(prefetch.loop) == position) Append(block, Prefetch(prefetch, position));
+    }
+    for (int stage : loop.stages) Append(block, NestBuilder(context_, stage).Build());
+    return block;
+  }
+
+  Block Prefetch(const schedule::Prefetch& prefetch, int position) {
+    const ir::Program& program = context_.schedule.program();
+    const int variable = plan_.loops[position].variable;
+    // A later rewrite may have taken the read away, and a tile that is computed here is at hand.
+    if (std::ranges::count(context_.plan.readers[prefetch.tensor], id_) == 0 ||
+        !context_.plan.stages[prefetch.tensor].stored_at_root)
+      return {};
+    const std::vector<Span> region = RegionRead(program, context_.plan, prefetch.tensor, {id_},
+                                                plan_.VariablesThrough(position));
+    const ir::Stage& tensor = program.stages[prefetch.tensor];
+    std::vector<Expr> indices;
+    Block loops;
+    for (const Span& span : region) {
+      const int64_t step = &span == &region.back() ? kCacheLine / ir::Bytes(tensor.types[0]) : 1;
+      const int64_t lines = ir::CeilDiv(span.size, step);
+      const int line =
+          context_.plan.AddVariable(absl::StrCat(tensor.name, ".line", indices.size()), lines);
+      indices.push_back(
+          ir::Substitute(span.begin, variable, ir::Variable(variable) + prefetch.distance) +
+          ir::Variable(line) * step);
+      loops.push_back(For(line, lines, {},
+                          lines <= 4 && indices.size() + 2 > region.size() ? LoopKind::kUnrolled
+                                                                           : LoopKind::kSerial));
+    }
+    Statement statement{.kind = Statement::Kind::kPrefetch,
+                        .id = context_.BufferOf(prefetch.tensor),
+                        .index = FlatIndex(context_, prefetch.tensor, indices)};
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+      loop->body = {std::move(statement)};
+      statement = std::move(*loop);
+    }
+    return {std::move(statement)};
+  }
+
+  Expr Element() const {
+    return FlatIndex(context_, id_, absl::MakeSpan(plan_.indices).first(stage_.rank()));
+  }
+
+  Values Terms(Block& before) const {
+    Values values;
+    for (const Expr& value : stage_.values)
+      values.push_back(
+          Flatten(context_, ir::Substitute(value, plan_.indices), &before, plan_.lanes));
+    return values;
+  }
+
+  Values Fetch(int buffer, const Expr& index) const {
+    Values values;
+    for (int n = 0; n < stage_.types.size(); ++n)
+      values.push_back(Load(stage_.types[n], buffer + n, index));
+    return values;
+  }
+
+  int AddRegisters(int64_t count, int lanes) const {
+    const int first = static_cast<int>(context_.loops.buffers.size());
+    for (ir::Type type : stage_.types) context_.AddRegisters(stage_.name, type, count, lanes);
+    return first;
+  }
+
+  // Stores all components as if at once, since each may depend on the others' old values.
+  Block Assign(int buffer, const Expr& index, Values values, int lanes) const {
+    Block block;
+    if (values.size() > 1) {
+      const int held = AddRegisters(1, lanes);
+      for (int n = 0; n < values.size(); ++n) block.push_back(Store(held + n, 0, values[n]));
+      values = Fetch(held, 0);
+    }
+    for (int n = 0; n < values.size(); ++n) block.push_back(Store(buffer + n, index, values[n]));
+    return block;
+  }
+
+  // Folds `terms` into element `index` of `buffer`. This is the one place where a multiplication
+  // is fused with an addition.
+  Block Fold(int buffer, const Expr& index, const Values& terms, int lanes) const {
+    const Values sofar = Fetch(buffer, index);
+    Values values;
+    if (ir::IsFloatSum(*stage_.reduction) && terms[0]->op == Op::kMul) {
+      values.push_back(ir::Make(Op::kFma, {terms[0][0], terms[0][1], sofar[0]}));
+    } else {
+      for (const Expr& combiner : stage_.reduction->combiner) {
+        values.push_back(ir::Rewrite(combiner, [&](const Expr& node) {
+          return node->op == Op::kPartial ? (node->id == 0 ? sofar : terms)[node->component] : node;
+        }));
+      }
+    }
+    return Assign(buffer, index, std::move(values), lanes);
+  }
+
+  // Runs `body` at each point of `tile` that belongs to the stage's region.
+  Block OverTile(Loops tile, Guards guards, const Block& body) {
+    std::erase_if(guards, [](const Pending& guard) { return guard.reduces; });
+    std::vector<PlannedLoop> loops(tile.begin(), tile.end());
+    // Every lane of a vector along the reduction holds a value, if only the identity.
+    if (!loops.empty() && loops.back().reduces) loops.back().extent = plan_.lanes;
+    return Nest(
+        loops, loops.size(), std::move(guards), false, [&](const Guards&) { return body; }, false);
+  }
+
+  // Folds all the terms in `loops` into fresh registers.
+  std::pair<Block, Accumulators> Accumulate(Loops loops, const Guards& guards) {
+    Accumulators sums{.slot = 0};
+    int64_t count = 1;
+    for (const PlannedLoop& loop : loops) {
+      if (loop.reduces && !loop.chunks && loop.kind != LoopKind::kVector) continue;
+      sums.tile.push_back(loop);
+      if (loop.kind == LoopKind::kVector) continue;
+      sums.slot = sums.slot * loop.extent + ir::Variable(loop.variable);
+      count *= loop.extent;
+    }
+    sums.buffer = AddRegisters(count, plan_.lanes);
+    Block block = OverTile(sums.tile, {},
+                           Assign(sums.buffer, sums.slot, stage_.reduction->identity, plan_.lanes));
+
+    const size_t own = loops.empty() ? 0
+                                     : std::find_if(loops.begin() + 1, loops.end(),
+                                                    std::mem_fn(&PlannedLoop::accumulates)) -
+                                           loops.begin();
+    Append(block, Nest(loops, own, guards, true, [&](const Guards& left) {
+             if (own == loops.size()) {
+               Block update;
+               const Values terms = Terms(update);
+               Append(update, Fold(sums.buffer, sums.slot, terms, plan_.lanes));
+               return update;
+             }
+             auto [update, part] = Accumulate(loops.subspan(own), left);
+             Append(update, OverTile(part.tile, left,
+                                     Fold(sums.buffer, sums.slot, Fetch(part.buffer, part.slot),
+                                          plan_.lanes)));
+             return update;
+           }));
+    return {std::move(block), std::move(sums)};
+  }
+
+  // Moves `sums` to the stage's buffer, or with `adds` folds them into it.
+  Block WriteBack(const Accumulators& sums, const Guards& guards, bool adds) {
+    Loops tile = sums.tile;
+    Expr slot = sums.slot;
+    int lanes = plan_.lanes;
+    Block body;
+    if (!tile.empty() && tile.back().reduces) {
+      // The vector ran along the reduction: fold its registers together, then its lanes.
+      const PlannedLoop& chunks = tile[tile.size() - 2];
+      slot = ir::Substitute(slot, chunks.variable, 0);
+      Block across;
+      for (int64_t step = 1; step < chunks.extent; step *= 2) {
+        for (int64_t n = 0; n + step < chunks.extent; n += 2 * step) {
+          Append(across, Fold(sums.buffer, slot + n, Fetch(sums.buffer, slot + (n + step)), lanes));
+        }
+      }
+      for (int distance = lanes / 2; distance > 0; distance /= 2) {
+        Values others = Fetch(sums.buffer, slot);
+        for (Expr& other : others)
+          other =
+              Expr(ir::Node{.op = Op::kSwap, .type = other->type, .id = distance, .args = {other}});
+        Append(across, Fold(sums.buffer, slot, others, lanes));
+      }
+      body = OverTile(tile.last(1), {}, across);
+      tile.remove_suffix(2);
+      lanes = 1;
+    }
+    const Values values = Fetch(sums.buffer, slot);
+    const int buffer = context_.BufferOf(id_);
+    Append(body, adds ? Fold(buffer, Element(), values, lanes)
+                      : Assign(buffer, Element(), values, lanes));
+    return OverTile(tile, guards, body);
+  }
+
+  const Context& context_;
+  const int id_;
+  const ir::Stage& stage_;
+  const StagePlan& plan_;
+  const ir::Facts& facts_;
+};
+
+// Copies a const input into the instance.
+Block Keep(const Context& context, int from, int to) {
+  const Buffer& buffer = context.loops.buffers[from];
+  const Expr index =
+      ir::Variable(context.plan.AddVariable(buffer.name + ".element", buffer.elements()));
+  return {For(index->id, buffer.elements(), {Store(to, index, Load(buffer.type, from, index))})};
+}
+
+}  // namespace
+
+void BuildNests(const schedule::Schedule& schedule, Plan& plan, const Homes& homes,
+                LoopProgram& loops) {
+  for (int id : plan.order) {
+    const ir::Stage& stage = schedule.program().stages[id];
+    const Context context{schedule, plan, homes, loops, homes.prepared[id]};
+    if (stage.role == ir::Role::kConstantInput && homes.in_run[id] >= 0) {
+      loops.prepare.push_back(Keep(context, homes.in_prepare[id], homes.in_run[id]));
+    }
+    if (stage.computed() && plan.stages[id].root == id) {
+      (context.preparing ? loops.prepare : loops.run).push_back(NestBuilder(context, id).Build());
+    }
+  }
+}
+
+}  // namespace hone::lower

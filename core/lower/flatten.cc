@@ -1,0 +1,100 @@
+#include "core/lower/flatten.h"
+
+namespace hone::lower {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+class Flattener {
+ public:
+  Flattener(const Context& context, Block* before, int lanes)
+      : context_(context), before_(before), lanes_(lanes) {}
+
+  // `guard` says when the IR would evaluate `expr`.
+  Expr Run(const Expr& expr, const Expr& guard) {
+    const auto operand = [&](const Expr& arg) { return Run(arg, guard); };
+    switch (expr->op) {
+      case Op::kRead:
+        return LoadOf(ir::MapArgs(expr, operand), guard);
+      case Op::kPad: {
+        const Expr read = ir::MapArgs(expr[0], operand);
+        const Expr inside = Keep(ir::InRange(context_.schedule.program(), read));
+        return ir::Select(inside, LoadOf(read, ir::And(guard, inside)),
+                          Run(expr[1], ir::And(guard, ir::Not(inside))));
+      }
+      case Op::kChecked:
+        return Expr(ir::Node{.op = Op::kChecked,
+                             .id = expr->id,
+                             .args = {operand(expr[0]), operand(expr[1]), guard}});
+      case Op::kSelect: {
+        const Expr condition = Keep(operand(expr[0]));
+        const Expr chosen = Run(expr[1], ir::And(guard, condition));
+        return ir::Select(condition, chosen, Run(expr[2], ir::And(guard, ir::Not(condition))));
+      }
+      case Op::kAnd:
+      case Op::kOr: {
+        const Expr first = Keep(operand(expr[0]));
+        return ir::Make(
+            expr->op,
+            {first, Run(expr[1], ir::And(guard, expr->op == Op::kAnd ? first : ir::Not(first)))});
+      }
+      default:
+        return ir::MapArgs(expr, operand);
+    }
+  }
+
+ private:
+  Expr LoadOf(const Expr& read, const Expr& guard) const {
+    const int buffer = context_.BufferOf(read->id) + read->component;
+    const Expr index = context_.plan.facts.Simplify(FlatIndex(context_, read->id, read->args));
+    const bool safe = ir::IsTrue(guard) || context_.plan.facts.Bounds(index).within(
+                                               0, context_.loops.buffers[buffer].elements() - 1);
+    return Load(read->type, buffer, index, safe ? ir::Boolean(true) : guard);
+  }
+
+  // A condition is repeated in the mask of every load under it, and theirs in turn; a register
+  // stops that from growing.
+  Expr Keep(const Expr& condition) {
+    const Expr simple = context_.plan.facts.Simplify(condition);
+    const auto is_load = [](const Expr& node) { return node->op == Op::kLoad; };
+    if (before_ == nullptr || !ir::Contains(simple, is_load)) return simple;
+    const int held = context_.AddRegisters("condition", ir::Type::kBool, 1, lanes_);
+    before_->push_back(Store(held, 0, simple));
+    return Load(ir::Type::kBool, held, 0);
+  }
+
+  const Context& context_;
+  Block* before_;
+  int lanes_;
+};
+
+}  // namespace
+
+int Context::AddRegisters(const std::string& name, ir::Type type, int64_t count, int lanes) const {
+  const int id = static_cast<int>(loops.buffers.size());
+  loops.buffers.push_back({.name = absl::StrCat(name, ".r", id),
+                           .type = type,
+                           .scope = Scope::kRegister,
+                           .shape = {count},
+                           .lanes = lanes});
+  return id;
+}
+
+Expr FlatIndex(const Context& context, int stage, absl::Span<const Expr> indices) {
+  const StagePlan& planned = context.plan.stages[stage];
+  Expr flat = 0;
+  for (int axis = 0; axis < indices.size(); ++axis) {
+    const bool folded = planned.fold > 0 && context.schedule.nest(stage).folded_axis == axis;
+    const auto& [begin, size] = planned.storage[axis];
+    flat = folded ? flat * planned.fold + indices[axis] % planned.fold
+                  : flat * size + (indices[axis] - begin);
+  }
+  return flat;
+}
+
+Expr Flatten(const Context& context, const Expr& expr, Block* before, int lanes) {
+  return Flattener(context, before, lanes).Run(expr, ir::Boolean(true));
+}
+
+}  // namespace hone::lower

@@ -1,0 +1,22 @@
+// The passes over statements. Each is in the file of its name; lower.cc gives their order.
+#pragma once
+
+#include "core/ir/facts.h"
+#include "core/lower/loop_program.h"
+
+namespace hone::lower {
+
+enum class Unrolling : uint8_t { kLater, kNow };
+
+// Simplifies each expression with what is known where it stands, removes the loops and tests that
+// this decides, and reads tables at constant indices. It can expand unrolled loops as it goes.
+Block Simplify(const LoopProgram& program, const Block& block, const ir::Facts& facts,
+               Unrolling unrolling = Unrolling::kLater);
+
+// Gives full tiles, and tiles away from any border, code of their own that has no tests.
+Block Peel(const LoopProgram& program, const Block& block);
+
+// Replaces vector loops by operations on vectors, and drops the masks of loads that are safe.
+Block Vectorize(const LoopProgram& program, const Block& block);
+
+}  // namespace hone::lower

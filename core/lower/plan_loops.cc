@@ -1,0 +1,209 @@
+// One stage's loops: the schedule's, with a vectorised loop cut into registers and a long float
+// sum cut into blocks.
+#include <algorithm>
+#include <bit>
+
+#include "core/lower/plan.h"
+#include "core/status/macros.h"
+
+namespace hone::lower {
+namespace {
+
+using ir::Expr;
+using schedule::LoopKind;
+using schedule::Refusal;
+
+// How many times unrolled loops and the registers of a vector may repeat a statement.
+constexpr int64_t kMaxCopies = 1024;
+
+// No loop runs longer, whatever the data says, so that index arithmetic cannot overflow.
+constexpr int64_t kMaxPoints = int64_t{1} << 58;
+
+// A shorter block of a sum is not worth its own accumulators.
+constexpr int64_t kMinBlock = 16;
+
+class LoopPlanner {
+ public:
+  LoopPlanner(const schedule::Schedule& schedule, int stage, Plan& plan)
+      : schedule_(schedule),
+        id_(stage),
+        stage_(schedule.program().stages[stage]),
+        nest_(schedule.nest(stage)),
+        plan_(plan),
+        result_(plan.stages[stage]),
+        relations_(nest_.relations) {}
+
+  absl::Status Run(const target::Target& target, absl::Span<const int64_t> sizes) {
+    HONE_RETURN_IF_ERROR(FindExtents(sizes));
+    for (int loop : nest_.order) {
+      loops().push_back(
+          {loop, extents_[loop], nest_.loops[loop].kind, nest_.loops[loop].reduces, loop});
+    }
+    CutVector(target);
+    if (stage_.reduction) HONE_RETURN_IF_ERROR(PlaceAccumulators());
+    HONE_RETURN_IF_ERROR(CheckKinds());
+    FindIndices();
+    return absl::OkStatus();
+  }
+
+ private:
+  // Until FindIndices, a loop's `variable` is its position in `extents_`.
+  std::vector<PlannedLoop>& loops() { return result_.loops; }
+  std::string Describe(const PlannedLoop& loop) const {
+    return schedule_.Describe({id_, loop.source});
+  }
+
+  absl::Status FindExtents(absl::Span<const int64_t> sizes) {
+    extents_.assign(sizes.begin(), sizes.end());
+    extents_.resize(nest_.loops.size());
+    for (const auto& [whole, outer, inner, factor] : relations_) {
+      if (factor > 0) {
+        extents_[outer] = ir::CeilDiv(extents_[whole], factor);
+        extents_[inner] = std::min(extents_[whole], factor);
+        continue;
+      }
+      extents_[whole] = ir::SaturatingProduct(extents_[outer], extents_[inner]);
+      if (extents_[whole] > kMaxPoints)
+        return Refusal(schedule_.Describe({id_, whole}), " is too long");
+    }
+    return absl::OkStatus();
+  }
+
+  // Splits the loop at `position`; the outer part takes that position.
+  void Cut(int position, int64_t factor) {
+    PlannedLoop outer = loops()[position];
+    PlannedLoop& inner = loops()[position];
+    const int first = static_cast<int>(extents_.size());
+    relations_.push_back({inner.variable, first, first + 1, factor});
+    outer.variable = first;
+    outer.extent = extents_.emplace_back(ir::CeilDiv(outer.extent, factor));
+    inner.variable = first + 1;
+    inner.extent = extents_.emplace_back(std::min(inner.extent, factor));
+    loops().insert(loops().begin() + position, outer);
+  }
+
+  void CutVector(const target::Target& target) {
+    if (loops().empty() || loops().back().kind != LoopKind::kVector) return;
+    const int position = static_cast<int>(loops().size()) - 1;
+    const uint64_t extent = loops().back().extent;
+    if (extent == 1) {
+      loops().back().kind = LoopKind::kUnrolled;
+      return;
+    }
+    result_.lanes =
+        std::min<uint64_t>(target.vector_bytes / ir::WidestBytes(stage_), std::bit_ceil(extent));
+    Cut(position, result_.lanes);
+    loops()[position].kind = LoopKind::kUnrolled;
+    loops()[position].chunks = true;
+  }
+
+  // The innermost loops that move only over the reduction or within a tile of registers
+  // accumulate there. Loops of the reduction that are further out add to the stage's buffer.
+  absl::Status PlaceAccumulators() {
+    const auto stays_in_registers = [](const PlannedLoop& loop) {
+      return loop.reduces || loop.kind == LoopKind::kUnrolled || loop.kind == LoopKind::kVector;
+    };
+    int first = static_cast<int>(loops().size());
+    while (first > 0 && stays_in_registers(loops()[first - 1])) --first;
+    while (first < loops().size() && !loops()[first].reduces &&
+           loops()[first].kind != LoopKind::kVector)
+      ++first;
+    if (ir::IsFloatSum(*stage_.reduction)) HONE_RETURN_IF_ERROR(BlockSum(first));
+    if (first < loops().size()) loops()[first].accumulates = true;
+    return absl::OkStatus();
+  }
+
+  absl::Status BlockSum(int first) {
+    int64_t chain = 1;
+    for (int position = static_cast<int>(loops().size()) - 1; position >= first; --position) {
+      const PlannedLoop& loop = loops()[position];
+      if (!loop.reduces || loop.chunks || loop.kind == LoopKind::kVector) continue;
+      const int64_t room = schedule::kMaxChain / chain;
+      if (loop.extent <= room) {
+        chain *= loop.extent;
+        continue;
+      }
+      if (room >= kMinBlock && loop.kind == LoopKind::kSerial) {
+        Cut(position, std::bit_floor<uint64_t>(room));
+      } else if (chain == 1) {
+        break;  // Unrolled too far, which CheckKinds reports.
+      }
+      loops()[++position].accumulates = true;
+      chain = 1;
+    }
+    chain = 1;
+    for (const PlannedLoop& loop : absl::MakeSpan(loops()).first(first)) {
+      if (loop.reduces) chain = ir::SaturatingProduct(chain, loop.extent);
+      if (chain <= schedule::kMaxChain) continue;
+      return Refusal(Describe(loop), " would add more than ", schedule::kMaxChain,
+                     " partial sums to each element in turn, which loses accuracy; split it and "
+                     "move the inner part inside the stage's own loops");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckKinds() {
+    bool parallel = result_.in_parallel;
+    int64_t copies = result_.copies;
+    for (const PlannedLoop& loop : loops()) {
+      if (loop.kind == LoopKind::kParallel && std::exchange(parallel, true)) {
+        return Refusal(Describe(loop), " cannot be parallel: it is inside another parallel loop");
+      }
+      if (loop.kind == LoopKind::kUnrolled) copies = ir::SaturatingProduct(copies, loop.extent);
+      if (copies > kMaxCopies) {
+        return Refusal(Describe(loop), " is too long to ", loop.chunks ? "vectorise" : "unroll",
+                       ": with the unrolled loops around it, it would repeat its body more than ",
+                       kMaxCopies, " times; split it first");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void FindIndices() {
+    std::vector<Expr> values(extents_.size());
+    std::vector<bool> reduces(extents_.size());
+    for (int position = 0; position < loops().size(); ++position) {
+      PlannedLoop& loop = loops()[position];
+      const bool is_cut =
+          position + 1 < loops().size() && loops()[position + 1].source == loop.source;
+      const std::string name = absl::StrCat(stage_.name, ".", nest_.loops[loop.source].name,
+                                            is_cut ? absl::StrCat(".block", position) : "");
+      const int variable = plan_.AddVariable(name, loop.extent);
+      values[loop.variable] = ir::Variable(variable);
+      reduces[loop.variable] = loop.reduces;
+      loop.variable = variable;
+    }
+    for (auto relation = relations_.rbegin(); relation != relations_.rend(); ++relation) {
+      const auto [whole, outer, inner, factor] = *relation;
+      if (factor > 0) {
+        values[whole] = values[outer] * extents_[inner] + values[inner];
+        reduces[whole] = reduces[outer];
+        if (extents_[whole] % extents_[inner] != 0)
+          result_.guards.push_back({values[whole], extents_[whole], reduces[whole]});
+      } else {
+        values[outer] = values[whole] / extents_[inner];
+        values[inner] = values[whole] % extents_[inner];
+        reduces[outer] = reduces[inner] = reduces[whole];
+      }
+    }
+    result_.indices.assign(values.begin(), values.begin() + stage_.variable_count());
+  }
+
+  const schedule::Schedule& schedule_;
+  const int id_;
+  const ir::Stage& stage_;
+  const schedule::Nest& nest_;
+  Plan& plan_;
+  StagePlan& result_;
+  std::vector<schedule::Relation> relations_;
+  std::vector<int64_t> extents_;  // Of every loop that the stage ever had.
+};
+
+}  // namespace
+
+absl::Status PlanLoops(const schedule::Schedule& schedule, const target::Target& target, int stage,
+                       absl::Span<const int64_t> sizes, Plan& plan) {
+  return LoopPlanner(schedule, stage, plan).Run(target, sizes);
+}
+
+}  // namespace hone::lower

@@ -1,0 +1,68 @@
+// The loop program as text, for `hone show --as loops`.
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "core/ir/printer.h"
+#include "core/lower/loop_program.h"
+
+namespace hone::lower {
+namespace {
+
+constexpr std::array kScopeNames = {"argument", "table", "constant", "shared",
+                                    "thread",   "stack", "register"};
+constexpr std::array kLoopNames = {"for", "parallel", "vector", "unrolled"};
+
+void PrintBlock(const LoopProgram& program, const Block& block, const std::string& indent,
+                std::string& text) {
+  const auto print = [&](const ir::Expr& expr) {
+    return ir::Print(
+        expr, [&](int id) { return program.variables[id]; },
+        [&](int id) { return program.buffers[id].name; });
+  };
+  const auto nested = [&](const std::string& head, const Block& body) {
+    absl::StrAppend(&text, indent, head, ":\n");
+    PrintBlock(program, body, indent + "  ", text);
+  };
+  for (const Statement& statement : block) {
+    const auto element = [&] {
+      return absl::StrCat(program.buffers[statement.id].name, "[", print(statement.index), "]");
+    };
+    switch (statement.kind) {
+      case Statement::Kind::kFor:
+        nested(absl::StrCat(kLoopNames[static_cast<int>(statement.loop)], " ",
+                            program.variables[statement.id], " < ", print(statement.value)),
+               statement.body);
+        break;
+      case Statement::Kind::kIf:
+        nested("if " + print(statement.value), statement.body);
+        if (!statement.otherwise.empty()) nested("else", statement.otherwise);
+        break;
+      case Statement::Kind::kStore:
+        absl::StrAppend(&text, indent, element(), " = ", print(statement.value),
+                        ir::IsTrue(statement.mask) ? "" : " where " + print(statement.mask), "\n");
+        break;
+      case Statement::Kind::kPrefetch:
+        absl::StrAppend(&text, indent, "prefetch ", element(), "\n");
+        break;
+    }
+  }
+}
+
+}  // namespace
+
+std::string Print(const LoopProgram& program) {
+  std::string text;
+  for (const Buffer& buffer : program.buffers) {
+    absl::StrAppend(&text, kScopeNames[static_cast<int>(buffer.scope)], " ", buffer.name, ": ",
+                    ir::Print(buffer.type, buffer.shape),
+                    buffer.lanes > 1 ? absl::StrCat(" x ", buffer.lanes) : "", "\n");
+  }
+  for (const auto& [name, blocks] :
+       {std::pair("create", &program.prepare), {"run", &program.run}}) {
+    if (!blocks->empty()) absl::StrAppend(&text, "\n", name, ":\n");
+    for (const Block& block : *blocks) PrintBlock(program, block, "  ", text);
+  }
+  return text;
+}
+
+}  // namespace hone::lower

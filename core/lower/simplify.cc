@@ -1,0 +1,93 @@
+#include <utility>
+
+#include "core/lower/passes.h"
+
+namespace hone::lower {
+namespace {
+
+using ir::Expr;
+using ir::Facts;
+using schedule::LoopKind;
+
+class Simplifier {
+ public:
+  Simplifier(const LoopProgram& program, Unrolling unrolling)
+      : program_(program), unrolling_(unrolling) {}
+
+  Block Run(const Block& block, const Facts& facts) const {
+    Block result;
+    for (const Statement& statement : block) {
+      if (statement.kind == Statement::Kind::kFor) {
+        Append(result, Loop(statement, facts));
+      } else if (statement.kind == Statement::Kind::kIf) {
+        Append(result, Test(statement.value, statement.body, statement.otherwise, facts));
+      } else {
+        Block simple = {statement};
+        ChangeEachExpr(simple, [&](const Expr& expr) { return ReadTables(facts.Simplify(expr)); });
+        Append(result, std::move(simple));
+      }
+    }
+    return result;
+  }
+
+ private:
+  Expr ReadTables(const Expr& expr) const {
+    if (unrolling_ == Unrolling::kLater) return expr;
+    return ir::Rewrite(expr, [&](const Expr& node) {
+      if (node->op != ir::Op::kLoad) return node;
+      const std::vector<Expr>& table = program_.buffers[node->id].table;
+      const int64_t index = ir::AsInteger(node[0]).value_or(-1);
+      return index >= 0 && index < table.size() ? table[index] : node;
+    });
+  }
+
+  Block Assuming(const Expr& condition, const Block& block, Facts facts) const {
+    if (block.empty()) return {};
+    facts.Assume(condition);
+    return Run(block, facts);
+  }
+
+  Block Test(const Expr& given, const Block& body, const Block& otherwise,
+             const Facts& facts) const {
+    const Expr condition = facts.Simplify(given);
+    if (ir::AsInteger(condition)) return Run(ir::IsTrue(condition) ? body : otherwise, facts);
+    Statement test = If(condition, Assuming(condition, body, facts),
+                        Assuming(ir::Not(condition), otherwise, facts));
+    if (test.body.empty() && test.otherwise.empty() && !ir::HasCheck(condition)) return {};
+    return {std::move(test)};
+  }
+
+  Block Loop(const Statement& loop, const Facts& outside) const {
+    const Expr extent = outside.Simplify(loop.value);
+    const int64_t most = outside.Bounds(extent).max;
+    const bool unrolls = loop.loop == LoopKind::kUnrolled && unrolling_ == Unrolling::kNow;
+    Facts inside = outside;
+    if (unrolls || (most <= 1 && loop.loop != LoopKind::kVector)) {
+      Block result;
+      for (int64_t iteration = 0; iteration < std::max<int64_t>(most, 1); ++iteration) {
+        inside.Fix(loop.id, iteration);
+        Append(result, Test(ir::Less(iteration, extent), loop.body, {}, inside));
+      }
+      return result;
+    }
+    if (most <= 0 && !ir::HasCheck(extent)) return {};
+    inside.Bind(loop.id, extent);
+    Statement result = For(loop.id, extent, Run(loop.body, inside), loop.loop);
+    result.reduces = loop.reduces;
+    result.lanes = loop.lanes;
+    if (result.body.empty() && !ir::HasCheck(extent)) return {};
+    return {std::move(result)};
+  }
+
+  const LoopProgram& program_;
+  Unrolling unrolling_;
+};
+
+}  // namespace
+
+Block Simplify(const LoopProgram& program, const Block& block, const Facts& facts,
+               Unrolling unrolling) {
+  return Simplifier(program, unrolling).Run(block, facts);
+}
+
+}  // namespace hone::lower
