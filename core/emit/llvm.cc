@@ -1,0 +1,133 @@
+#include "core/emit/llvm.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "core/emit/function.h"
+#include "core/ir/canonical.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/raw_ostream.h"
+
+namespace hone::emit {
+namespace {
+
+using llvm::Constant;
+
+std::string Describe(const lower::LoopProgram& program, const target::Target& target, int threads) {
+  llvm::json::Array tensors;
+  for (const lower::Parameter& parameter : program.parameters) {
+    const char* role = parameter.role == ir::Role::kOutput  ? "output"
+                       : parameter.role == ir::Role::kInput ? "input"
+                                                            : "constant";
+    tensors.push_back(llvm::json::Object{{"name", parameter.name},
+                                         {"role", role},
+                                         {"type", std::string(ir::Name(parameter.type))},
+                                         {"shape", llvm::json::Array(parameter.shape)}});
+  }
+  std::string text;
+  llvm::raw_string_ostream(text) << llvm::json::Value(
+      llvm::json::Object{{"kernel", program.name},
+                         {"tensors", std::move(tensors)},
+                         {"target", target.name},
+                         {"threads", threads},
+                         {"version", HONE_VERSION}});
+  return text;
+}
+
+class ModuleBuilder {
+ public:
+  ModuleBuilder(const lower::LoopProgram& program, const target::Target& target)
+      : program_(program), target_(target), module_("hone", context_), b_(context_) {
+    module_.setTargetTriple(target.triple);
+    module_.setPICLevel(llvm::PICLevel::BigPIC);
+    prepare_ = EmitFunction(module_, program, target, program.prepare, "prepare");
+    run_ = EmitFunction(module_, program, target, program.run, "run");
+  }
+
+  // Defines `hone_program`, the only part that holds the user's names.
+  void AddDescriptor(int threads) {
+    std::vector<Constant*> tensors;
+    for (const auto& [name, role, type, shape] : program_.parameters) {
+      tensors.push_back(llvm::ConstantStruct::getAnon(
+          {Text(name), Data(llvm::ConstantDataArray::get(context_, shape)),
+           b_.getInt32(shape.size()), b_.getInt8(ir::Info(type).dlpack_code),
+           b_.getInt8(ir::Bits(type))}));
+    }
+    std::vector<Constant*> checks;
+    checks.reserve(program_.checks.size());
+    for (const std::string& check : program_.checks) checks.push_back(Text(check));
+    const auto count = [&](ir::Role role) {
+      return b_.getInt32(std::ranges::count(program_.parameters, role, &lower::Parameter::role));
+    };
+    llvm::GlobalVariable* descriptor = Data(llvm::ConstantStruct::getAnon({
+        prepare_,
+        run_,
+        Data(llvm::ConstantStruct::getAnon(context_, tensors)),
+        Data(llvm::ConstantStruct::getAnon(context_, checks)),
+        Text(Describe(program_, target_, threads)),
+        b_.getInt64(program_.constant_bytes),
+        b_.getInt64(program_.scratch_bytes),
+        b_.getInt64(program_.thread_scratch_bytes),
+        count(ir::Role::kConstantInput),
+        count(ir::Role::kInput),
+        count(ir::Role::kOutput),
+        b_.getInt32(threads),
+        b_.getInt32(module_.getFunction("hone_parallel_for") != nullptr),
+        b_.getInt32(static_cast<int>(target_.isa)),
+    }));
+    descriptor->setName("hone_program");
+    descriptor->setLinkage(llvm::GlobalValue::ExternalLinkage);
+    descriptor->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  }
+
+  std::string Bitcode() const {
+    std::string bytes;
+    llvm::raw_string_ostream stream(bytes);
+    llvm::WriteBitcodeToFile(module_, stream);
+    return bytes;
+  }
+
+  std::string Listing() const {
+    std::string text;
+    llvm::raw_string_ostream(text) << module_;
+    return text;
+  }
+
+ private:
+  llvm::GlobalVariable* Data(Constant* value) {
+    auto* global = new llvm::GlobalVariable(module_, value->getType(), true,
+                                            llvm::GlobalValue::PrivateLinkage, value);
+    global->setAlignment(llvm::Align(8));
+    return global;
+  }
+  Constant* Text(const std::string& text) {
+    return Data(llvm::ConstantDataArray::getString(context_, text));
+  }
+
+  const lower::LoopProgram& program_;
+  const target::Target& target_;
+  llvm::LLVMContext context_;
+  llvm::Module module_;
+  llvm::IRBuilder<> b_;
+  llvm::Function* prepare_;
+  llvm::Function* run_;
+};
+
+}  // namespace
+
+Module EmitBitcode(const lower::LoopProgram& program, const target::Target& target, int threads) {
+  ModuleBuilder builder(program, target);
+  std::string code_hash = ir::Sha256Hex(builder.Bitcode());
+  builder.AddDescriptor(threads);
+  return {builder.Bitcode(), std::move(code_hash)};
+}
+
+std::string EmitText(const lower::LoopProgram& program, const target::Target& target, int threads) {
+  ModuleBuilder builder(program, target);
+  builder.AddDescriptor(threads);
+  return builder.Listing();
+}
+
+}  // namespace hone::emit

@@ -1,0 +1,166 @@
+#include "core/emit/memory.h"
+
+#include <algorithm>
+
+#include "llvm/IR/Module.h"
+
+namespace hone::emit {
+namespace {
+
+using llvm::Value;
+
+// Up to this stride, loading whole vectors and shuffling beats loading each lane.
+constexpr int64_t kMaxShuffledStride = 4;
+
+class Accessor {
+ public:
+  Accessor(Builder& builder, target::Isa isa, const Access& access)
+      : b_(builder),
+        isa_(isa),
+        access_(access),
+        alignment_(access.element->getScalarSizeInBits() / 8),
+        active_(CountActive()) {}
+
+  Value* Load() {
+    if (access_.lanes == 1) return LoadScalar();
+    const int lanes = access_.lanes;
+    if (access_.stride == 1) {
+      // A masked load is as fast as a plain one, where there is such an instruction.
+      const bool has_masks =
+          isa_ == target::Isa::kAvx512 || (isa_ == target::Isa::kAvx2 && alignment_ >= 4);
+      if (!active_ || (has_masks && active_ < lanes))
+        return Tag(
+            b_.CreateMaskedLoad(VectorOf(lanes), access_.address, alignment_, Mask(), Zeros()));
+      return Resize(LoadAt(VectorOf(*active_), 0), lanes);
+    }
+    if (!access_.stride || !active_)
+      return Tag(b_.CreateMaskedGather(VectorOf(lanes), Addresses(), alignment_, Mask(), Zeros()));
+    const int64_t stride = *access_.stride;
+    if (std::abs(stride) <= kMaxShuffledStride && (*active_ - 1) * std::abs(stride) + 1 >= lanes)
+      return LoadShuffled(stride);
+    Value* result = Zeros();
+    for (int lane = 0; lane < *active_; ++lane)
+      result = b_.CreateInsertElement(result, LoadAt(access_.element, lane * stride), lane);
+    return result;
+  }
+
+  void Store(Value* value) {
+    if (access_.lanes == 1) return StoreAt(value, 0);
+    if (access_.stride == 1) {
+      // AVX2's masked store is very slow on some processors; a known tail is a few plain stores.
+      if (active_ == access_.lanes || (active_ && isa_ != target::Isa::kAvx512))
+        return StoreAt(Resize(value, *active_), 0);
+      Tag(b_.CreateMaskedStore(value, access_.address, alignment_, Mask()));
+    } else if (access_.stride && active_) {
+      for (int lane = 0; lane < *active_; ++lane)
+        StoreAt(b_.CreateExtractElement(value, lane), lane * *access_.stride);
+    } else {
+      Tag(b_.CreateMaskedScatter(value, Addresses(), alignment_, Mask()));
+    }
+  }
+
+ private:
+  // n, if the mask is known to hold in the first n lanes alone.
+  std::optional<int> CountActive() const {
+    auto* mask = llvm::dyn_cast<llvm::Constant>(access_.mask);
+    if (mask == nullptr || mask->isNullValue()) return std::nullopt;
+    if (mask->isAllOnesValue()) return access_.lanes;
+    int count = 0;
+    for (int lane = 0; lane < access_.lanes; ++lane) {
+      if (mask->getAggregateElement(lane)->isOneValue() && count++ != lane) return std::nullopt;
+    }
+    return count;
+  }
+
+  llvm::Type* VectorOf(int lanes) const {
+    return llvm::FixedVectorType::get(access_.element, lanes);
+  }
+  Value* Zeros() const { return llvm::Constant::getNullValue(VectorOf(access_.lanes)); }
+  Value* Mask() {
+    return access_.mask->getType()->isVectorTy()
+               ? access_.mask
+               : b_.CreateVectorSplat(access_.lanes, access_.mask);
+  }
+  Value* At(int64_t offset) {
+    return offset == 0 ? access_.address
+                       : b_.CreateConstGEP1_64(access_.element, access_.address, offset);
+  }
+  Value* LoadAt(llvm::Type* type, int64_t offset) {
+    return Tag(b_.CreateAlignedLoad(type, At(offset), alignment_));
+  }
+  void StoreAt(Value* value, int64_t offset) {
+    Tag(b_.CreateAlignedStore(value, At(offset), alignment_));
+  }
+
+  Value* Tag(llvm::Instruction* instruction) const {
+    instruction->setMetadata(llvm::LLVMContext::MD_tbaa, access_.tag);
+    return instruction;
+  }
+
+  Value* Addresses() {
+    if (!access_.stride) return access_.address;
+    llvm::SmallVector<llvm::Constant*> offsets;
+    for (uint64_t lane = 0; lane < access_.lanes; ++lane)
+      offsets.push_back(b_.getInt64(lane * *access_.stride));
+    return b_.CreateGEP(access_.element, access_.address, llvm::ConstantVector::get(offsets));
+  }
+
+  // Drops lanes from the end, or adds zeros there.
+  Value* Resize(Value* vector, int lanes) {
+    const int given = llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+    if (given == lanes) return vector;
+    llvm::SmallVector<int> order;
+    for (int lane = 0; lane < lanes; ++lane) order.push_back(std::min(lane, given));
+    return b_.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()), order);
+  }
+
+  // Where the mask fails it reads a zero of its own, which saves a branch.
+  Value* LoadScalar() {
+    if (active_) return LoadAt(access_.element, 0);
+    llvm::Module& module = *b_.GetInsertBlock()->getModule();
+    llvm::Constant* zero = module.getOrInsertGlobal("zero", b_.getInt64Ty(), [&] {
+      return new llvm::GlobalVariable(module, b_.getInt64Ty(), true,
+                                      llvm::GlobalValue::PrivateLinkage, b_.getInt64(0), "zero");
+    });
+    return Tag(b_.CreateAlignedLoad(
+        access_.element, b_.CreateSelect(access_.mask, access_.address, zero), alignment_));
+  }
+
+  // Whole vectors that cover the lanes; the last overlaps the one before, so as not to overshoot.
+  Value* LoadShuffled(int64_t stride) {
+    const int lanes = access_.lanes;
+    const int64_t lowest = std::min<int64_t>(0, (*active_ - 1) * stride);
+    const int64_t end = std::max<int64_t>(0, (*active_ - 1) * stride) + 1;
+    Value* result = Zeros();
+    for (int64_t next = lowest; next < end; next += lanes) {
+      const int64_t start = std::min(next, end - lanes);
+      llvm::SmallVector<int> order;
+      for (int lane = 0; lane < lanes; ++lane) {
+        const int64_t offset = lane * stride;
+        order.push_back(lane < *active_ && offset >= next && offset < start + lanes
+                            ? lanes + offset - start
+                            : lane);
+      }
+      result = b_.CreateShuffleVector(result, LoadAt(VectorOf(lanes), start), order);
+    }
+    return result;
+  }
+
+  Builder& b_;
+  const target::Isa isa_;
+  const Access& access_;
+  const llvm::Align alignment_;
+  const std::optional<int> active_;
+};
+
+}  // namespace
+
+Value* EmitLoad(Builder& builder, target::Isa isa, const Access& access) {
+  return Accessor(builder, isa, access).Load();
+}
+
+void EmitStore(Builder& builder, target::Isa isa, const Access& access, Value* value) {
+  Accessor(builder, isa, access).Store(value);
+}
+
+}  // namespace hone::emit

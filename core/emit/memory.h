@@ -1,0 +1,23 @@
+// Loads and stores of any shape. None touches an element that its mask leaves out.
+#pragma once
+
+#include <optional>
+
+#include "core/emit/operations.h"
+
+namespace hone::emit {
+
+struct Access {
+  llvm::Type* element;  // As it is in memory.
+  llvm::MDNode* tag;    // Differs between buffers, which never overlap.
+  int lanes;
+  // The first lane's address if the lanes are `stride` elements apart, else every lane's.
+  llvm::Value* address;
+  std::optional<int64_t> stride;
+  llvm::Value* mask;  // An i1, or one for each lane.
+};
+
+llvm::Value* EmitLoad(Builder& builder, target::Isa isa, const Access& access);
+void EmitStore(Builder& builder, target::Isa isa, const Access& access, llvm::Value* value);
+
+}  // namespace hone::emit

@@ -1,0 +1,32 @@
+// The IR's operations in LLVM, on scalars and vectors alike. A bool is an i1, and a 16-bit float is
+// the i16 of its bits.
+#pragma once
+
+#include "core/ir/expr.h"
+#include "core/target/target.h"
+#include "llvm/IR/IRBuilder.h"
+
+namespace hone::emit {
+
+using Builder = llvm::IRBuilder<>;
+
+llvm::Type* TypeOf(llvm::LLVMContext& context, ir::Type type, int lanes = 1);
+llvm::Constant* ConstantOf(llvm::LLVMContext& context, const ir::Expr& constant);
+
+// Any operation that touches neither memory nor variables, given the values of its operands.
+llvm::Value* EmitOperation(Builder& builder, target::Isa isa, const ir::Expr& expr,
+                           llvm::ArrayRef<llvm::Value*> args);
+
+// maths.cc: exp, log, erf, tanh, sin, cos and pow, on f32 or f64. docs/architecture.md has their
+// errors.
+llvm::Value* EmitMaths(Builder& builder, ir::Op op, llvm::ArrayRef<llvm::Value*> args);
+
+// Whether any lane of `mask` is set.
+llvm::Value* AnyLane(Builder& builder, llvm::Value* mask);
+
+// Runs `body` only if `condition`, which is expected not to hold. Returns the blocks that the code
+// after it is reached from: without the body, and with it.
+std::pair<llvm::BasicBlock*, llvm::BasicBlock*> Rarely(Builder& builder, llvm::Value* condition,
+                                                       llvm::function_ref<void()> body);
+
+}  // namespace hone::emit
