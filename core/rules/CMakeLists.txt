@@ -1,0 +1,1 @@
+hone_library(hone_rules hone_schedule hone_target)

@@ -1,0 +1,23 @@
+// A guess at the time of a tiling, from the target's limits. It has only to rank tilings.
+#pragma once
+
+#include "core/rules/tiling.h"
+
+namespace hone::rules {
+
+// For a tensor, the bytes that one core touches between writing it, or the last call, and reading
+// it. That says which level of memory it comes from.
+using Distance = absl::FunctionRef<double(int tensor)>;
+
+struct Cost {
+  double cycles;       // Of one run at the group's site; infinite if the tiling is unfit.
+  double shared_work;  // Cycles of copies that are made once, outside any band, by all threads.
+};
+
+Cost Estimate(const Group& group, const Geometry& geometry, int threads,
+              const target::Target& target, Distance distance);
+
+// The cycles that `threads` take over `tasks` tasks of `each` cycles.
+double Shared(double each, double tasks, int threads);
+
+}  // namespace hone::rules

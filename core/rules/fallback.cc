@@ -1,0 +1,72 @@
+#include <algorithm>
+
+#include "core/rules/family.h"
+
+namespace hone::rules {
+namespace {
+
+// How many of the axes just outside `column` carry on where it ends, in every access.
+int Mergeable(const Pattern& pattern, int column) {
+  int64_t run = pattern.extents[column];
+  int axis = column - 1;
+  for (; axis >= 0; run *= pattern.extents[axis--]) {
+    const auto runs_on = [&](const Access& access) {
+      const std::optional<int64_t> step = access.motions[column].stride;
+      return !access.guarded && (step == 0 || step == 1) &&
+             access.motions[axis].stride == *step * run;
+    };
+    if (pattern.extents[axis] > 1 &&
+        !(runs_on(pattern.write) && std::ranges::all_of(pattern.reads, runs_on)))
+      break;
+  }
+  return column - 1 - axis;
+}
+
+}  // namespace
+
+Family Fallback(const Group& group) {
+  const Pattern& pattern = group.main;
+  std::vector<int> axes = LongAxes(pattern);
+  // An axis that chooses how long the reduction is must stay outside it.
+  std::erase_if(axes, [&](int axis) { return (pattern.bounding & Bit(axis)) != 0; });
+  const auto is_contiguous = [&](int variable) {
+    return std::ranges::any_of(pattern.reads, [&](const Access& read) {
+      return std::abs(read.motions[variable].stride.value_or(0)) == 1;
+    });
+  };
+
+  Family family;
+  for (int column : axes) {
+    if (column != axes[0] && !is_contiguous(column) && pattern.extents[axes[0]] >= 8) continue;
+    const int merged = column == axes[0] && !pattern.reduces() ? Mergeable(pattern, column) : 0;
+    if (merged > 0) family.forms.push_back({.column = column, .merged = merged});
+    const size_t before = family.forms.size();
+    for (int row : axes) {
+      if (row != column && (family.forms.size() == before || is_contiguous(row)))
+        family.forms.push_back({.row = row, .column = column});
+    }
+    if (family.forms.size() == before) family.forms.push_back({.column = column});
+  }
+  for (int variable = pattern.rank; variable < pattern.extents.size(); ++variable) {
+    const bool wanted = is_contiguous(variable) || variable + 1 == pattern.extents.size();
+    if (wanted && pattern.extents[variable] > 1 && (pattern.bounding & Bit(variable)) == 0) {
+      family.forms.push_back({.row = axes.empty() ? -1 : axes[0], .along = variable});
+    }
+  }
+  if (family.forms.empty()) family.forms.emplace_back();
+
+  const auto offered = [&](int Form::* part, std::vector<int64_t> values) {
+    return std::ranges::any_of(family.forms, [&](const Form& form) { return form.*part >= 0; })
+               ? std::move(values)
+               : std::vector<int64_t>{1};
+  };
+  family.knobs = {
+      {"rows", &Tiling::rows, offered(&Form::row, {1, 2, 4, 8, 16})},
+      {"columns", &Tiling::columns, offered(&Form::column, {1, 2, 4, 8})},
+      {"width", &Tiling::width, offered(&Form::along, {1, 2, 4, 8})},
+  };
+  AddLoopKnobs(pattern, family);
+  return family;
+}
+
+}  // namespace hone::rules

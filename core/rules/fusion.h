@@ -1,0 +1,45 @@
+// Which stages run together. These choices are made once, before the search.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/rules/pattern.h"
+#include "core/schedule/schedule.h"
+
+namespace hone::rules {
+
+// How far along a stage's `axis` a band of a cluster reaches: scale * (its size - 1) + 1 + halo.
+struct Reach {
+  int axis;
+  int64_t scale = 1;
+  int64_t halo = 0;
+};
+
+// A stage, and if it is a reduction, the element-wise stage that alone reads it.
+struct Group {
+  Pattern main;
+  std::optional<Pattern> epilogue;
+  std::vector<int> last_axes;  // For each of the main stage's own axes, that of the last stage.
+  std::vector<Reach> reaches;  // For each of the cluster's `axes`, in the main stage.
+
+  const Pattern& last() const { return epilogue ? *epilogue : main; }
+};
+
+// Groups that can be computed a band at a time, so that what passes between them stays in cache:
+// the rows of a softmax, a block of queries in attention.
+struct Cluster {
+  std::vector<Group> groups;  // Readers first. Only the first is read from outside.
+  // Axes of the first group's last stage. A band is one step of each but the last, and some steps
+  // of the last.
+  std::vector<int> axes;
+  bool constant = false;  // It runs in `create`.
+};
+
+// Inlines what is cheaper to compute again than to store, and factors the reductions that have
+// too few outputs to share among `threads`.
+void Simplify(schedule::Schedule& schedule, int threads);
+
+std::vector<Cluster> FindClusters(const ir::Program& program, int threads);
+
+}  // namespace hone::rules

@@ -1,0 +1,75 @@
+// A stage as the rules see it: which index moves which operand by what stride, and how much
+// arithmetic lies between.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/ir/program.h"
+
+namespace hone::rules {
+
+// How an access moves with one of the stage's variables.
+struct Motion {
+  std::optional<int64_t> stride = 0;  // In elements; none if it is uneven.
+  int64_t period = 1;                 // It stands still within aligned runs of this many steps.
+  int dimension = -1;          // The one that the variable indexes alone, if it moves no other.
+  std::vector<double> slopes;  // The mean step along each of the tensor's dimensions.
+
+  // Whether it stands still within each tile of `size` steps.
+  bool StillWithin(int64_t size) const { return stride == 0 || period % size == 0; }
+};
+
+struct Access {
+  int tensor;
+  int bytes;  // Of an element.
+  int64_t elements;
+  bool constant = false;        // The same on every call.
+  bool padded = false;          // The `pad` step applies.
+  bool guarded = false;         // It may fall outside the tensor, so its loads may need masks.
+  bool alone = true;            // The stage reads the tensor nowhere else.
+  std::vector<Motion> motions;  // One for each variable.
+
+  // The bytes that it touches while each variable covers `box[variable]` steps.
+  double Footprint(absl::Span<const int64_t> box) const;
+};
+
+struct Operation {
+  double weight;       // About how many instructions.
+  uint64_t variables;  // One bit for each that it depends on.
+};
+
+struct Pattern {
+  Pattern(const ir::Program& program, const std::vector<bool>& constant, int stage);
+
+  bool reduces() const { return extents.size() > rank; }
+
+  int stage;
+  int rank;
+  std::vector<int64_t> extents;  // Of every variable; a guess where it depends on data.
+  int64_t terms = 1;             // Folded into each element.
+  uint64_t varying = 0;          // The variables whose extent is not a constant.
+  uint64_t bounding = 0;         // The variables that choose the data that an extent depends on.
+  int widest;                    // ir::WidestBytes.
+  int components;
+  std::vector<Access> reads;  // Each distinct one.
+  Access write;
+  std::vector<Operation> operations;  // For each term, the combiner's included.
+  double latency = 0;                 // Of the combiner, in cycles.
+};
+
+constexpr uint64_t Bit(int variable) {
+  return variable < 0 ? 0 : uint64_t{1} << (variable < 63 ? variable : 63);
+}
+
+// About how many instructions one evaluation of `stage`'s values takes, loads included.
+double Weight(const ir::Stage& stage);
+
+// The number of times that `stage` evaluates its values.
+double Iterations(const ir::Stage& stage);
+
+// `ir::Reads`, each one once.
+std::vector<ir::Expr> DistinctReads(const ir::Stage& stage);
+
+}  // namespace hone::rules

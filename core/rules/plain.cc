@@ -1,0 +1,62 @@
+// PlainSchedule: each stage alone, with vectors and threads and nothing else.
+#include <algorithm>
+#include <numeric>
+
+#include "core/rules/space.h"
+#include "core/rules/steps.h"
+
+namespace hone::rules {
+namespace {
+
+// Of the innermost own axis and the innermost of the reduction, the one along which fewer of the
+// operands are scattered; -1 if neither will do.
+int VectorVariable(const Pattern& pattern) {
+  int best = -1;
+  int64_t fewest = std::numeric_limits<int64_t>::max();
+  for (int variable : {pattern.rank - 1, static_cast<int>(pattern.extents.size()) - 1}) {
+    if (variable < 0 || pattern.extents[variable] < 4 || (pattern.bounding & Bit(variable)) != 0)
+      continue;
+    const int64_t scattered = std::ranges::count_if(pattern.reads, [&](const Access& read) {
+      return read.motions[variable].stride != 0 && read.motions[variable].stride != 1;
+    });
+    if (scattered < fewest) std::tie(best, fewest) = std::pair(variable, scattered);
+  }
+  return best;
+}
+
+}  // namespace
+
+absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
+                                                 const target::Target& target, int threads) {
+  schedule::Schedule schedule(program);
+  // Without inlining, a plain schedule could need far more memory than the candidates.
+  Simplify(schedule, 1);
+  Recorder recorder(schedule);
+  const std::vector<bool> constant = ir::ConstantStages(schedule.program());
+  for (int id : ir::TopologicalOrder(schedule.program())) {
+    if (!program.stages[id].computed()) continue;
+    const Pattern pattern(schedule.program(), constant, id);
+    std::vector<int> loops(pattern.extents.size());
+    std::iota(loops.begin(), loops.end(), 0);
+    int lanes = kNoLoop;
+    std::vector<int64_t> extents = pattern.extents;
+    if (const int variable = VectorVariable(pattern); variable >= 0) {
+      const int64_t size = 4 * target.vector_bytes / pattern.widest;
+      const bool varies = (pattern.varying & Bit(variable)) != 0;
+      std::tie(loops[variable], lanes) =
+          recorder.Split(id, variable, varies ? size + 1 : extents[variable], size);
+      extents[variable] = ir::CeilDiv(extents[variable], size);
+    }
+    loops.push_back(lanes);
+    recorder.Reorder(id, loops);
+    const int64_t tasks = std::accumulate(extents.begin(), extents.begin() + pattern.rank,
+                                          int64_t{1}, std::multiplies<>());
+    if (threads > 1 && tasks > 1)
+      ShareOut(recorder, id, recorder.Fuse(id, {loops.begin(), loops.begin() + pattern.rank}),
+               tasks, threads);
+    recorder.Mark(StepKind::kVectorize, id, lanes);
+  }
+  return std::move(recorder).Finish();
+}
+
+}  // namespace hone::rules

@@ -1,0 +1,324 @@
+#include "core/rules/steps.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace hone::rules {
+namespace {
+
+using schedule::Place;
+using Loops = std::vector<int>;
+
+constexpr int64_t kPiecesPerThread = 16;
+// A copy of fewer elements is not worth waking the other threads.
+constexpr int64_t kParallelCopy = 1 << 13;
+// An epilogue is unrolled over the tile if that comes to no more instructions.
+constexpr double kUnrolledEpilogue = 160;
+
+Loops Sequence(int count) {
+  Loops loops(count);
+  std::iota(loops.begin(), loops.end(), 0);
+  return loops;
+}
+
+Loops operator+(Loops a, const Loops& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+// The loop of each of the main stage's variables that is yet to be placed, in one of the group's
+// two stages, and how long it runs.
+struct Remaining {
+  int stage;
+  Loops loops;
+  Geometry::Sizes extents;
+};
+
+class StepWriter {
+ public:
+  StepWriter(Recorder& recorder, const Group& group, const Geometry& geometry,
+             std::optional<Place> host, int threads)
+      : recorder_(recorder),
+        group_(group),
+        main_(group.main),
+        geometry_(geometry),
+        form_(geometry.form),
+        threads_(threads),
+        task_(host),
+        block_(host),
+        row_(host),
+        column_(host) {}
+
+  void Run(Loops last_loops) {
+    const int count = static_cast<int>(main_.extents.size());
+    Remaining last{group_.last().stage, Sequence(count), geometry_.extents};
+    for (int axis = 0; axis < main_.rank; ++axis) {
+      last.loops[axis] = group_.last_axes[axis] < 0
+                             ? kNoLoop
+                             : std::exchange(last_loops[group_.last_axes[axis]], kNoLoop);
+    }
+    if (form_.merged > 0) {
+      const auto end = last.loops.begin() + form_.column + 1;
+      const int fused = recorder_.Fuse(last.stage, {end - form_.merged - 1, end});
+      std::fill(end - form_.merged - 1, end, kNoLoop);
+      last.loops[form_.column] = fused;
+    }
+
+    // The epilogue's axes that the reduction lacks have one element.
+    const Loops tasks = last_loops + Tasks(last);
+    if (!group_.epilogue) {
+      Kernel(last, tasks, {}, true);
+    } else {
+      const bool by_tile = geometry_.depth < 0;
+      const std::optional<Place> place = Epilogue(last, tasks, by_tile);
+      Remaining own{main_.stage, Sequence(count), last.extents};
+      Loops single;
+      for (int axis = 0; axis < main_.rank; ++axis) {
+        if (own.extents[axis] == 1) single.push_back(std::exchange(own.loops[axis], kNoLoop));
+      }
+      Kernel(own, {}, single, !by_tile);
+      recorder_.ComputeAt(main_.stage, place);
+    }
+    StageOperands();
+  }
+
+ private:
+  // Splits off the loop over pieces of `size` along `variable`.
+  int Outer(Remaining& rest, int variable, int64_t size) {
+    if (variable < 0) return kNoLoop;
+    const auto [outer, inner] =
+        recorder_.Split(rest.stage, rest.loops[variable], rest.extents[variable], size);
+    rest.loops[variable] = inner;
+    rest.extents[variable] = std::min(rest.extents[variable], size);
+    return outer;
+  }
+
+  // The axes of a block, in the order of its loops.
+  std::array<int, 4> BlockAxes() const {
+    if (geometry_.tiling.rows_outer != 0)
+      return {form_.outer_row, form_.row, form_.outer_column, form_.column};
+    return {form_.outer_column, form_.column, form_.outer_row, form_.row};
+  }
+
+  Loops Tasks(Remaining& rest) {
+    const std::array<int, 4> inner = BlockAxes();
+    Loops loops;
+    for (int axis = 0; axis < main_.rank; ++axis) {
+      if (std::ranges::count(inner, axis) == 0) loops.push_back(Outer(rest, axis, 1));
+    }
+    for (int axis : inner) {
+      if (axis >= 0) loops.push_back(Outer(rest, axis, geometry_.block[axis]));
+    }
+    return loops;
+  }
+
+  Loops Tiles(Remaining& rest) {
+    Loops loops;
+    for (int axis : BlockAxes()) loops.push_back(Outer(rest, axis, geometry_.TileAlong(axis)));
+    return loops;
+  }
+
+  // Once the stage's loops are in order: turns `tasks` into the one loop that threads share.
+  void OpenTasks(int stage, Loops tasks) {
+    std::erase(tasks, kNoLoop);
+    if (tasks.empty()) return;
+    const int loop = geometry_.parallel ? ShareOut(recorder_, stage, recorder_.Fuse(stage, tasks),
+                                                   geometry_.tasks, threads_)
+                                        : tasks.back();
+    task_ = block_ = row_ = column_ = Place{stage, loop};
+  }
+
+  // Notes where a panel of rows and one of columns start, and returns the place of one tile.
+  std::optional<Place> OpenTiles(int stage, const Loops& tiles) {
+    std::optional<Place> place = block_;
+    const std::array<int, 4> axes = BlockAxes();
+    for (int n = 0; n < tiles.size(); ++n) {
+      if (tiles[n] != kNoLoop) place = Place{stage, tiles[n]};
+      if (axes[n] >= 0 && axes[n] == form_.row) row_ = place;
+      if (axes[n] >= 0 && axes[n] == form_.column) column_ = place;
+    }
+    return place;
+  }
+
+  // The main stage's loops, inside `tasks` and `single`.
+  void Kernel(Remaining& rest, const Loops& tasks, const Loops& single, bool with_tiles) {
+    const int stage = rest.stage;
+    const int depth = geometry_.depth < 0
+                          ? kNoLoop
+                          : Outer(rest, geometry_.depth, geometry_.block[geometry_.depth]);
+    const Loops tiles = with_tiles ? Tiles(rest) : Loops();
+    Loops serial;
+    Loops unrolled;
+    for (int variable = main_.rank; variable < rest.loops.size(); ++variable) {
+      // An extent that varies may be longer than its estimate.
+      if ((main_.varying & Bit(variable)) != 0)
+        rest.extents[variable] = std::numeric_limits<int64_t>::max();
+      serial.push_back(Outer(rest, variable, geometry_.tile[variable]));
+      if (variable != form_.along) unrolled.push_back(rest.loops[variable]);
+    }
+    for (int axis : {form_.row, form_.along >= 0 ? form_.column : -1}) {
+      if (axis >= 0) unrolled.push_back(rest.loops[axis]);
+    }
+    const int vector = geometry_.vector() < 0 ? kNoLoop : rest.loops[geometry_.vector()];
+    recorder_.Reorder(stage,
+                      tasks + single + Loops{depth} + tiles + serial + unrolled + Loops{vector});
+    OpenTasks(stage, tasks);
+    if (depth != kNoLoop) block_ = row_ = column_ = Place{stage, depth};
+    if (with_tiles) OpenTiles(stage, tiles);
+    for (int loop : unrolled) recorder_.Mark(StepKind::kUnroll, stage, loop);
+    recorder_.Mark(StepKind::kVectorize, stage, vector);
+    std::erase(serial, kNoLoop);
+    if (!serial.empty()) innermost_ = serial.back();
+  }
+
+  // The last stage's loops. Returns where the main stage is to be computed: for each tile, or, if
+  // it goes over the reduction in blocks, for each task.
+  std::optional<Place> Epilogue(Remaining& rest, const Loops& tasks, bool by_tile) {
+    const Loops tiles = by_tile ? Tiles(rest) : Loops();
+    Remaining inside = rest;
+    Loops axes = Sequence(main_.rank);
+    std::erase_if(axes, [&](int axis) { return inside.loops[axis] == kNoLoop; });
+    std::ranges::sort(axes, {}, [&](int axis) { return group_.last_axes[axis]; });
+    Loops loops;
+    double copies = 1;
+    for (int axis : axes) {
+      const int64_t size = axis != axes.back() ? 1
+                           : by_tile           ? inside.extents[axis]
+                                               : 2 * geometry_.lanes;
+      copies *= axis == axes.back() ? ir::CeilDiv(size, geometry_.lanes) : inside.extents[axis];
+      loops.push_back(Outer(inside, axis, size));
+    }
+    const int vector = axes.empty() ? kNoLoop : inside.loops[axes.back()];
+    recorder_.Reorder(rest.stage, tasks + tiles + loops + Loops{vector});
+    OpenTasks(rest.stage, tasks);
+    if (by_tile && copies * Weight(recorder_.program().stages[rest.stage]) <= kUnrolledEpilogue) {
+      for (int loop : loops) recorder_.Mark(StepKind::kUnroll, rest.stage, loop);
+    }
+    recorder_.Mark(StepKind::kVectorize, rest.stage, vector);
+    return by_tile ? OpenTiles(rest.stage, tiles) : task_;
+  }
+
+  void StageOperands() {
+    absl::flat_hash_set<int> done;
+    for (const Access& read : main_.reads) {
+      const auto [staging, variable] = geometry_.PackingOf(read);
+      const Staging padding = geometry_.PaddingOf(read);
+      const bool streams = form_.column >= 0 && read.motions[form_.column].stride != 0 &&
+                           read.motions.back().stride != 0 && read.alone;
+      const bool prefetches = streams && geometry_.tiling.prefetch > 0 && innermost_ != kNoLoop;
+      if ((staging == kInPlace && padding == kInPlace && !prefetches) ||
+          !done.insert(read.tensor).second)
+        continue;
+      int tensor = read.tensor;
+      if (padding != kInPlace) {
+        tensor = recorder_.Rewrite(StepKind::kPad, main_.stage, {tensor});
+        Copy(tensor, Sequence(recorder_.program().stages[tensor].rank()),
+             padding == kWhole ? std::nullopt : block_);
+      } else if (staging != kInPlace) {
+        const std::optional<Place> panel = variable == form_.row ? row_ : column_;
+        tensor = Pack(read, variable,
+                      staging == kWhole          ? std::nullopt
+                      : staging == kForEachPanel ? panel
+                                                 : block_);
+      }
+      if (prefetches && recorder_.program().stages[tensor].types.size() == 1) {
+        const int64_t distance = std::max<int64_t>(
+            geometry_.tiling.prefetch / (form_.along < 0 ? geometry_.tile.back() : 1), 1);
+        recorder_.Apply(StepKind::kPrefetch, main_.stage, {tensor, innermost_, distance});
+      }
+    }
+  }
+
+  // Lays the operand out in the order that the tiles read it.
+  int Pack(const Access& read, int variable, std::optional<Place> place) {
+    const int tiled = read.motions[variable].dimension;
+    const int rank = static_cast<int>(read.motions[variable].slopes.size());
+    // A dimension goes by the innermost of the reduction's variables that moves it.
+    const auto depth_of = [&](int dimension) {
+      int depth = dimension == tiled ? 0 : -1;
+      for (int other = main_.rank; other < read.motions.size(); ++other) {
+        if (read.motions[other].slopes[dimension] > 0) depth = other + 1;
+      }
+      return depth;
+    };
+    Loops dimensions = Sequence(rank);
+    std::ranges::sort(dimensions, {},
+                      [&](int dimension) { return std::pair(depth_of(dimension), dimension); });
+    std::vector<int64_t> args = {read.tensor};
+    for (int dimension : dimensions)
+      args.insert(args.end(), {dimension, dimension == tiled ? geometry_.tile[variable] : 1, 0});
+    args.insert(args.end(), {tiled, 1, geometry_.tile[variable]});
+    const int packed = recorder_.Rewrite(StepKind::kPack, main_.stage, args);
+
+    // Where the tile's axis is contiguous in the source too, the copy reads it from start to end.
+    Loops order = Sequence(rank + 1);
+    const bool contiguous = read.motions[variable].stride == 1;
+    if (contiguous && !read.constant)
+      std::ranges::sort(order.begin(), order.end() - 1, {},
+                        [&](int loop) { return dimensions[loop]; });
+    Copy(packed, order, place, !contiguous && !read.constant);
+    return packed;
+  }
+
+  // Schedules a stage that only moves data. One that `transposes` works on squares.
+  void Copy(int stage, Loops order, std::optional<Place> place, bool transposes = false) {
+    const std::vector<int64_t> shape = ir::Shape(recorder_.program().stages[stage]);
+    if (order.empty() || stage == main_.stage) return;
+    const int last = order.back();
+    order.pop_back();
+    int square = kNoLoop;
+    Loops shared;
+    int64_t count = 1;
+    for (int loop : order) {
+      if (count >= kPiecesPerThread * threads_ || (transposes && loop == order.back())) break;
+      shared.push_back(loop);
+      count *= shape[loop];
+    }
+    if (transposes)
+      std::tie(order.back(), square) =
+          recorder_.Split(stage, order.back(), shape[order.back()], geometry_.lanes);
+    const auto [vectors, lanes] =
+        recorder_.Split(stage, last, shape[last],
+                        shape[last] <= 8 * geometry_.lanes ? shape[last] : 2 * geometry_.lanes);
+    recorder_.Reorder(stage, order + Loops{vectors, square, lanes});
+    if (!place && threads_ > 1 && count > 1 &&
+        ir::ElementCount(recorder_.program().stages[stage]) >= kParallelCopy) {
+      ShareOut(recorder_, stage, recorder_.Fuse(stage, shared), count, threads_);
+    }
+    recorder_.Mark(StepKind::kUnroll, stage, square);
+    recorder_.Mark(StepKind::kVectorize, stage, lanes);
+    recorder_.ComputeAt(stage, place);
+  }
+
+  Recorder& recorder_;
+  const Group& group_;
+  const Pattern& main_;
+  const Geometry& geometry_;
+  const Form& form_;
+  const int threads_;
+  // Where a task, a block of the reduction, a panel of rows and a panel of columns start.
+  std::optional<Place> task_;
+  std::optional<Place> block_;
+  std::optional<Place> row_;
+  std::optional<Place> column_;
+  int innermost_ = kNoLoop;  // The main stage's innermost loop that is not unrolled.
+};
+
+}  // namespace
+
+void WriteSteps(Recorder& recorder, const Group& group, const Geometry& geometry,
+                std::vector<int> loops, std::optional<Place> host, int threads) {
+  StepWriter(recorder, group, geometry, host, threads).Run(std::move(loops));
+}
+
+int ShareOut(Recorder& recorder, int stage, int loop, int64_t count, int threads) {
+  const int64_t pieces = kPiecesPerThread * threads;
+  const auto [outer, inner] =
+      recorder.Split(stage, loop, count, count > 2 * pieces ? ir::CeilDiv(count, pieces) : 1);
+  recorder.Mark(StepKind::kParallel, stage, outer);
+  return inner == kNoLoop ? outer : inner;
+}
+
+}  // namespace hone::rules

@@ -1,0 +1,81 @@
+#include "core/rules/tiling.h"
+
+#include <algorithm>
+
+namespace hone::rules {
+
+Geometry::Geometry(const Group& group, const Form& given, const Tiling& parameters,
+                   const Site& site, const target::Target& target)
+    : form(given),
+      tiling(parameters),
+      banded(site.banded),
+      lanes(target.vector_bytes / group.main.widest),
+      extents(site.extents.begin(), site.extents.end()) {
+  const int rank = group.main.rank;
+  const int count = static_cast<int>(extents.size());
+  if (banded) form.merged = 0;
+  for (int axis = form.column - form.merged; axis < form.column; ++axis)
+    extents[form.column] *= std::exchange(extents[axis], 1);
+
+  tile.assign(count, 1);
+  if (form.row >= 0) tile[form.row] = tiling.rows;
+  if (form.column >= 0) tile[form.column] = tiling.columns * (form.along < 0 ? lanes : 1);
+  if (form.along >= 0) tile[form.along] = tiling.width * lanes;
+  int64_t unroll = tiling.unroll;
+  for (int variable = count - 1; variable >= rank && unroll > 1; --variable) {
+    if (variable == form.along) continue;
+    // A second loop is unrolled whole or not at all.
+    if (unroll < tiling.unroll && extents[variable] > unroll) break;
+    tile[variable] = unroll;
+    unroll /= extents[variable];
+  }
+  for (int variable = 0; variable < count; ++variable)
+    tile[variable] = std::min(tile[variable], extents[variable]);
+
+  block = extents;
+  const auto divide = [&](int variable, int64_t blocks) {
+    if (variable >= 0)
+      block[variable] = std::min(
+          extents[variable], ir::RoundUp(ir::CeilDiv(extents[variable], blocks), tile[variable]));
+  };
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axis != form.row && axis != form.column) block[axis] = 1;
+  }
+  divide(form.outer_row >= 0 ? form.outer_row : form.row, tiling.row_blocks);
+  divide(form.outer_column >= 0 ? form.outer_column : form.column, tiling.column_blocks);
+  for (int axis = 0; axis < rank; ++axis) tasks *= ir::CeilDiv(extents[axis], block[axis]);
+  parallel = tiling.parallel != 0 && site.threads > 1 && tasks > 1;
+
+  const auto* longest = std::max_element(extents.begin() + rank, extents.end());
+  if (longest == extents.end()) return;
+  const int variable = static_cast<int>(longest - extents.begin());
+  divide(variable, tiling.depth_blocks);
+  if (block[variable] < extents[variable]) depth = variable;
+}
+
+std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
+  if (form.along >= 0 || access.guarded || tiling.packs == 0) return {kInPlace, -1};
+  for (const auto& [variable, other] :
+       {std::pair(form.column, form.row), {form.row, form.column}}) {
+    if (variable < 0 || access.motions[variable].dimension < 0 || tile[variable] == 1) continue;
+    const Motion& motion = access.motions[variable];
+    // One value for each row or column has no order to improve.
+    if (access.elements <= 2 * extents[variable] ||
+        (motion.stride == 1 && tile[variable] == extents[variable] && access.constant))
+      break;
+    if (access.constant) return {kWhole, variable};
+    if (other >= 0 && !access.motions[other].StillWithin(tile[other])) break;
+    const auto staging =
+        static_cast<Staging>(variable == form.column ? tiling.pack_columns : tiling.pack_rows);
+    // Every read of the tensor goes to the copy, so a part of it will not do for several.
+    return {access.alone || staging == kInPlace ? staging : kWhole, variable};
+  }
+  return {kInPlace, -1};
+}
+
+Staging Geometry::PaddingOf(const Access& access) const {
+  if (!access.padded || tiling.pad == kInPlace) return kInPlace;
+  return access.constant ? kWhole : static_cast<Staging>(tiling.pad);
+}
+
+}  // namespace hone::rules

@@ -1,0 +1,88 @@
+// The one shape of loop nest that every family fills in:
+//
+//   for each task                      a block of rows and columns, in one entry of the batch
+//     for each block of the reduction
+//       for each tile of the block
+//         for each term
+//           for each row, for each column of the tile     unrolled, in registers
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/rules/fusion.h"
+#include "core/target/target.h"
+
+namespace hone::rules {
+
+// The part that each of the main stage's variables plays; -1 for none. The rest are the batch.
+struct Form {
+  int row = -1;
+  int column = -1;
+  int along = -1;  // The reduction's variable that vectors run along; else they run along columns.
+  // An axis that the blocks divide in place of the rows or columns, which then stay whole: an
+  // image's height, where the tile runs along its width.
+  int outer_row = -1;
+  int outer_column = -1;
+  int merged = 0;  // How many axes just outside the columns run on in memory, and join them.
+
+  bool operator==(const Form&) const = default;
+};
+
+// Where a copy of an operand is made.
+enum Staging : uint8_t { kInPlace, kForEachPanel, kForEachBlock, kWhole };
+
+// The parameters of one group. They all have one type, so that a family can list those it varies.
+struct Tiling {
+  int64_t form = 0;
+  int64_t rows = 1;
+  int64_t columns = 1;  // In registers, if the vectors run along them.
+  int64_t width = 1;    // Registers along the reduction, if the vectors run along that.
+  int64_t unroll = 1;   // Of the reduction's innermost loops, in all.
+  int64_t row_blocks = 1;
+  int64_t column_blocks = 1;
+  int64_t depth_blocks = 1;
+  int64_t rows_outer = 0;  // Whether a block's tiles go row by row.
+  int64_t packs = 0;       // Whether to pack at all: constants whole, and the others as below.
+  int64_t pack_columns = kInPlace;
+  int64_t pack_rows = kInPlace;
+  int64_t pad = kInPlace;
+  int64_t prefetch = 0;  // How many terms ahead to fetch the operands that the vectors load.
+  int64_t parallel = 0;
+};
+
+// What a group is to compute, and with what: all of its stage, or one band of a cluster.
+struct Site {
+  std::vector<int64_t> extents;  // Of the main stage's variables.
+  int threads;
+  bool banded = false;
+};
+
+// The sizes that a tiling comes to. They are indexed by the main stage's variables.
+struct Geometry {
+  Geometry(const Group& group, const Form& form, const Tiling& tiling, const Site& site,
+           const target::Target& target);
+
+  // The size of the tile along `variable`, which may be -1.
+  int64_t TileAlong(int variable) const { return variable < 0 ? 1 : tile[variable]; }
+  // The variable that the vectors run along, or -1.
+  int vector() const { return form.along >= 0 ? form.along : form.column; }
+  // Where `access` is packed and along which variable; kInPlace if it is not.
+  std::pair<Staging, int> PackingOf(const Access& access) const;
+  Staging PaddingOf(const Access& access) const;
+
+  Form form;
+  Tiling tiling;
+  bool banded;
+  int lanes;
+  int depth = -1;  // The reduction's variable that is cut into blocks.
+  using Sizes = absl::InlinedVector<int64_t, 12>;
+  Sizes extents;
+  Sizes block;
+  Sizes tile;  // Along the reduction: what is unrolled or vectorised.
+  int64_t tasks = 1;
+  bool parallel;
+};
+
+}  // namespace hone::rules
