@@ -11,7 +11,7 @@ namespace hone::ir {
 struct Work {
   double flops = 0;  // Arithmetic on values, integers too; not on indices. A multiply-add is two.
   double bytes = 0;  // Each parameter, moved once.
-  double nodes = 0;  // Expression nodes to evaluate: the interpreter takes 1 or 2 ns over each.
+  double nodes = 0;  // Expression nodes to evaluate: the interpreter takes a few ns over each.
 };
 
 Work CountWork(const Program& program);

@@ -98,7 +98,6 @@ std::optional<int64_t> Solve(const std::vector<Equation>& equations, int variabl
                              std::string_view name) {
   Solver solver{variable};
   for (const Equation& equation : equations) {
-    if (equation.extent == ir::Variable(variable)) return equation.size;
     const bool has_others = Contains(equation.extent, [&](const Expr& node) {
       return node->op == ir::Op::kVariable && node->id != variable;
     });
@@ -107,8 +106,9 @@ std::optional<int64_t> Solve(const std::vector<Equation>& equations, int variabl
   }
   if (solver.equations.empty()) return std::nullopt;
   solver.Search(0, kMaxInferred);
-  if (solver.budget < 0 || solver.solutions.size() > 1) return std::nullopt;
-  if (!solver.solutions.empty()) return solver.solutions[0];
+  // The search goes upward, so a budget spent after one solution went on values that overflow.
+  if (solver.solutions.size() == 1) return solver.solutions[0];
+  if (solver.budget < 0 || !solver.solutions.empty()) return std::nullopt;
   const Equation& equation = *solver.equations.back();
   Fail(equation.syntax->text,
        "the input %s has extent %d for `%s`, and no value of %s fits the inputs", equation.tensor,

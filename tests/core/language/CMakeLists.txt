@@ -1,0 +1,1 @@
+hone_test(language_test hone_language hone_reference)
