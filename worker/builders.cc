@@ -9,8 +9,8 @@
 namespace hone::worker {
 namespace {
 
-// Each holds a copy of LLVM's data, and with more the timing would dominate anyway.
-constexpr int kMostBuilders = 4;
+// Each takes 75 MB, and with more the timing, which is serial, would dominate anyway.
+constexpr int kMostBuilders = 3;
 // LLD keeps a little memory from every link.
 constexpr int kBuildsPerProcess = 1000;
 constexpr size_t kMostKept = 64;
