@@ -1,0 +1,147 @@
+#include "tests/compiler/execute.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+
+#include "core/emit/llvm.h"
+#include "core/language/language.h"
+#include "core/lower/lower.h"
+#include "core/reference/checker.h"
+#include "core/reference/inputs.h"
+#include "core/schedule/text.h"
+#include "core/status/macros.h"
+#include "worker/builder/build.h"
+#include "worker/process/file.h"
+
+namespace hone {
+namespace {
+
+using reference::Tensor;
+
+#ifdef __aarch64__
+constexpr bool kOnArm = true;
+#else
+constexpr bool kOnArm = false;
+#endif
+
+template <typename T>
+T OrExit(absl::StatusOr<T> result) {
+  if (result.ok()) return *std::move(result);
+  std::cerr << result.status() << "\n";
+  std::abort();
+}
+
+// The TENSORS file of guarded_call.c.
+std::string Describe(const ir::Program& program, absl::Span<const Tensor> inputs) {
+  std::string counts;
+  std::string tensors;
+  const auto write = [](std::string& text, int64_t number) {
+    text.append(reinterpret_cast<const char*>(&number), sizeof number);
+  };
+  for (const ir::Role role : {ir::Role::kConstantInput, ir::Role::kInput, ir::Role::kOutput}) {
+    int count = 0;
+    for (size_t n = 0; n < program.parameters.size(); ++n) {
+      const ir::Stage& stage = program.stages[program.parameters[n]];
+      if (stage.role != role) continue;
+      ++count;
+      for (int number :
+           {int{ir::Info(stage.types[0]).dlpack_code}, ir::Bits(stage.types[0]), stage.rank()})
+        write(tensors, number);
+      for (int64_t extent : ir::Shape(stage)) write(tensors, extent);
+      if (n < inputs.size())
+        tensors.append(reinterpret_cast<const char*>(inputs[n].bytes.data()),
+                       inputs[n].bytes.size());
+    }
+    write(counts, count);
+  }
+  return counts + tensors;
+}
+
+int RunToEnd(std::vector<std::string> command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  pid_t child = 0;
+  int status = -1;
+  if (posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) == 0)
+    waitpid(child, &status, 0);
+  return status;
+}
+
+}  // namespace
+
+const std::vector<target::Target>& RunnableTargets() {
+  static const std::vector<target::Target> targets = [] {
+    std::vector<target::Target> list;
+#ifndef __aarch64__
+    const target::Target narrow = OrExit(target::Named("x86-64-v3"));
+    target::Target wide = OrExit(target::Named("x86-64-v4"));
+    if (!__builtin_cpu_supports("x86-64-v4"))
+      std::tie(wide.isa, wide.cpu) = std::pair(narrow.isa, narrow.cpu);
+    list = {narrow, wide};
+#endif
+    list.push_back(OrExit(target::Named("armv8-a")));
+    return list;
+  }();
+  return targets;
+}
+
+ir::Program ProgramOf(std::string_view source) { return OrExit(language::Compile(source)).program; }
+
+schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps) {
+  return OrExit(schedule::Parse(program, steps, "steps"));
+}
+
+absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
+                                            const target::Target& target,
+                                            absl::Span<const Tensor> inputs) {
+  HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, lower::Lower(schedule, target));
+  HONE_ASSIGN_OR_RETURN(
+      const std::string code,
+      worker::BuildLibrary(emit::EmitBitcode(loops, target, 2).bitcode, "kernel"));
+  const ir::Program& program = schedule.original();
+  HONE_ASSIGN_OR_RETURN(const worker::File library, worker::File::InMemory(code));
+  HONE_ASSIGN_OR_RETURN(const worker::File tensors,
+                        worker::File::InMemory(Describe(program, inputs)));
+  HONE_ASSIGN_OR_RETURN(const worker::File result, worker::File::InMemory());
+
+  std::vector<std::string> command = {HONE_CALLER};
+  if (target.isa == target::Isa::kNeon && !kOnArm)
+    command = {"qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", HONE_CALLER "_aarch64"};
+  for (const worker::File* file : {&library, &tensors, &result})
+    command.push_back(absl::StrCat("/proc/", getpid(), "/fd/", file->descriptor()));
+  const int status = RunToEnd(command);
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, result.Read());
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 3) return absl::OutOfRangeError(bytes);
+  if (status != 0)
+    return absl::InternalError(absl::StrCat("the call ended with wait status ", status));
+
+  std::vector<Tensor> outputs;
+  size_t offset = 0;
+  for (int id : reference::OutputIds(program)) {
+    Tensor& output = outputs.emplace_back(reference::Zeros(program.stages[id]));
+    std::memcpy(output.bytes.data(), bytes.data() + offset, output.bytes.size());
+    offset += output.bytes.size();
+  }
+  return outputs;
+}
+
+std::string Discrepancy(const schedule::Schedule& schedule, const target::Target& target,
+                        uint64_t seed) {
+  const std::vector<Tensor> inputs = reference::MakeInputs(schedule.original(), seed);
+  const std::vector<reference::TensorView> views = reference::Views(inputs);
+  absl::StatusOr<reference::Checker> checker =
+      reference::Checker::FromInterpreter(schedule.original(), views);
+  if (!checker.ok()) return "the interpreter failed: " + checker.status().ToString();
+  const absl::StatusOr<std::vector<Tensor>> outputs = Execute(schedule, target, inputs);
+  if (!outputs.ok()) return outputs.status().ToString();
+  return checker->FindMismatch(reference::Views(*outputs)).value_or("");
+}
+
+}  // namespace hone
