@@ -97,6 +97,17 @@ struct ExprPrinter {
     Append(")");
   }
 
+  // Index arithmetic has `i + r * -1 + -2` for what people write as `i - r - 2`.
+  bool Subtraction(const Expr& term, int level) {
+    const bool scaled = term->op == Op::kMul;
+    const int64_t factor = AsInteger(scaled ? term[1] : term).value_or(0);
+    if (factor >= 0) return false;
+    Append(" - ");
+    if (scaled) Write(term[0], level + 1);
+    if (!scaled || factor != -1) Append(scaled ? " * " : "", -static_cast<uint64_t>(factor));
+    return true;
+  }
+
   void Operator(const Expr& expr, const Spelling& spelling) {
     const int level = spelling.precedence;
     const std::string symbol(spelling.text);
@@ -105,8 +116,7 @@ struct ExprPrinter {
       return Write(expr[0], level + 1);
     }
     Write(expr[0], level == kLoosest || level == kComparison ? level + 1 : level);
-    const int64_t addend = expr->type == Type::kI64 ? AsInteger(expr[1]).value_or(0) : 0;
-    if (expr->op == Op::kAdd && addend < 0) return Append(" - ", -static_cast<uint64_t>(addend));
+    if (expr->op == Op::kAdd && expr->type == Type::kI64 && Subtraction(expr[1], level)) return;
     Append(" ", symbol, " ");
     Write(expr[1], level + 1);
     if (expr->op != Op::kSelect) return;

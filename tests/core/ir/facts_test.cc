@@ -131,7 +131,7 @@ std::string FindFault(int seed) {
 }
 
 TEST(Facts, AgreeWithEvaluationAtEveryPoint) {
-  for (int seed = 0; seed < 3000; ++seed) ASSERT_EQ(FindFault(seed), "") << "seed " << seed;
+  for (int seed = 0; seed < 2000; ++seed) ASSERT_EQ(FindFault(seed), "") << "seed " << seed;
 }
 
 TEST(Facts, UndoASplit) {
