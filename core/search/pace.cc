@@ -52,12 +52,14 @@ double Pace::EntryCost(double call_seconds, int rounds) const {
   return (1 + rounds) * overhead + (kCallsToCheck + rounds * kCallsToTime) * call_seconds;
 }
 
+double Pace::AmpleCost() const {
+  return EntryCost(default_seconds_, kFinalRounds) + 2 * EntryCost(best_seconds_, kFinalRounds);
+}
+
 double Pace::FinalCost(double job_seconds) const {
   const double least = EntryCost(default_seconds_, 1) + EntryCost(best_seconds_, 1);
-  const double ample =
-      EntryCost(default_seconds_, kFinalRounds) + 2 * EntryCost(best_seconds_, kFinalRounds);
   return setup_seconds_ +
-         std::max({least, std::min(ample, kLargestFinalShare * job_seconds),
+         std::max({least, std::min(AmpleCost(), kLargestFinalShare * job_seconds),
                    std::clamp(kFinalShare * job_seconds, kShortestFinal, kLongestFinal)});
 }
 
@@ -77,7 +79,7 @@ Pace::Batch Pace::NextBatch(double elapsed) const {
 }
 
 Pace::Final Pace::PlanFinal(double elapsed, bool use_up) const {
-  double allowance = FinalCost(elapsed);
+  double allowance = std::max(FinalCost(elapsed), setup_seconds_ + AmpleCost());
   bool fits = true;
   if (limits_.budget_seconds) {
     const double left = Deadline() - elapsed;

@@ -49,6 +49,7 @@ class Pace {
  private:
   double Deadline() const;
   double EntryCost(double call_seconds, int rounds) const;
+  double AmpleCost() const;
   double FinalCost(double job_seconds) const;
 
   Limits limits_;
