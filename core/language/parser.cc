@@ -274,7 +274,7 @@ class Parser {
 
   // Completes a node that runs from `start` to the last token taken.
   const Syntax* Add(std::string_view start, Syntax node) {
-    node.text = {start.data(), taken_.data() + taken_.size()};
+    node.text = {start.begin(), taken_.end()};
     node.typing = TypingOf(node);
     for (const Syntax* arg : node.args) node.depth = std::max<int16_t>(node.depth, arg->depth + 1);
     CheckNesting(node.word, node.depth);

@@ -18,7 +18,7 @@ struct SourceError {
 template <typename... Args>
 [[noreturn]] void Fail(std::string_view place, const absl::FormatSpec<Args...>& format,
                        const Args&... args) {
-  throw SourceError{place.data(), absl::StrFormat(format, args...)};
+  throw SourceError{place.begin(), absl::StrFormat(format, args...)};
 }
 
 // The message for `error`: always valid UTF-8, and short even if the line is not.

@@ -21,19 +21,26 @@ bool IsIntegerInput(const ir::Stage& stage) {
   return !stage.computed() && stage.role != ir::Role::kTable && IsInteger(stage.types[0]);
 }
 
+// An extent without the guard and the check that a front end put around it.
+Expr WrittenBound(const Expr& extent) {
+  if (extent->op == Op::kSelect && AsInteger(extent[2]) == 0) return WrittenBound(extent[1]);
+  const bool clamps = extent->op == Op::kMax && AsInteger(extent[1]) == 0;
+  return clamps || extent->op == Op::kChecked ? WrittenBound(extent[0]) : extent;
+}
+
 // Rewrites one stage's expressions with a variable for each element that they read from an integer
 // input, so that the prover can be asked what follows from those elements' range.
 class Tracer {
  public:
   Tracer(const ir::Program& program, const ir::Stage& stage) : program_(program), stage_(stage) {
     for (int variable = 0; variable < stage.variable_count(); ++variable)
-      extents_.push_back(Trace(stage.axis(variable).extent));
+      extents_.push_back(Trace(WrittenBound(stage.axis(variable).extent)));
   }
 
   Expr Trace(const Expr& expr, int hops = 4) {
     if (expr->size > kMaxTracedSize || expr->op == Op::kPad) return expr;
     if (expr->op != Op::kRead) {
-      const Expr traced = MapArgs(expr, [&](const Expr& arg) { return Trace(arg, hops); });
+      Expr traced = MapArgs(expr, [&](const Expr& arg) { return Trace(arg, hops); });
       // Valid indices are too small to wrap, so all integers may as well be i64.
       if (!IsInteger(expr->type) || expr->op == Op::kVariable) return traced;
       if (expr->op == Op::kCast && IsInteger(traced[0]->type)) return traced[0];
