@@ -1,6 +1,9 @@
 #include "client/command_line/commands.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/util/json_util.h>
+#include <google/protobuf/util/type_resolver_util.h>
 
 #include <cerrno>
 #include <chrono>
@@ -9,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <memory>
 #include <set>
 #include <thread>
 
@@ -96,21 +100,37 @@ absl::Status CheckDistinct(absl::Span<const TensorFile> outputs) {
   return absl::OkStatus();
 }
 
+// By way of deterministic bytes, which puts each map's keys in order.
+absl::StatusOr<std::string> Json(const google::protobuf::Message& message) {
+  namespace protobuf = google::protobuf;
+  std::string bytes;
+  {
+    protobuf::io::StringOutputStream sink(&bytes);
+    protobuf::io::CodedOutputStream stream(&sink);
+    stream.SetSerializationDeterministic(true);
+    message.SerializeToCodedStream(&stream);
+  }
+  const std::unique_ptr<protobuf::util::TypeResolver> types(
+      protobuf::util::NewTypeResolverForDescriptorPool("hone",
+                                                       protobuf::DescriptorPool::generated_pool()));
+  protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  const auto status = protobuf::util::BinaryToJsonString(
+      types.get(), "hone/" + message.GetTypeName(), bytes, &json, options);
+  if (!status.ok()) return absl::InternalError(status.ToString());
+  return json;
+}
+
 // What goes to standard output: the answer as JSON, or Report(answer, context...).
 template <typename Message, typename... Context>
 absl::StatusOr<std::string> Present(const Arguments& arguments,
                                     const absl::StatusOr<Message>& answer,
                                     const Context&... context) {
   if (!answer.ok()) return answer.status();
-  if (!arguments.json) return Report(*answer, context...);
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(*answer, &json, options);
-  if (!status.ok()) return absl::InternalError(status.ToString());
-  return json;
+  return arguments.json ? Json(*answer) : Report(*answer, context...);
 }
 
 absl::StatusOr<std::string> Tune(Client& client, const Arguments& arguments) {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.command import DEFAULT_PROGRAM, Hone, serving
+from harness.command import DEFAULT_PROGRAM, ROOT, Hone, serving
 
 pytest.register_assert_rewrite("harness.steps")
 
@@ -14,6 +14,8 @@ pytest.register_assert_rewrite("harness.steps")
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--hone", type=Path, default=DEFAULT_PROGRAM, help="the program to test")
     parser.addoption("--cc", default="clang-19", help="compiles the libraries' callers")
+    suite = ROOT.parent / "shared/suite/cases.json"
+    parser.addoption("--cases", type=Path, default=suite, help="the kernel suite's cases")
     parser.addoption("--budget", help="tune each case of the suite for this long, such as 10s")
 
 

@@ -138,7 +138,7 @@ def test_an_illegal_step_is_refused_by_name(hone, steps, cause):
         (np.ones((4, 4)), ["A", "f32", "f64"]),
         (np.ones(16, np.float32), ["A", "16"]),
         (np.ones((4, 5), np.float32), ["K", "5"]),
-        (np.ones((0, 4), np.float32), ["M", "0"]),
+        (np.ones((0, 4), np.float32), ["M", "zero"]),
         (np.ones((2000, 3000)), ["A", "f64"]),
     ],
     ids=["type", "rank", "extent", "empty", "large"],

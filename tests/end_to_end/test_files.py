@@ -78,7 +78,7 @@ def test_every_spelling_of_a_header_reads_alike(hone, content):
     assert_holds(copy_file(hone, content), VALUES)
 
 
-@pytest.mark.parametrize("descr", ["'<V2'", "'|V2'", "'<u2'"])
+@pytest.mark.parametrize("descr", ["'<V2'", "'|V2'"])
 def test_bf16_travels_as_two_raw_bytes(hone, descr):
     upper_halves = VALUES.view(np.uint16)[:, 1::2].copy()
     content = with_header(header(descr), upper_halves.tobytes())

@@ -169,10 +169,13 @@ def test_tuning_that_is_cut_short_ends_at_once_and_keeps_its_records(fresh, end,
 
     assert least(cut_short, 1) < 1
 
-    # The earlier best is timed again, so its record passes to the new job.
+    # Of what was measured before, only the default is tried again, and the best is a finalist.
     best = fresh.json("records", "best", *LARGE.workload)
-    again = fresh.json("tune", *LARGE.workload, "--trials", 3)
-    assert fresh.json("records", "show", best["id"])["job"] == again["job"]
+    measured = {record["code_hash"] for record in records(fresh)}
+    job = fresh.json("tune", *LARGE.workload, "--trials", 4)["job"]
+    tried = {record["code_hash"] for record in records(fresh) if record["job"] == job}
+    assert len(tried - measured) == 3
+    assert best["code_hash"] in {r["code_hash"] for r in records(fresh) if r["confirmed"]}
 
 
 def test_ctrl_c_ends_a_run_that_waits_for_its_input_and_leaves_no_file(fresh):

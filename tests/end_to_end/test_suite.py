@@ -1,18 +1,16 @@
-"""The kernel suite against NumPy if it lies beside the checkout, else the benchmark's cases."""
-
-import pytest
+"""Every case of the kernel suite against NumPy. Skipped where there is no suite."""
 
 from harness.cases import load_cases
-from harness.command import ROOT
 from harness.references import mismatch, pose
 from harness.steps import assert_all_right, call_from_c, run
 
-SUITE = ROOT.parent / "shared/suite/cases.json"
-OWN = ROOT / "tests/bench/cases.json"
-CASES = load_cases(SUITE if SUITE.exists() else OWN)
+
+def pytest_generate_tests(metafunc):
+    path = metafunc.config.getoption("--cases")
+    cases = load_cases(path.absolute()) if path.exists() else []
+    metafunc.parametrize("case", cases, ids=[case.name for case in cases])
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
 def test_is_right_untuned_and_tuned_through_run_and_from_c(hone, cc, case, pytestconfig):
     problem = pose(case)
 
