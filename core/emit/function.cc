@@ -260,8 +260,10 @@ class FunctionEmitter {
       case Scope::kShared:
         return within(offsetof(HoneCall, scratch));
       case Scope::kThread: {
-        Value* part =
-            entry_.CreateMul(function_->getArg(2), b_.getInt64(program_.thread_scratch_bytes));
+        // A parallel loop of one iteration runs on the caller, which is thread 0.
+        Value* thread = function_->arg_size() == 1 ? entry_.getInt64(0)
+                                                   : static_cast<Value*>(function_->getArg(2));
+        Value* part = entry_.CreateMul(thread, b_.getInt64(program_.thread_scratch_bytes));
         return entry_.CreateGEP(b_.getInt8Ty(), within(offsetof(HoneCall, thread_scratch)), part);
       }
       default: {

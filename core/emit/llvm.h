@@ -14,7 +14,7 @@ inline constexpr std::string_view kCompilerVersion = "1";
 
 struct Module {
   // Position-independent, with its triple, and with the target's processor on each function. It
-  // expects the passes `sroa,early-cse` and no others before code generation.
+  // needs no passes before code generation but to promote registers and to share and hoist values.
   std::string bitcode;
   // SHA-256 of the code, in hexadecimal. Blind to the names of the kernel and its tensors.
   std::string code_hash;

@@ -194,7 +194,7 @@ class NestBuilder {
 
   int AddRegisters(int64_t count, int lanes) const {
     const int first = static_cast<int>(context_.loops.buffers.size());
-    for (ir::Type type : stage_.types) context_.AddRegisters(stage_.name, type, count, lanes);
+    for (ir::Type type : stage_.types) context_.loops.AddRegisters(stage_.name, type, count, lanes);
     return first;
   }
 
@@ -290,9 +290,7 @@ class NestBuilder {
       }
       for (int distance = lanes / 2; distance > 0; distance /= 2) {
         Values others = Fetch(sums.buffer, slot);
-        for (Expr& other : others)
-          other =
-              Expr(ir::Node{.op = Op::kSwap, .type = other->type, .id = distance, .args = {other}});
+        for (Expr& other : others) other = Swap(other, distance);
         Append(across, Fold(sums.buffer, slot, others, lanes));
       }
       body = OverTile(tile.last(1), {}, across);

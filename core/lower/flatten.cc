@@ -59,7 +59,7 @@ class Flattener {
     const Expr simple = context_.plan.facts.Simplify(condition);
     const auto is_load = [](const Expr& node) { return node->op == Op::kLoad; };
     if (before_ == nullptr || !ir::Contains(simple, is_load)) return simple;
-    const int held = context_.AddRegisters("condition", ir::Type::kBool, 1, lanes_);
+    const int held = context_.loops.AddRegisters("condition", ir::Type::kBool, 1, lanes_);
     before_->push_back(Store(held, 0, simple));
     return Load(ir::Type::kBool, held, 0);
   }
@@ -70,16 +70,6 @@ class Flattener {
 };
 
 }  // namespace
-
-int Context::AddRegisters(const std::string& name, ir::Type type, int64_t count, int lanes) const {
-  const int id = static_cast<int>(loops.buffers.size());
-  loops.buffers.push_back({.name = absl::StrCat(name, ".r", id),
-                           .type = type,
-                           .scope = Scope::kRegister,
-                           .shape = {count},
-                           .lanes = lanes});
-  return id;
-}
 
 Expr FlatIndex(const Context& context, int stage, absl::Span<const Expr> indices) {
   const StagePlan& planned = context.plan.stages[stage];

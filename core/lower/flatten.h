@@ -2,8 +2,6 @@
 // the IR evaluates only on a condition is masked by that condition.
 #pragma once
 
-#include <string>
-
 #include "core/lower/allocate.h"
 
 namespace hone::lower {
@@ -17,7 +15,6 @@ struct Context {
   bool preparing;
 
   int BufferOf(int stage) const { return (preparing ? homes.in_prepare : homes.in_run)[stage]; }
-  int AddRegisters(const std::string& name, ir::Type type, int64_t count, int lanes) const;
 };
 
 // Where element `indices` of `stage` is in its buffer.

@@ -44,6 +44,46 @@ ir::Expr Load(ir::Type type, int buffer, ir::Expr index, ir::Expr mask) {
                            .args = {index, std::move(mask)}});
 }
 
+ir::Expr Broadcast(ir::Expr value, int lanes) {
+  if (value->lanes == lanes) return value;
+  return ir::Expr(
+      ir::Node{.op = ir::Op::kBroadcast, .type = value->type, .lanes = lanes, .args = {value}});
+}
+
+ir::Expr Ramp(ir::Expr base, int64_t stride, int lanes) {
+  const ir::Type type = base->type;
+  return ir::Expr(ir::Node{.op = ir::Op::kRamp,
+                           .type = type,
+                           .lanes = lanes,
+                           .args = {std::move(base), ir::Integer(type, stride)}});
+}
+
+ir::Expr Swap(ir::Expr value, int distance) {
+  return ir::Expr(ir::Node{.op = ir::Op::kSwap,
+                           .type = value->type,
+                           .lanes = value->lanes,
+                           .id = distance,
+                           .args = {std::move(value)}});
+}
+
+ir::Expr FirstLanes(const ir::Expr& count, int lanes) {
+  const std::optional<int64_t> known = ir::AsInteger(count);
+  if (known == lanes) return ir::Boolean(true);
+  const ir::Expr narrow =
+      known ? ir::Integer(ir::Type::kI32, *known) : ir::Cast(ir::Type::kI32, count);
+  return ir::Less(Ramp(ir::Zero(ir::Type::kI32), 1, lanes), Broadcast(narrow, lanes));
+}
+
+int LoopProgram::AddRegisters(const std::string& stem, ir::Type type, int64_t count, int lanes) {
+  const int id = static_cast<int>(buffers.size());
+  buffers.push_back({.name = absl::StrCat(stem, ".r", id),
+                     .type = type,
+                     .scope = Scope::kRegister,
+                     .shape = {count},
+                     .lanes = lanes});
+  return id;
+}
+
 void Append(Block& block, Block more) { std::ranges::move(more, std::back_inserter(block)); }
 
 void ChangeEachExpr(Block& block, absl::FunctionRef<ir::Expr(const ir::Expr&)> change) {

@@ -62,6 +62,11 @@ Statement For(int variable, ir::Expr extent, Block body,
 Statement If(ir::Expr condition, Block body, Block otherwise = {});
 Statement Store(int buffer, ir::Expr index, ir::Expr value, ir::Expr mask = ir::Boolean(true));
 ir::Expr Load(ir::Type type, int buffer, ir::Expr index, ir::Expr mask = ir::Boolean(true));
+ir::Expr Broadcast(ir::Expr value, int lanes);  // `value` itself if it has that many.
+ir::Expr Ramp(ir::Expr base, int64_t stride, int lanes);
+ir::Expr Swap(ir::Expr value, int distance);
+// The mask of the first `count` lanes; the scalar `true` if that is all of them.
+ir::Expr FirstLanes(const ir::Expr& count, int lanes);
 void Append(Block& block, Block more);
 
 // Replaces every expression in `block`, at any depth.
@@ -86,6 +91,9 @@ struct LoopProgram {
   int64_t constant_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
+
+  // Returns the new buffer's id.
+  int AddRegisters(const std::string& stem, ir::Type type, int64_t count, int lanes);
 };
 
 std::string Print(const LoopProgram& program);

@@ -19,4 +19,7 @@ Block Peel(const LoopProgram& program, const Block& block);
 // Replaces vector loops by operations on vectors, and drops the masks of loads that are safe.
 Block Vectorize(const LoopProgram& program, const Block& block);
 
+// Replaces strided accesses to neighbouring columns by whole vectors and shuffles.
+Block Transpose(LoopProgram& program, Block block);
+
 }  // namespace hone::lower

@@ -8,8 +8,7 @@
 namespace hone::lower {
 namespace {
 
-constexpr std::array kScopeNames = {"argument", "table", "constant", "shared",
-                                    "thread",   "stack", "register"};
+constexpr std::array kScopeNames = {"argument", "table", "constant", "shared", "thread", "stack"};
 constexpr std::array kLoopNames = {"for", "parallel", "vector", "unrolled"};
 
 void PrintBlock(const LoopProgram& program, const Block& block, const std::string& indent,
@@ -53,9 +52,9 @@ void PrintBlock(const LoopProgram& program, const Block& block, const std::strin
 std::string Print(const LoopProgram& program) {
   std::string text;
   for (const Buffer& buffer : program.buffers) {
+    if (buffer.scope == Scope::kRegister) continue;
     absl::StrAppend(&text, kScopeNames[static_cast<int>(buffer.scope)], " ", buffer.name, ": ",
-                    ir::Print(buffer.type, buffer.shape),
-                    buffer.lanes > 1 ? absl::StrCat(" x ", buffer.lanes) : "", "\n");
+                    ir::Print(buffer.type, buffer.shape), "\n");
   }
   for (const auto& [name, blocks] :
        {std::pair("create", &program.prepare), {"run", &program.run}}) {

@@ -52,9 +52,7 @@ class Widener {
     inner.lane_ = loop.id;
     inner.lanes_ = loop.lanes;
     inner.reduces_ = loop.reduces;
-    if (ir::AsInteger(extent) != loop.lanes) {
-      inner.tail_ = ir::Less(inner.Ramp(ir::Zero(Type::kI32), 1), inner.Broadcast(ToI32(extent)));
-    }
+    inner.tail_ = FirstLanes(extent, loop.lanes);
     Block body = inner.Run(loop.body);
     return ir::IsTrue(runs) ? body : Block{If(runs, std::move(body))};
   }
@@ -85,18 +83,7 @@ class Widener {
     return Store(store.id, store.index, value, reduces_ ? Both(chosen_, tail_) : chosen_);
   }
 
-  Expr Broadcast(const Expr& value) const {
-    if (value->lanes == lanes_) return value;
-    return Expr(
-        ir::Node{.op = Op::kBroadcast, .type = value->type, .lanes = lanes_, .args = {value}});
-  }
-
-  Expr Ramp(const Expr& base, int64_t stride) const {
-    return Expr(ir::Node{.op = Op::kRamp,
-                         .type = base->type,
-                         .lanes = lanes_,
-                         .args = {base, ir::Integer(base->type, stride)}});
-  }
+  Expr Broadcast(const Expr& value) const { return lower::Broadcast(value, lanes_); }
 
   Expr Both(const Expr& a, const Expr& b) const {
     if (ir::IsTrue(a) || ir::IsTrue(b) || a->lanes == b->lanes) return ir::And(a, b);
@@ -147,7 +134,7 @@ class Widener {
   // compare, divide and convert.
   Expr Narrow(const Expr& index) const {
     if (!Varies(index)) return ToI32(Widen(index));
-    if (const auto even = Evenly(index)) return Ramp(ToI32(even->first), even->second);
+    if (const auto even = Evenly(index)) return Ramp(ToI32(even->first), even->second, lanes_);
     const bool wraps_alike =
         index->op == Op::kAdd || index->op == Op::kSub || index->op == Op::kMul;
     const bool orders = index->op >= Op::kDiv && index->op <= Op::kMax;
@@ -196,7 +183,7 @@ class Widener {
         !expr->args.empty() && expr[0]->type == Type::kI64 && expr->op != Op::kLoad;
     if (!(of_indices || expr->op == Op::kVariable) || !Varies(expr)) return WidenOperands(expr);
     if (expr->type == Type::kI64) {
-      if (const auto even = Evenly(expr)) return Ramp(even->first, even->second);
+      if (const auto even = Evenly(expr)) return Ramp(even->first, even->second, lanes_);
       const bool is_arithmetic = expr->op >= Op::kAdd && expr->op <= Op::kMax;
       return is_arithmetic && FitsI32(expr) ? ir::Cast(Type::kI64, Narrow(expr))
                                             : WidenOperands(expr);

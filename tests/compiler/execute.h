@@ -1,20 +1,44 @@
 // Takes a schedule through the whole compiler, and calls the library in another process.
 #pragma once
 
+#include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_replace.h"
 #include "core/reference/tensor.h"
 #include "core/schedule/schedule.h"
 #include "core/target/target.h"
+
+namespace hone::target {
+inline void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
+}  // namespace hone::target
 
 namespace hone {
 
 // The kinds of code that this machine can run: its own; AVX-512's, or failing that its vectors and
 // registers on AVX2 instructions; and last NEON, under qemu on x86.
 const std::vector<target::Target>& RunnableTargets();
+
+// Names a test by its target.
+inline constexpr auto NameOfTarget = [](const auto& info) {
+  return absl::StrReplaceAll(info.param.name, {{"-", "_"}});
+};
+
+// Execute takes the type and the shape from the program.
+template <typename T>
+reference::Tensor TensorOf(const std::vector<T>& elements) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(elements.data());
+  return {.bytes = {bytes, bytes + elements.size() * sizeof(T)}};
+}
+
+template <typename T>
+std::vector<T> ElementsOf(const reference::Tensor& tensor) {
+  const auto* elements = reinterpret_cast<const T*>(tensor.bytes.data());
+  return {elements, elements + tensor.bytes.size() / sizeof(T)};
+}
 
 // Both end the test program if the text is refused.
 ir::Program ProgramOf(std::string_view source);

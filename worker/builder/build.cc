@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "core/status/macros.h"
+#include "llvm-c/Error.h"
+#include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -11,15 +13,13 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm-c/Error.h"
-#include "llvm-c/Transforms/PassBuilder.h"
 #include "worker/builder/link.h"
 
 namespace hone::worker {
 namespace {
 
 // Generated code is already vectorised and unrolled, so it needs little but registers.
-constexpr char kPasses[] = "sroa,early-cse";
+constexpr char kPasses[] = "mem2reg,early-cse<memssa>,loop-mssa(licm)";
 
 // Each function names its own processor, so one machine serves a whole architecture.
 absl::StatusOr<llvm::TargetMachine*> MachineFor(const llvm::Triple& triple) {
