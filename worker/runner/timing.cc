@@ -19,6 +19,16 @@ constexpr double kPatienceSeconds = 0.5;
 // How far behind the best a program's fastest sample must be to drop it, after one, two, and more.
 // Noise only ever adds time, so the fastest is the one to trust.
 constexpr double kClearlyBehind[] = {1.4, 1.2, 1.1};
+// A short sample is easily spoilt by one interruption, and more cost little.
+constexpr int kShortSamplesToDrop = 3;
+
+bool IsBehind(const Timing& timing, double best_seconds) {
+  if (timing.count == 0 || best_seconds == 0) return false;
+  const double fastest = *std::min_element(timing.samples, timing.samples + timing.count);
+  const bool short_calls = best_seconds < kWarmUpSeconds && fastest < kLongCallSeconds;
+  if (short_calls && timing.count < kShortSamplesToDrop) return false;
+  return fastest > best_seconds * kClearlyBehind[std::min(timing.count, 3) - 1];
+}
 
 }  // namespace
 
@@ -42,10 +52,7 @@ absl::StatusOr<Timing> Time(const Plan& plan,
       std::max(kShortestSampleSeconds, plan.timing_seconds / Timing::kMostSamples);
   const double calls = std::ceil(sample_seconds / estimate);
   while (true) {
-    if (timing.count > 0 && plan.best_seconds > 0) {
-      const double fastest = *std::min_element(timing.samples, timing.samples + timing.count);
-      timing.slow = fastest > plan.best_seconds * kClearlyBehind[std::min(timing.count, 3) - 1];
-    }
+    timing.slow = IsBehind(timing, plan.best_seconds);
     const bool enough =
         spent >= plan.timing_seconds && (timing.count >= 3 || spent >= kPatienceSeconds);
     if (timing.slow || enough || timing.count == Timing::kMostSamples) return timing;
