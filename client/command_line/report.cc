@@ -173,7 +173,6 @@ std::string Report(const v1::Record& record) {
       {"message", record.message()},
       {"time", TimeOf(record)},
       {"timed with", record.timing()},
-      {"parameters", record.point()},
       {"job", record.job()},
       {"compiler", record.compiler_version()},
   };
