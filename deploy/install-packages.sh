@@ -8,11 +8,12 @@ for group in "${@:-build}"; do
   case $group in
     build)
       packages+=(cmake ninja-build clang-19 lld-19 llvm-19-dev liblld-19-dev libabsl-dev libcli11-dev
-        libdlpack-dev libgrpc++-dev libhwloc-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
+        libgrpc++-dev libhwloc-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
         libssl-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
     test)
-      packages+=(binutils libgmock-dev libgtest-dev python3-numpy python3-pytest qemu-user)
+      packages+=(binutils libdlpack-dev libgmock-dev libgtest-dev python3-numpy python3-pytest
+        qemu-user)
       if [[ $(uname -m) != aarch64 ]]; then
         packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
       fi

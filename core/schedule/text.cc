@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/schedule/syntax.h"
@@ -135,11 +136,13 @@ absl::StatusOr<Schedule> Parse(const ir::Program& program, std::string_view text
                                std::string_view file) {
   Reader reader(program);
   int number = 0;
-  const Word lines = absl::StripPrefix(Word(text.data(), text.size()), "\xEF\xBB\xBF");
+  const std::string lines =
+      absl::StrReplaceAll(absl::StripPrefix(Word(text.data(), text.size()), "\xEF\xBB\xBF"),
+                          {{"\r\n", "\n"}, {"\r", "\n"}});
   for (const Word line : absl::StrSplit(lines, '\n')) {
     ++number;
     const std::vector<Word> words =
-        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
     if (words.empty()) continue;
     if (const absl::Status status = reader.ReadStep(words); !status.ok()) {
       return Refusal(std::string(file), ":", number, ": ", status.message());

@@ -154,11 +154,12 @@ def test_an_output_replaces_its_own_input_through_a_link_and_keeps_its_mode(hone
     "resave",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: ("# A comment.\n" + text).replace("\n", "\r"),
         lambda text: "\ufeff" + text,
         lambda text: text.replace(" ", "\t"),
         lambda text: "# Größe 行列\n\n" + text.rstrip("\n"),
     ],
-    ids=["CRLF", "byte-order mark", "tabs", "comment and no last line end"],
+    ids=["CRLF", "CR", "byte-order mark", "tabs", "comment and no last line end"],
 )
 def test_source_and_schedule_read_alike_however_they_were_saved(hone, resave):
     clean, *flags = matmul(12, 20, 8).workload
