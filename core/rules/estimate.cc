@@ -131,7 +131,8 @@ class Estimator {
         overhead += 2 * unroll_ + 2;
     }
     const double accumulators = main_.reduces() ? rows * columns * width * main_.components : 0;
-    const double spare = rows > 1 && columns > 1 ? std::min(rows, columns) + 1 : 1;
+    double spare = rows > 1 && columns > 1 ? std::min(rows, columns) + 1 : 1;
+    if (SlidesAlongRows()) spare = rows + columns;
     const double spilled = std::max(
         accumulators + spare + (main_.operations.size() > 1) - target_.vector_registers, 0.0);
     loads += 4 * spilled;
@@ -143,6 +144,22 @@ class Estimator {
     const double slack = 0.08 * (loads / kLoadsPerCycle + main_.latency) * unroll_ +
                          0.05 * overhead + spilled * unroll_;
     return {std::max(busy, instructions / kInstructionsPerCycle) + slack, instructions};
+  }
+
+  // Whether one row reads what another read for an earlier unrolled term, as in a window. LLVM then
+  // keeps the value in a register, and spills others for it.
+  bool SlidesAlongRows() const {
+    for (const Access& read : main_.reads) {
+      for (int variable = main_.rank; variable < g_.tile.size() && Moves(read, form_.row);
+           ++variable) {
+        const std::vector<double>& by_row = read.motions[form_.row].slopes;
+        const std::vector<double>& by_term = read.motions[variable].slopes;
+        if (g_.tile[variable] > 1 &&
+            std::inner_product(by_row.begin(), by_row.end(), by_term.begin(), 0.0) > 0)
+          return true;
+      }
+    }
+    return false;
   }
 
   // The part of the tiles that touch an edge of the tensor.

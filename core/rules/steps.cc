@@ -158,6 +158,12 @@ class StepWriter {
       serial.push_back(Outer(rest, variable, geometry_.tile[variable]));
       if (variable != form_.along) unrolled.push_back(rest.loops[variable]);
     }
+    // The inner loop's operands stay in registers, so it should be the shorter one.
+    const int64_t column = form_.along >= 0 ? 1 : geometry_.lanes;
+    const int64_t rows = geometry_.TileAlong(form_.row);
+    const bool rows_inner =
+        main_.reduces() && rows > 1 && rows < geometry_.TileAlong(form_.column) / column;
+    if (rows_inner) unrolled.push_back(Outer(rest, form_.column, column));
     for (int axis : {form_.row, form_.along >= 0 ? form_.column : -1}) {
       if (axis >= 0) unrolled.push_back(rest.loops[axis]);
     }

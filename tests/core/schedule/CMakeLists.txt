@@ -1,0 +1,1 @@
+hone_test(schedule_test hone_language hone_lower hone_reference)
