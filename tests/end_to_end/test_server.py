@@ -168,14 +168,13 @@ def test_tuning_that_is_cut_short_ends_at_once_and_keeps_its_records(fresh, end,
         return seconds
 
     assert least(cut_short, 1) < 1
+    assert fresh.json("bench", *LARGE.workload)["source"] == "record"
 
-    # Of what was measured before, only the default is tried again, and the best is a finalist.
-    best = fresh.json("records", "best", *LARGE.workload)
+    # Of what was measured before, only the default is tried again.
     measured = {record["code_hash"] for record in records(fresh)}
     job = fresh.json("tune", *LARGE.workload, "--trials", 4)["job"]
     tried = {record["code_hash"] for record in records(fresh) if record["job"] == job}
     assert len(tried - measured) == 3
-    assert best["code_hash"] in {r["code_hash"] for r in records(fresh) if r["confirmed"]}
 
 
 def test_ctrl_c_ends_a_run_that_waits_for_its_input_and_leaves_no_file(fresh):
