@@ -8,6 +8,7 @@
 #include "core/ir/serialize.h"
 #include "core/ir/work.h"
 #include "core/reference/checker.h"
+#include "core/reference/milestones.h"
 #include "core/rules/space.h"
 #include "core/status/macros.h"
 #include "server/code.h"
@@ -69,7 +70,8 @@ absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject
     (*context.mutable_inputs())[name] = blobs.Add(std::move(bytes));
   if (!reference::Checker::IsSmall(program)) {
     HONE_ASSIGN_OR_RETURN(const schedule::Schedule plain,
-                          rules::PlainSchedule(program, subject.target, subject.threads));
+                          rules::PlainSchedule(reference::ExposeMilestones(program), subject.target,
+                                               subject.threads));
     HONE_ASSIGN_OR_RETURN(emit::Module module, Compile(subject, plain));
     *context.mutable_plain_bitcode() = blobs.Add(std::move(module.bitcode));
   }

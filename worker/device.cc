@@ -112,10 +112,10 @@ std::string Name(const std::string& model) {
 }
 
 std::string Fingerprint(const Processor& processor, const std::string& name, Isa isa, int cores) {
-  const std::string text =
-      absl::StrJoin(std::tuple(processor.vendor, processor.family, processor.number, name,
-                               static_cast<int>(isa), absl::StrJoin(processor.cache_bytes, ","), cores),
-                    "/");
+  const std::string text = absl::StrJoin(
+      std::tuple(processor.vendor, processor.family, processor.number, name, static_cast<int>(isa),
+                 absl::StrJoin(processor.cache_bytes, ","), cores),
+      "/");
   unsigned char digest[SHA256_DIGEST_LENGTH];
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest);
   return absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof(digest) / 2});

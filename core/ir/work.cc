@@ -19,7 +19,8 @@ double Operations(const Expr& expr) {
   return count;
 }
 
-// How many times a stage evaluates its values.
+}  // namespace
+
 double Evaluations(const Stage& stage) {
   Facts facts;
   double count = 1;
@@ -34,8 +35,6 @@ double Evaluations(const Stage& stage) {
   }
   return count;
 }
-
-}  // namespace
 
 Work CountWork(const Program& program) {
   Work work{.bytes = static_cast<double>(ParameterBytes(program))};

@@ -16,6 +16,9 @@ struct Work {
 
 Work CountWork(const Program& program);
 
+// How many times a stage evaluates its values.
+double Evaluations(const Stage& stage);
+
 // These two stop at the largest i64.
 int64_t ByteCount(const Stage& stage);
 int64_t ParameterBytes(const Program& program);

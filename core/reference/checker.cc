@@ -10,6 +10,7 @@
 #include "core/ir/work.h"
 #include "core/reference/interpreter.h"
 #include "core/reference/latitude.h"
+#include "core/reference/milestones.h"
 #include "core/reference/sample.h"
 #include "core/status/macros.h"
 
@@ -102,11 +103,13 @@ std::string Show(Type type, ir::Scalar value) {
 
 struct Checker::State {
   State(const ir::Program& program, absl::Span<const TensorView> inputs,
-        std::vector<Tensor> outputs)
+        std::vector<Tensor> outputs, std::vector<double> known_rms = {})
       : program(program),
         ids(OutputIds(program)),
         expected(std::move(outputs)),
+        rms(std::move(known_rms)),
         latitude(program, inputs) {
+    if (!rms.empty()) return;
     for (const TensorView& tensor : Views(expected)) {
       rms.push_back(RootMeanSquare(tensor.type, tensor.size(),
                                    [&](int64_t offset) { return LoadRaw(tensor, offset); }));
@@ -150,24 +153,32 @@ absl::StatusOr<Checker> Checker::FromOutputs(const ir::Program& program,
                                              absl::Span<const TensorView> inputs,
                                              std::vector<Tensor> outputs, uint64_t seed) {
   HONE_RETURN_IF_ERROR(CheckFit(program, InputIds(program), inputs));
-  HONE_RETURN_IF_ERROR(CheckFit(program, OutputIds(program), Views(outputs)));
-  auto state = std::make_unique<State>(program, inputs, std::move(outputs));
-  Evaluator evaluator(program, inputs);
-  for (size_t n = 0; n < state->ids.size(); ++n) {
-    const TensorView output = state->expected[n].view();
-    HONE_ASSIGN_OR_RETURN(const std::vector<Sampled> samples,
-                          Sample(evaluator, program, state->ids[n], seed,
-                                 kSampleWork / static_cast<int64_t>(state->ids.size())));
+  const ir::Program cut = CutAtMilestones(program);
+  const std::vector<int> ids = OutputIds(cut);
+  HONE_RETURN_IF_ERROR(CheckFit(cut, ids, Views(outputs)));
+  std::vector<TensorView> given(inputs.begin(), inputs.end());
+  for (int id : Milestones(program))
+    given.push_back(outputs[std::ranges::find(ids, id) - ids.begin()].view());
+
+  State confirming(cut, given, std::move(outputs));
+  Evaluator evaluator(cut, given);
+  for (size_t n = 0; n < ids.size(); ++n) {
+    const TensorView output = confirming.expected[n].view();
+    HONE_ASSIGN_OR_RETURN(
+        const std::vector<Sampled> samples,
+        Sample(evaluator, cut, ids[n], seed, kSampleWork / static_cast<int64_t>(ids.size())));
     // Huge wrong values must not widen the tolerance by which they are judged.
     const double sampled_rms = RootMeanSquare(output.type, static_cast<int64_t>(samples.size()),
                                               [&](int64_t at) { return samples[at].value; });
-    state->rms[n] = std::min(state->rms[n], 4 * sampled_rms);
+    confirming.rms[n] = std::min(confirming.rms[n], 4 * sampled_rms);
     for (const auto& [offset, value] : samples) {
-      if (const auto mismatch = state->Judge(n, offset, LoadRaw(output, offset), value))
+      if (const auto mismatch = confirming.Judge(n, offset, LoadRaw(output, offset), value))
         return absl::DataLossError(*mismatch);
     }
   }
-  return Checker(std::move(state));
+  confirming.expected.resize(OutputIds(program).size());
+  return Checker(std::make_unique<State>(program, inputs, std::move(confirming.expected),
+                                         std::move(confirming.rms)));
 }
 
 bool Checker::ExpectsOnlyNaN() const {

@@ -24,9 +24,9 @@ class Checker {
   static absl::StatusOr<Checker> FromInterpreter(const ir::Program& program,
                                                  absl::Span<const TensorView> inputs);
 
-  // For a large program: expects `outputs`, which compiled code gave, once the interpreter has
-  // confirmed them at the corners, along the edges and at a sample drawn from `seed`. DataLoss,
-  // with the mismatch, if it does not.
+  // For a large program: expects `outputs`, which code compiled from ExposeMilestones(program)
+  // gave, once the interpreter has confirmed them at the corners, along the edges and at a sample
+  // drawn from `seed`. DataLoss, with the mismatch, if it does not.
   static absl::StatusOr<Checker> FromOutputs(const ir::Program& program,
                                              absl::Span<const TensorView> inputs,
                                              std::vector<Tensor> outputs, uint64_t seed);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
+#include "core/ir/work.h"
 
 namespace hone::rules {
 namespace {
@@ -21,10 +21,6 @@ constexpr int64_t kFewOutputsPerThread = 8;
 // Bounds the loops of one function, and the search's work on one cluster.
 constexpr size_t kMaxClusterGroups = 12;
 
-int64_t BytesOf(const ir::Stage& stage) {
-  return ir::SaturatingProduct(ir::ElementCount(stage), ir::Bytes(stage.types[0]));
-}
-
 bool WorthInlining(const schedule::Schedule& schedule, const std::vector<bool>& constant, int id) {
   const ir::Program& program = schedule.program();
   const ir::Stage& stage = program.stages[id];
@@ -36,21 +32,21 @@ bool WorthInlining(const schedule::Schedule& schedule, const std::vector<bool>& 
     const auto count = std::ranges::count_if(DistinctReads(reading),
                                              [&](const Expr& read) { return read->id == id; });
     if (count * stage.values[0]->size + reading.values[0]->size > kMaxInlinedSize) return false;
-    uses += count * Iterations(reading) / Iterations(stage);
+    uses += count * ir::Evaluations(reading) / ir::Evaluations(stage);
     leaves_create |= constant[id] && !constant[reader];
   }
   if (leaves_create) {
     // Worked out once is best, unless that would turn compact weights into more memory traffic.
     double source = 0;
-    for (int producer : ir::Producers(stage)) source += BytesOf(program.stages[producer]);
-    return uses <= 4 && BytesOf(stage) > 2 * source && BytesOf(stage) > (1 << 18);
+    for (int producer : ir::Producers(stage)) source += ir::ByteCount(program.stages[producer]);
+    return uses <= 4 && ir::ByteCount(stage) > 2 * source && ir::ByteCount(stage) > (1 << 18);
   }
   return (uses - 1) * Weight(stage) <= kRoundTrip;
 }
 
 void ShareReduction(schedule::Schedule& schedule, int id, int threads) {
   const ir::Stage& stage = schedule.program().stages[id];
-  if (!stage.reduction || Iterations(stage) < kWorthSharing) return;
+  if (!stage.reduction || ir::Evaluations(stage) < kWorthSharing) return;
   const int64_t parts = std::max(16, 4 * threads);
   for (int variable = stage.rank(); variable < stage.variable_count(); ++variable) {
     const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
@@ -153,8 +149,8 @@ class ClusterFinder {
           constant_[id] != constant_[last])
         continue;
       const auto axes = EpilogueAxes(program_, id, stage);
-      if (!axes || Iterations(producer) <= heaviest) continue;
-      heaviest = Iterations(producer);
+      if (!axes || ir::Evaluations(producer) <= heaviest) continue;
+      heaviest = ir::Evaluations(producer);
       group = {Pattern(program_, constant_, id), Pattern(program_, constant_, last), *axes};
     }
 

@@ -197,11 +197,6 @@ double Weight(const ir::Stage& stage) {
   return weight;
 }
 
-double Iterations(const ir::Stage& stage) {
-  const std::vector<int64_t> extents = ExtentsOf(stage);
-  return std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies<>());
-}
-
 std::vector<Expr> DistinctReads(const ir::Stage& stage) {
   std::vector<Expr> reads = ir::Reads(stage);
   absl::flat_hash_set<Expr> seen;

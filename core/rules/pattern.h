@@ -66,9 +66,6 @@ constexpr uint64_t Bit(int variable) {
 // About how many instructions one evaluation of `stage`'s values takes, loads included.
 double Weight(const ir::Stage& stage);
 
-// The number of times that `stage` evaluates its values.
-double Iterations(const ir::Stage& stage);
-
 // `ir::Reads`, each one once.
 std::vector<ir::Expr> DistinctReads(const ir::Stage& stage);
 

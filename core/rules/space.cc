@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/ir/work.h"
 #include "core/rules/cluster_space.h"
-#include "core/rules/steps.h"
 
 namespace hone::rules {
 namespace {
@@ -44,8 +44,7 @@ Space::Space(const ir::Program& program, const target::Target& target, int threa
   double bytes = 0;
   for (int id : program.parameters) {
     const ir::Stage& stage = program.stages[id];
-    if (!stage.computed())
-      bytes += static_cast<double>(ir::ElementCount(stage)) * ir::Bytes(stage.types[0]);
+    if (!stage.computed()) bytes += ir::ByteCount(stage);
   }
   for (const Cluster& cluster : clusters) {
     for (const Group& group : cluster.groups)

@@ -16,10 +16,10 @@
 LLD_HAS_DRIVER(elf)
 
 // Defines the string `name` as the contents of a file that embed.cmake makes.
-#define HONE_EMBED(name, file)                                                        \
-  __asm__(".pushsection .rodata\n" #name "Begin: .incbin \"" HONE_EMBED_DIR "/" file \
-          "\"\n" #name "End:\n.popsection");                                          \
-  extern "C" __attribute__((visibility("hidden"))) const char name##Begin[], name##End[]; \
+#define HONE_EMBED(name, file)                                                                    \
+  __asm__(".pushsection .rodata\n" #name "Begin: .incbin \"" HONE_EMBED_DIR "/" file "\"\n" #name \
+          "End:\n.popsection");                                                                   \
+  extern "C" __attribute__((visibility("hidden"))) const char name##Begin[], name##End[];         \
   static const std::string_view name(name##Begin, name##End)
 
 HONE_EMBED(kX86Runtime, "x86_64-runtime.o");
@@ -82,9 +82,10 @@ absl::StatusOr<std::string> Link(std::string_view object, Architecture architect
   const std::string soname = absl::StrCat("--soname=lib", std::string(name), ".so");
   // Code starts on a page of its own, so that the name's length does not change its alignment.
   std::vector<const char*> arguments = {
-      "ld.lld",         "--shared",    "--threads=1",    "--no-undefined", "--as-needed",
-      "--eh-frame-hdr", "-znow",       "-znoexecstack", "-zseparate-code", "--hash-style=gnu",
-      "-o",             "-",           soname.c_str()};
+      "ld.lld",          "--shared",         "--threads=1", "--no-undefined",
+      "--as-needed",     "--eh-frame-hdr",   "-znow",       "-znoexecstack",
+      "-zseparate-code", "--hash-style=gnu", "-o",          "-",
+      soname.c_str()};
   for (const std::string& path : paths) arguments.push_back(path.c_str());
   return RunLinker(arguments);
 }

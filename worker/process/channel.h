@@ -16,7 +16,8 @@ struct Message {
   template <typename Fields>
   static Message Of(const Fields& fields, std::string text = "", File file = {}) {
     static_assert(std::is_trivially_copyable_v<Fields>);
-    return {{reinterpret_cast<const char*>(&fields), sizeof(fields)}, std::move(text), std::move(file)};
+    return {
+        {reinterpret_cast<const char*>(&fields), sizeof(fields)}, std::move(text), std::move(file)};
   }
 
   template <typename Fields>

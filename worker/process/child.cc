@@ -26,7 +26,8 @@ namespace {
 // and no setting of signals.
 absl::StatusOr<pid_t> Spawn(const std::string& program, const File& socket) {
   std::error_code unused;
-  std::string path = std::filesystem::read_symlink("/proc/self/exe", unused).replace_filename(program);
+  std::string path =
+      std::filesystem::read_symlink("/proc/self/exe", unused).replace_filename(program);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, socket.descriptor(), STDIN_FILENO);

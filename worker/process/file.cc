@@ -15,8 +15,9 @@ namespace hone::worker {
 absl::Status SystemError(std::string_view action) {
   const int error = errno;
   const bool exhausted = error == ENOMEM || error == ENOSPC || error == EMFILE || error == EAGAIN;
-  return absl::Status(exhausted ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-                      absl::StrCat(std::string(action), ": ", std::strerror(error)));
+  return absl::Status(
+      exhausted ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+      absl::StrCat(std::string(action), ": ", std::strerror(error)));
 }
 
 File::~File() {

@@ -69,7 +69,8 @@ absl::Status Isolate(Report& report, double seconds, absl::FunctionRef<absl::Sta
         absl::StrFormat("the limit is %.3g s", report.limit_seconds.load()));
   }
   if (wait_status != 0) return DeathStatus("the program", wait_status);
-  return absl::Status(report.code, {report.message, strnlen(report.message, sizeof(report.message))});
+  return absl::Status(report.code,
+                      {report.message, strnlen(report.message, sizeof(report.message))});
 }
 
 }  // namespace hone::worker

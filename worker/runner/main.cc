@@ -4,5 +4,6 @@
 
 int main() {
   hone::worker::Runner runner;
-  hone::worker::ServeRequests([&](hone::worker::Message& request) { return runner.Answer(request); });
+  hone::worker::ServeRequests(
+      [&](hone::worker::Message& request) { return runner.Answer(request); });
 }

@@ -10,6 +10,7 @@
 #include "core/ir/serialize.h"
 #include "core/ir/work.h"
 #include "core/reference/inputs.h"
+#include "core/reference/milestones.h"
 #include "core/status/macros.h"
 #include "worker/process/clock.h"
 #include "worker/runner/timing.h"
@@ -124,6 +125,12 @@ absl::Status Runner::Expect(uint64_t seed, const File& plain_library) {
   return absl::OkStatus();
 }
 
+absl::Status Runner::AddOutput(const ir::Stage& stage) {
+  HONE_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Shared(ir::ByteCount(stage)));
+  arguments_.outputs.push_back({&stage, ir::Shape(stage), std::move(buffer)});
+  return absl::OkStatus();
+}
+
 absl::Status Runner::MakeArguments(uint64_t seed) {
   std::map<std::string, reference::Tensor> supplied;
   for (const int id : program_.parameters) {
@@ -133,12 +140,12 @@ absl::Status Runner::MakeArguments(uint64_t seed) {
     reference::Tensor& tensor = supplied[stage.name] = reference::Zeros(stage);
     HONE_RETURN_IF_ERROR(file.ReadInto(tensor.bytes.data(), 0, file.size()));
   }
-  std::vector<reference::Tensor> inputs = reference::MakeInputs(program_, seed, std::move(supplied));
+  std::vector<reference::Tensor> inputs =
+      reference::MakeInputs(program_, seed, std::move(supplied));
   for (const int id : program_.parameters) {
     const ir::Stage& stage = program_.stages[id];
     if (stage.role == ir::Role::kOutput) {
-      HONE_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Shared(ir::ByteCount(stage)));
-      arguments_.outputs.push_back({&stage, ir::Shape(stage), std::move(buffer)});
+      HONE_RETURN_IF_ERROR(AddOutput(stage));
     } else {
       const reference::Tensor input = std::move(inputs[arguments_.inputs.size()]);
       HONE_ASSIGN_OR_RETURN(Buffer buffer, Buffer::CopyOf(input.bytes));
@@ -149,6 +156,11 @@ absl::Status Runner::MakeArguments(uint64_t seed) {
 }
 
 absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(const File& library, uint64_t seed) {
+  const size_t own_outputs = arguments_.outputs.size();
+  const ir::Program exposed = reference::ExposeMilestones(program_);
+  for (const int id : absl::MakeSpan(exposed.parameters).subspan(program_.parameters.size())) {
+    HONE_RETURN_IF_ERROR(AddOutput(program_.stages[id]));
+  }
   for (const Argument& output : arguments_.outputs) output.buffer.Fill(kPoison);
   HONE_RETURN_IF_ERROR(RunOnce(library));
   std::vector<reference::Tensor> outputs;
@@ -156,6 +168,7 @@ absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(const File& library,
   for (const auto& [stage, shape, buffer] : arguments_.outputs) {
     outputs.push_back({stage->types[0], shape, {buffer.data(), buffer.data() + buffer.size()}});
   }
+  arguments_.outputs.erase(arguments_.outputs.begin() + own_outputs, arguments_.outputs.end());
   return reference::Checker::FromOutputs(program_, Views(arguments_.inputs), std::move(outputs),
                                          seed);
 }
@@ -170,7 +183,8 @@ absl::StatusOr<Timing> Runner::Measure(const File& library, const Plan& plan) {
     if (output.buffer.MarginsAreIntact()) continue;
     return absl::DataLossError("the program wrote outside " + output.stage->name);
   }
-  if (const std::optional<std::string> mismatch = checker_->FindMismatch(Views(arguments_.outputs))) {
+  if (const std::optional<std::string> mismatch =
+          checker_->FindMismatch(Views(arguments_.outputs))) {
     return absl::DataLossError(*mismatch);
   }
   return report().timing;
@@ -243,7 +257,8 @@ absl::Status Runner::InChild(double best_seconds, absl::FunctionRef<absl::Status
       if (!buffer.IsNear(address)) continue;
       const bool inside = address - reinterpret_cast<uintptr_t>(buffer.data()) < buffer.size();
       return absl::AbortedError(
-          (inside ? "the program wrote to the input " : "the program reached outside ") + stage->name);
+          (inside ? "the program wrote to the input " : "the program reached outside ") +
+          stage->name);
     }
   }
   return status;

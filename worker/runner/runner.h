@@ -29,6 +29,7 @@ class Runner {
   absl::StatusOr<File> TakeSupplied(const ir::Stage& input);
 
   absl::Status Expect(uint64_t seed, const File& plain_library);
+  absl::Status AddOutput(const ir::Stage& stage);
   absl::Status MakeArguments(uint64_t seed);
   absl::StatusOr<reference::Checker> ConfirmOutputsOf(const File& library, uint64_t seed);
   absl::StatusOr<Timing> Measure(const File& library, const Plan& plan);

@@ -67,7 +67,8 @@ absl::Status Sandbox::Enter() const {
                               const_cast<sock_filter*>(filter_.data())};
   // Without the flag, older kernels turn off speculative stores, and times would differ from an
   // application's.
-  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) != 0) {
+  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) !=
+      0) {
     return SystemError("entering the sandbox");
   }
   return absl::OkStatus();

@@ -10,6 +10,7 @@
 namespace hone::worker {
 
 // `run(n)` makes n calls and returns the seconds that they took. It is called at least once.
-absl::StatusOr<Timing> Time(const Plan& plan, absl::FunctionRef<absl::StatusOr<double>(int64_t)> run);
+absl::StatusOr<Timing> Time(const Plan& plan,
+                            absl::FunctionRef<absl::StatusOr<double>(int64_t)> run);
 
 }  // namespace hone::worker

@@ -119,10 +119,10 @@ const char* HoneClone(const Instance* original, Instance** instance) {
 
 const char* HoneRun(Instance* instance, const DlTensor* tensors, int32_t count) {
   if (instance == nullptr) return "instance is NULL";
-  const char* message = runtime::CheckTensors(
-      "tensors", tensors, count, hone_program.tensors + hone_program.constant_count,
-      hone_program.input_count + hone_program.output_count, hone_program.output_count,
-      instance->addresses);
+  const char* message = runtime::CheckTensors("tensors", tensors, count,
+                                              hone_program.tensors + hone_program.constant_count,
+                                              hone_program.input_count + hone_program.output_count,
+                                              hone_program.output_count, instance->addresses);
   return message != nullptr ? message : runtime::Call(hone_program.run, *instance);
 }
 

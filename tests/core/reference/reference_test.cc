@@ -9,6 +9,7 @@
 #include "core/reference/evaluator.h"
 #include "core/reference/inputs.h"
 #include "core/reference/latitude.h"
+#include "core/reference/milestones.h"
 #include "tests/compiler/random_kernel.h"
 #include "tests/core/language/kernels.h"
 
@@ -214,6 +215,23 @@ class LargeKernel : public testing::Test {
   ir::Program program_ = Compiled(kMatmul, {{"M", 70}, {"N", 90}, {"K", 500}});
   std::vector<Tensor> inputs_ = MakeInputs(program_, 1);
 };
+
+TEST(Milestones, AreConfirmedInPlaceOfAllThatAnOutputDependsOn) {
+  const ir::Program program =
+      Compiled(R"(kernel loss(A: f32[60, 200], B: f32[200, 60]) -> (L: f32[]) {
+    let C[i < 60, j < 60] = sum[k < 200](A[i, k] * B[k, j])
+    L[] = sum[i < 60, j < 60](C[i, j] * C[i, j]) })");
+  const std::vector<Tensor> inputs = MakeInputs(program, 1);
+  const std::vector<Tensor> right = Interpret(ExposeMilestones(program), Views(inputs)).value();
+  ASSERT_EQ(right.size(), 2);
+  Checker checker = Checker::FromOutputs(program, Views(inputs), right, 1).value();
+  EXPECT_EQ(checker.FindMismatch({right[0].view()}), std::nullopt);
+  for (size_t spoilt = 0; spoilt < right.size(); ++spoilt) {
+    std::vector<Tensor> wrong = right;
+    Store(wrong[spoilt], 0, ir::FromReal(1e3));
+    EXPECT_TRUE(absl::IsDataLoss(Checker::FromOutputs(program, Views(inputs), wrong, 1).status()));
+  }
+}
 
 TEST_F(LargeKernel, IsCheckedInFullAgainstConfirmedOutputs) {
   EXPECT_FALSE(Checker::IsSmall(program_));
