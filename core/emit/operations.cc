@@ -137,7 +137,9 @@ Value* FloatOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
     case Op::kMul:
       return b.CreateFMul(x, args[1]);
     case Op::kDiv:
-      return b.CreateFDiv(x, args[1]);
+      // LLVM 19 takes a lane that it knows to be 0 / 0 for zero, and then drops a later selection
+      // of zero there. The fence costs nothing, and hides the division from it.
+      return b.CreateArithmeticFence(b.CreateFDiv(x, args[1]), x->getType());
     case Op::kMin:
     case Op::kMax:
       return FloatExtreme(b, isa, expr, x, args[1]);

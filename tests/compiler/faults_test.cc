@@ -163,6 +163,12 @@ TEST_P(Compiler, CosineIsAccurateAtLatePositions) {
               testing::Pointwise(testing::FloatEq(), expected));
 }
 
+TEST_P(Compiler, LanesPastTheEndOfADivisionLeaveNoNaN) {
+  const ir::Program program = ProgramOf(R"(kernel k(A: f32[10, 9], B: f32[10, 9]) -> (Y: f32[9]) {
+    Y[j] = sum[r < 10](A[r, j] / B[r, j]) })");
+  EXPECT_EQ(Discrepancy(ScheduleOf(program, "vectorize Y r"), GetParam()), "");
+}
+
 TEST_P(Compiler, SquaresOfAnySizeAreTransposedWithShuffles) {
   for (const char* type : {"u8", "f16", "f32", "f64"}) {
     const ir::Program program = ProgramOf(
