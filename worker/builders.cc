@@ -64,13 +64,13 @@ std::vector<absl::StatusOr<std::string>> Builders::Build(absl::Span<const std::s
     descriptors.reserve(busy.size() + 1);
     for (const Builder* builder : busy) descriptors.push_back(builder->child.descriptor());
     descriptors.push_back(cancellation.descriptor());
-    const int ready = AwaitReadable(descriptors, busy[0]->deadline);
+    const int ready = AwaitReadable(descriptors, std::min(busy[0]->deadline, options.deadline));
     const bool replied = ready >= 0 && ready < busy.size();
     Builder& builder = *busy[replied ? ready : 0];
     absl::StatusOr<std::string>& result = results[std::exchange(builder.position, -1)];
     if (replied) {
       result = Artifact(builder.child.Reply());
-    } else if (ready < 0) {
+    } else if (ready < 0 && builder.deadline <= options.deadline) {
       result = absl::DeadlineExceededError(
           absl::StrFormat("the limit is %.3g s", options.limit_seconds));
     }

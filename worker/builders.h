@@ -11,6 +11,7 @@
 #include "worker/builder/protocol.h"
 #include "worker/cancellation.h"
 #include "worker/process/child.h"
+#include "worker/process/clock.h"
 #include "worker/runner/protocol.h"
 
 namespace hone::worker {
@@ -19,6 +20,7 @@ struct BuildOptions {
   BuildForm form = BuildForm::kLibrary;
   std::string name = kCandidateName;
   double limit_seconds = 120;  // For each one.
+  double deadline = kNever;    // For all: a build that is still going then is Cancelled.
 };
 
 class Builders {

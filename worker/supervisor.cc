@@ -93,20 +93,21 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
   HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
   const double deadline = work.allowance_seconds() > 0 ? Now() + work.allowance_seconds() : kNever;
   double best = work.best_seconds();
-  // The first candidate is always tried, so that every batch makes progress.
+  // The first candidate is always started, so that every batch makes progress.
   const auto fits = [&](int position, int waiting) {
     return position == 0 || Now() + (waiting + 1) * TrialSeconds(best) < deadline;
   };
 
   HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
   BuildOptions options;
-  if (best > 0) options.limit_seconds = kTrialBuildSeconds;
+  if (best > 0) options = {.limit_seconds = kTrialBuildSeconds, .deadline = deadline};
   const std::vector<absl::StatusOr<std::string>> libraries = builders_.Build(
       bitcodes, options, connection_.cancellation(), [&](int n) { return fits(n, n); });
 
   for (int i = 0; i < bitcodes.size(); ++i) {
     v1::Measurement& measurement = *result.add_measurements();
-    if (i >= libraries.size() || (libraries[i].ok() && !fits(i, 0))) continue;
+    if (i >= libraries.size() || absl::IsCancelled(libraries[i].status())) continue;
+    if (libraries[i].ok() && !fits(i, 0)) continue;
     HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
     HONE_ASSIGN_OR_RETURN(measurement, Measure(libraries[i], {kTrialTimingSeconds, best}));
     if (measurement.outcome() != v1::OUTCOME_OK) continue;

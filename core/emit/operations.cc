@@ -67,15 +67,26 @@ Value* Shift(Builder& b, const ir::Expr& expr, Value* x, Value* count) {
 Value* FloatExtreme(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x, Value* y) {
   const bool least = expr->op == Op::kMin;
   if (isa == target::Isa::kNeon) return least ? b.CreateMinimum(x, y) : b.CreateMaximum(x, y);
-  // x86's instruction gives its second operand if either is NaN, so only the first needs a test,
-  // and a constant needs none.
-  if (Uniform(expr[1]) != nullptr) std::swap(x, y);
-  Value* result = b.CreateSelect(least ? b.CreateFCmpOLT(x, y) : b.CreateFCmpOGT(x, y), x, y);
-  Value* is_nan = b.CreateFCmpUNO(x, x);
-  if (auto* known = llvm::dyn_cast<llvm::Constant>(is_nan);
-      known != nullptr && known->isNullValue())
-    return result;
-  return b.CreateSelect(is_nan, x, result);
+  // x86's instruction gives its second operand if either is NaN, or if they are zeros.
+  const auto pick = [&](Value* first, Value* second) {
+    return b.CreateSelect(least ? b.CreateFCmpOLT(first, second) : b.CreateFCmpOGT(first, second),
+                          first, second);
+  };
+  const ir::Node* constant = Uniform(expr[1]);
+  if (constant == nullptr) {
+    constant = Uniform(expr[0]);
+    std::swap(x, y);
+  }
+  if (constant != nullptr && std::abs(constant->real()) > 0) return pick(y, x);
+  if (constant != nullptr && constant->bits == 0 && !least)
+    return b.CreateSelect(b.CreateFCmpUGT(x, y), x, y);
+  llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(ir::Bits(expr->type)));
+  Value* one = b.CreateBitCast(pick(x, y), bits);
+  Value* other = b.CreateBitCast(pick(y, x), bits);
+  Value* both =
+      least ? b.CreateOr(one, other)
+            : b.CreateOr(b.CreateAnd(one, other), b.CreateSExt(b.CreateFCmpUNO(x, y), bits));
+  return b.CreateBitCast(both, x->getType());
 }
 
 Value* FloatToInteger(Builder& b, Type type, Value* x) {

@@ -78,15 +78,22 @@ bool Small(const Linear& sum) {
 
 }  // namespace
 
+Interval& Facts::Entry(int variable) {
+  auto found = std::ranges::lower_bound(variables_, variable, {}, &Range::first);
+  if (found == variables_.end() || found->first != variable)
+    found = variables_.emplace(found, variable, Interval());
+  return found->second;
+}
+
 void Facts::Bind(int variable, const Expr& extent) {
-  if (variable >= variables_.size()) variables_.resize(variable + 1);
-  variables_[variable] = {0, std::max<int64_t>(Bounds(extent).max, 1) - 1};
+  const int64_t most = std::max<int64_t>(Bounds(extent).max, 1);
+  Entry(variable) = {0, most - 1};
   if (!AsInteger(extent)) Assume(Less(Variable(variable), extent));
 }
 
 void Facts::Fix(int variable, int64_t value) {
   Bind(variable, value + 1);
-  variables_[variable].min = value;
+  Entry(variable).min = value;
 }
 
 void Facts::Assume(const Expr& condition) {
@@ -129,7 +136,7 @@ void Facts::AssumeNonNegative(Linear sum) {
   sum.constant = FloorDiv(sum.constant, divisor);
 
   if (const auto& [atom, sign] = sum.terms[0]; sum.terms.size() == 1 && atom->op == Op::kVariable) {
-    Interval& range = variables_[atom->id];
+    Interval& range = Entry(atom->id);
     if (sign > 0) range.min = std::max(range.min, -sum.constant);
     if (sign < 0) range.max = std::min(range.max, sum.constant);
     return;
@@ -170,8 +177,10 @@ Interval Facts::AtomBounds(const Expr& atom, int reach) const {
   switch (atom->op) {
     case Op::kConstant:
       return {atom->bits, atom->bits};
-    case Op::kVariable:
-      return atom->id < variables_.size() ? variables_[atom->id] : all;
+    case Op::kVariable: {
+      const auto found = std::ranges::lower_bound(variables_, atom->id, {}, &Range::first);
+      return found != variables_.end() && found->first == atom->id ? found->second : all;
+    }
     case Op::kChecked:
       return {0, std::max<int64_t>(Bounds(atom[1], reach).max, 1) - 1};
     case Op::kSelect: {

@@ -54,7 +54,10 @@ class Facts {
   Interval TermwiseBounds(const Linear& sum, int reach = kReach) const;
   int64_t LowerBound(const Linear& sum, int effort, int reach) const;
 
-  std::vector<Interval> variables_;
+  Interval& Entry(int variable);
+
+  using Range = std::pair<int, Interval>;
+  std::vector<Range> variables_;  // In order of id.
   std::vector<Linear> non_negative_;
 };
 

@@ -3,6 +3,26 @@
 #include <algorithm>
 
 namespace hone::ir {
+namespace {
+
+// Marks each tensor that `expr` reads on no condition, with an index of its own for each dimension.
+void MarkCovered(const Program& program, const Stage& reader, const Expr& expr,
+                 std::vector<bool>& covered) {
+  const bool chooses = expr->op == Op::kSelect || expr->op == Op::kAnd || expr->op == Op::kOr ||
+                       expr->op == Op::kPad;
+  for (const Expr& arg : absl::MakeConstSpan(expr->args).first(chooses ? 1 : expr->args.size()))
+    MarkCovered(program, reader, arg, covered);
+  if (expr->op != Op::kRead) return;
+  for (int n = 0; n < expr->args.size(); ++n) {
+    const Expr& extent = program.stages[expr->id].axes[n].extent;
+    const bool sweeps = expr[n]->op == Op::kVariable && reader.axis(expr[n]->id).extent == extent &&
+                        std::ranges::count(expr->args, expr[n]) == 1;
+    if (!sweeps && !(IsFalse(expr[n]) && IsTrue(extent))) return;
+  }
+  covered[expr->id] = true;
+}
+
+}  // namespace
 
 std::vector<int64_t> Shape(const Stage& stage) {
   std::vector<int64_t> shape;
@@ -104,6 +124,24 @@ std::vector<bool> ConstantStages(const Program& program) {
                    std::ranges::all_of(Producers(stage), [&](int from) { return constant[from]; });
   }
   return constant;
+}
+
+bool MaySkipCheck(const Program& program, int stage) {
+  bool checks = false;
+  ForEachExpr(program.stages[stage], [&](const Expr& expr) { checks |= HasCheck(expr); });
+  if (!checks) return false;
+  std::vector<bool> needed(program.stages.size());  // Every element, for certain.
+  const std::vector<int> order = TopologicalOrder(program);
+  for (auto id = order.rbegin(); id != order.rend(); ++id) {
+    const Stage& reader = program.stages[*id];
+    if (reader.role == Role::kOutput) needed[*id] = true;
+    bool always = needed[*id];
+    for (int variable = 0; variable < reader.variable_count(); ++variable)
+      always &= AsInteger(reader.axis(variable).extent) > 0;
+    if (!always) continue;
+    for (const Expr& value : reader.values) MarkCovered(program, reader, value, needed);
+  }
+  return !needed[stage];
 }
 
 int WidestBytes(const Stage& stage) {

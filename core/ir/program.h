@@ -107,6 +107,9 @@ std::vector<bool> ConstantStages(const Program& program);
 // lanes a vector register gives the stage.
 int WidestBytes(const Stage& stage);
 
+// Whether computing only what readers need of `stage` could leave out one of its run-time checks.
+bool MaySkipCheck(const Program& program, int stage);
+
 // Whether the reduction is one floating-point sum.
 bool IsFloatSum(const Reduction& reduction);
 

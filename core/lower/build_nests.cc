@@ -12,10 +12,9 @@ namespace {
 using ir::Expr;
 using ir::Op;
 using schedule::LoopKind;
+using target::kCacheLine;
 using Loops = absl::Span<const PlannedLoop>;
 using Values = std::vector<Expr>;  // One for each component.
-
-constexpr int kCacheLine = 64;
 
 // A guard that has yet to be met: the stage runs only where slack >= 0.
 struct Pending {

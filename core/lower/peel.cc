@@ -12,6 +12,8 @@ using schedule::LoopKind;
 
 // How many times any one statement may be copied into two versions.
 constexpr int kMaxSplits = 5;
+// One fewer for each doubling past this many expression nodes.
+constexpr double kSmall = 1 << 14;
 
 bool IsTile(const Statement& loop) {
   return loop.loop == LoopKind::kUnrolled || loop.loop == LoopKind::kVector;
@@ -22,6 +24,17 @@ bool HasRealLoop(const Block& block) {
     return (statement.kind == Statement::Kind::kFor && !IsTile(statement)) ||
            HasRealLoop(statement.body) || HasRealLoop(statement.otherwise);
   });
+}
+
+double UnrolledSize(const Block& block) {
+  double size = 0;
+  for (const Statement& statement : block) {
+    const double copies =
+        statement.loop == LoopKind::kUnrolled ? Facts().Bounds(statement.value).max : 1;
+    size += copies * (UnrolledSize(statement.body) + UnrolledSize(statement.otherwise));
+    if (statement.kind == Statement::Kind::kStore) size += statement.value->size;
+  }
+  return size;
 }
 
 // Finds, in the body of one loop, conditions on that loop's variable that would make the body
@@ -188,7 +201,10 @@ class Peeler {
 }  // namespace
 
 Block Peel(const LoopProgram& program, const Block& block) {
-  return Peeler(program).Run(block, {});
+  Peeler::Scope scope;
+  for (double size = UnrolledSize(block); size > kSmall && scope.splits < kMaxSplits; size /= 2)
+    ++scope.splits;
+  return Peeler(program).Run(block, scope);
 }
 
 }  // namespace hone::lower

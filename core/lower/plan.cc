@@ -28,6 +28,20 @@ bool StartsWith(absl::Span<const int> all, absl::Span<const int> prefix) {
   return all.size() >= prefix.size() && all.first(prefix.size()) == prefix;
 }
 
+// About how large `expr` grows once each condition on data is repeated in the masks under it.
+double FlattenedSize(const Expr& expr) {
+  const bool chooses =
+      expr->op == ir::Op::kSelect || expr->op == ir::Op::kAnd || expr->op == ir::Op::kOr;
+  double size = 1;
+  for (const Expr& arg : expr->args) {
+    double repeats = 1;
+    if (&arg == expr->args.data() && chooses && ir::HasRead(arg)) repeats = 2;
+    if (expr->op == ir::Op::kPad && std::ranges::any_of(arg->args, ir::HasRead)) repeats = 5;
+    size += repeats * FlattenedSize(arg);
+  }
+  return size;
+}
+
 // Plans one stage, after its readers and its host.
 class StagePlanner {
  public:
@@ -74,7 +88,6 @@ class StagePlanner {
                    schedule_.Describe(*nest_.compute_at), ": ", reason);
   }
   const std::string& NameOf(int stage) const { return schedule_.program().stages[stage].name; }
-  Expr Start(const Expr& begin) const { return plan_.facts.Simplify(ir::Max(begin, 0)); }
 
   absl::Status Attach() {
     StagePlan& host = plan_.stages[nest_.compute_at->stage];
@@ -163,10 +176,8 @@ class StagePlanner {
           "other");
     }
     for (int axis = 0; axis < stage_.rank(); ++axis) {
-      const Span& span = region_[axis];
-      const Expr start = Start(span.begin);
-      Span& stored = result_.storage[axis];
-      stored = Cover(plan_.facts, {start, start + (span.size - 1)}, shape_[axis], outer);
+      const auto& [begin, size] = region_[axis];
+      result_.storage[axis] = Cover(plan_.facts, {begin, begin + (size - 1)}, shape_[axis], outer);
     }
     if (outer != result_.outer && host_loop_->kind != LoopKind::kParallel) FindSlide();
     if (!nest_.folded_axis) return absl::OkStatus();
@@ -186,19 +197,20 @@ class StagePlanner {
   }
 
   void MoveToRegion() {
-    result_.window_indices = result_.indices;
+    result_.starts.assign(stage_.variable_count(), 0);
+    result_.window_starts = result_.starts;
     for (int axis = 0; axis < stage_.rank(); ++axis) {
       const auto& [begin, size] = region_[axis];
+      Expr start = begin;
+      if (slide_ && slide_->first == axis)
+        start = start + ir::Min(ir::Variable(host_loop_->variable), 1) * slide_->second;
+      result_.starts[axis] = plan_.facts.Simplify(ir::Max(start, 0));
+      result_.window_starts[axis] = begin;
       Expr& index = result_.indices[axis];
-      result_.window_indices[axis] = Start(begin) + index;
-      if (slide_ && slide_->first == axis) {
-        const Expr kept = ir::Min(ir::Variable(host_loop_->variable), 1) * slide_->second;
-        index = Start(begin + kept) + index;
-        result_.guards.push_back({index, begin + size, false});
-      } else {
-        index = result_.window_indices[axis];
-      }
-      if (size < shape_[axis]) result_.guards.push_back({index, stage_.axes[axis].extent, false});
+      index = result_.starts[axis] + index;
+      if (size == shape_[axis]) continue;
+      result_.guards.push_back({index, begin + size, false});
+      result_.guards.push_back({index, stage_.axes[axis].extent, false});
     }
   }
 
@@ -211,19 +223,32 @@ class StagePlanner {
       if (!plan_.facts.Bounds(limit).within(-kMaxTerms, kMaxTerms))
         limit = ir::Min(ir::Max(limit, 0), sizes[variable]);
       if (ir::HasRead(extent) || ir::HasCheck(extent)) {
-        // The loops may overshoot, and the extent must not be read there.
-        Expr exists = ir::Boolean(true);
-        for (int other = 0; other < variable; ++other) {
-          if (ir::Uses(extent, other))
-            exists = ir::And(exists, ir::Less(result_.indices[other], limits[other]));
+        if (FlattenedSize(extent) > ir::kMaxSize) {
+          return Refusal("a bound of the reduction in `", stage_.name,
+                         "` has too many conditions within conditions; give it a `let` of its own");
         }
-        limit = ir::Select(exists, limit, 0);
+        limit = ir::Select(Reaches(variable, limits), limit, 0);
       }
       const Guard& guard =
           result_.guards.emplace_back(Guard{result_.indices[variable], limit, true});
       if (sizes[variable] > kMaxTestedExtent) HONE_RETURN_IF_ERROR(CheckTrimmable(guard));
     }
     return absl::OkStatus();
+  }
+
+  // Whether the IR evaluates the extent of `variable` at this point of the loops. They may
+  // overshoot, and may have put it outside an earlier axis that is empty.
+  Expr Reaches(int variable, absl::Span<const Expr> limits) const {
+    Expr reaches = ir::Boolean(true);
+    for (int other = 0; other < variable; ++other) {
+      bool used = false;
+      for (int later = std::max(other + 1, stage_.rank()); later <= variable; ++later)
+        used |= ir::Uses(stage_.axis(later).extent, other);
+      reaches =
+          ir::And(reaches,
+                  plan_.facts.Simplify(ir::Less(used ? result_.indices[other] : 0, limits[other])));
+    }
+    return reaches;
   }
 
   absl::Status CheckTrimmable(const Guard& guard) const {
@@ -281,8 +306,9 @@ std::vector<Span> RegionRead(const ir::Program& program, const Plan& plan, int t
   std::vector<std::vector<Expr>> indices(shape.size());
   for (int id : readers) {
     const StagePlan& reader = plan.stages[id];
-    const std::vector<Expr>& values =
-        fixed.size() > reader.outer.size() ? reader.indices : reader.window_indices;
+    std::vector<Expr> values =
+        fixed.size() > reader.outer.size() ? reader.starts : reader.window_starts;
+    for (size_t n = 0; n < values.size(); ++n) values[n] = values[n] + reader.offsets[n];
     for (const Expr& read : ir::Reads(program.stages[id])) {
       if (read->id != tensor) continue;
       for (int axis = 0; axis < shape.size(); ++axis)

@@ -40,8 +40,12 @@ struct StagePlan {
   std::vector<PlannedLoop> loops;  // Outermost first.
   int lanes = 1;                   // Of the innermost loop, if that is a vector.
   std::vector<ir::Expr> indices;   // Each variable of the stage, in terms of loops.
-  // The same, as if a sliding window were computed whole each time.
-  std::vector<ir::Expr> window_indices;
+  // For working out regions: each variable as a start and an offset that stays within a tile even
+  // where the tile's loops overshoot it. A window's start is where the region would start, were it
+  // neither cut off at 0 nor partly kept from the iteration before.
+  std::vector<ir::Expr> offsets;
+  std::vector<ir::Expr> starts;
+  std::vector<ir::Expr> window_starts;
   std::vector<Guard> guards;
 
   std::vector<Span> storage;  // What its buffer holds, along each axis.
@@ -67,9 +71,8 @@ struct Plan {
 
 absl::StatusOr<Plan> MakePlan(const schedule::Schedule& schedule, const target::Target& target);
 
-// Fills in the loops, lanes, indices and guards of `stage`, to cover `sizes` elements from 0 along
-// each of its own axes. The indices of those axes are left relative to that start, and the
-// reduction's extents are left to the caller.
+// Fills in the loops, lanes, offsets, indices and guards of `stage`, so that each of its variables
+// runs from 0 to its entry in `sizes`.
 absl::Status PlanLoops(const schedule::Schedule& schedule, const target::Target& target, int stage,
                        absl::Span<const int64_t> sizes, Plan& plan);
 

@@ -16,6 +16,10 @@ using schedule::Refusal;
 // How many times unrolled loops and the registers of a vector may repeat a statement.
 constexpr int64_t kMaxCopies = 1024;
 
+// The expression nodes in all the copies of a statement, and in one index.
+constexpr int64_t kMaxUnrolledSize = 1 << 19;
+constexpr int kMaxIndexSize = 600;
+
 // No loop runs longer, whatever the data says, so that index arithmetic cannot overflow.
 constexpr int64_t kMaxPoints = int64_t{1} << 58;
 
@@ -42,8 +46,7 @@ class LoopPlanner {
     CutVector(target);
     if (stage_.reduction) HONE_RETURN_IF_ERROR(PlaceAccumulators());
     HONE_RETURN_IF_ERROR(CheckKinds());
-    FindIndices();
-    return absl::OkStatus();
+    return FindIndices();
   }
 
  private:
@@ -145,21 +148,22 @@ class LoopPlanner {
   absl::Status CheckKinds() {
     bool parallel = result_.in_parallel;
     int64_t copies = result_.copies;
+    const int64_t most_copies = std::min(kMaxCopies, kMaxUnrolledSize / stage_.values[0]->size);
     for (const PlannedLoop& loop : loops()) {
       if (loop.kind == LoopKind::kParallel && std::exchange(parallel, true)) {
         return Refusal(Describe(loop), " cannot be parallel: it is inside another parallel loop");
       }
       if (loop.kind == LoopKind::kUnrolled) copies = ir::SaturatingProduct(copies, loop.extent);
-      if (copies > kMaxCopies) {
+      if (copies > most_copies) {
         return Refusal(Describe(loop), " is too long to ", loop.chunks ? "vectorise" : "unroll",
                        ": with the unrolled loops around it, it would repeat its body more than ",
-                       kMaxCopies, " times; split it first");
+                       most_copies, " times; split it first");
       }
     }
     return absl::OkStatus();
   }
 
-  void FindIndices() {
+  absl::Status FindIndices() {
     std::vector<Expr> values(extents_.size());
     std::vector<bool> reduces(extents_.size());
     for (int position = 0; position < loops().size(); ++position) {
@@ -173,20 +177,34 @@ class LoopPlanner {
       reduces[loop.variable] = loop.reduces;
       loop.variable = variable;
     }
+    // The loops that cover part of the stage only: the regions of its producers follow their ends.
+    std::vector<bool> is_tile(extents_.size());
+    std::fill_n(is_tile.begin(), stage_.rank(), nest_.compute_at.has_value());
+    for (const schedule::Relation& relation : relations_)
+      is_tile[relation.inner] = is_tile[relation.inner] || relation.factor > 0;
+
+    std::vector<Expr> offsets = values;
     for (auto relation = relations_.rbegin(); relation != relations_.rend(); ++relation) {
       const auto [whole, outer, inner, factor] = *relation;
-      if (factor > 0) {
-        values[whole] = values[outer] * extents_[inner] + values[inner];
-        reduces[whole] = reduces[outer];
-        if (extents_[whole] % extents_[inner] != 0)
-          result_.guards.push_back({values[whole], extents_[whole], reduces[whole]});
-      } else {
-        values[outer] = values[whole] / extents_[inner];
-        values[inner] = values[whole] % extents_[inner];
-        reduces[outer] = reduces[inner] = reduces[whole];
+      for (std::vector<Expr>* each : {&values, &offsets}) {
+        std::vector<Expr>& of = *each;
+        if (factor > 0) {
+          of[whole] = of[outer] * extents_[inner] + of[inner];
+        } else {
+          of[outer] = of[whole] / extents_[inner];
+          of[inner] = of[whole] % extents_[inner];
+        }
       }
+      if (values[whole]->size > kMaxIndexSize)
+        return Refusal("the loops of `", stage_.name, "` are split and fused too many times over");
+      reduces[whole] = reduces[outer] = reduces[inner] = reduces[factor > 0 ? outer : whole];
+      if (factor == 0 || extents_[whole] % extents_[inner] == 0) continue;
+      result_.guards.push_back({values[whole], extents_[whole], reduces[whole]});
+      if (is_tile[whole]) offsets[whole] = ir::Min(offsets[whole], extents_[whole] - 1);
     }
     result_.indices.assign(values.begin(), values.begin() + stage_.variable_count());
+    result_.offsets.assign(offsets.begin(), offsets.begin() + stage_.variable_count());
+    return absl::OkStatus();
   }
 
   const schedule::Schedule& schedule_;

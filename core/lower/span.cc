@@ -1,12 +1,42 @@
 #include "core/lower/span.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace hone::lower {
 namespace {
 
 using ir::Expr;
 using ir::Op;
+
+// Keeps a long chain of stages, each placed in the last, from growing ever larger starts.
+constexpr int kMaxBeginSize = 200;
+
+// The bounds of `gap`, taking each side of a minimum or a maximum in turn: what a clamp takes from
+// one start, it often takes from the other too.
+ir::Interval ShiftByCases(const ir::Facts& facts, const Expr& gap, int clamps) {
+  const ir::Linear sum(facts.Simplify(gap));
+  for (const auto& [atom, coefficient] : sum.terms) {
+    if (clamps == 0 || (atom->op != Op::kMin && atom->op != Op::kMax)) continue;
+    ir::Interval all{std::numeric_limits<int64_t>::max(), std::numeric_limits<int64_t>::min()};
+    for (int side : {0, 1}) {
+      ir::Facts known = facts;
+      known.Assume(ir::LessEqual(atom[side], atom[1 - side]));
+      const ir::Interval one = ShiftByCases(known, gap, clamps - 1);
+      all = {std::min(all.min, one.min), std::max(all.max, one.max)};
+    }
+    return all;
+  }
+  return facts.Bounds(sum);
+}
+
+ir::Interval Shift(const ir::Facts& facts, const Expr& gap) {
+  ir::Facts few;  // Cheap to copy, unlike those of the whole program.
+  ir::Visit(gap, [&](const Expr& node) {
+    if (node->op == Op::kVariable) few.Bind(node->id, facts.Bounds(node).max + 1);
+  });
+  return ShiftByCases(few, gap, 3);
+}
 
 class Analysis {
  public:
@@ -71,11 +101,11 @@ Span Cover(const ir::Facts& facts, absl::Span<const Expr> indices, int64_t exten
     const std::optional<Span> one = Analysis(facts, fixed).OfSum(facts.Simplify(index));
     if (!one) return whole;
     if (!all) all = one;
-    const ir::Interval shift = facts.Bounds(one->begin - all->begin);
+    const ir::Interval shift = Shift(facts, one->begin - all->begin);
     if (!shift.modest()) return whole;
     const int64_t low = std::min<int64_t>(shift.min, 0);
     all = {facts.Simplify(all->begin + low), std::max(all->size, shift.max + one->size) - low};
-    if (all->size >= extent) return whole;
+    if (all->size >= extent || all->begin->size > kMaxBeginSize) return whole;
   }
   return all.value_or(whole);
 }

@@ -155,12 +155,13 @@ double ClusterSpace::Descend(int group, Point& point, absl::Span<const int> held
       point[n] = before;
     }
   };
-  for (double before = -1; before != best;) {
-    before = best;
+  for (bool improved = true; improved;) {
+    const double before = best;
     for (int n = 0; n < slots_.size(); ++n) {
       if (!is_free(n)) continue;
       for (int64_t value : slots_[n].knob.values) attempt(n, value);
     }
+    improved = best < before;
   }
   return best;
 }

@@ -8,6 +8,7 @@
 namespace hone::rules {
 namespace {
 
+using target::kCacheLine;
 using Sizes = Geometry::Sizes;
 
 // A core, roughly: what it starts in one cycle, and what some things cost in cycles.
@@ -18,7 +19,6 @@ constexpr double kLoopInstructions = 3;
 constexpr double kLoopEntry = 6;
 constexpr double kTask = 30;
 constexpr double kFork = 1500;
-constexpr int kCacheLine = 64;
 
 // More instructions than this in one tile are slow to compile, and overflow the decoded cache.
 constexpr double kMaxTileInstructions = 1500;
@@ -41,6 +41,7 @@ class Estimator {
     }
     if (g_.depth >= 0)
       depth_blocks_ = static_cast<double>(g_.extents[g_.depth]) / g_.block[g_.depth];
+    FindLevels();
   }
 
   Cost Run(int threads) const {
@@ -237,7 +238,7 @@ class Estimator {
   }
 
   // The sizes of one turn of the block's outer loop, and of one tile, over the block's terms.
-  std::pair<Sizes, Sizes> Levels() const {
+  void FindLevels() {
     Sizes tile = g_.block;
     std::copy_n(g_.tile.begin(), main_.rank, tile.begin());
     Sizes sweep = g_.block;
@@ -246,7 +247,8 @@ class Estimator {
          {by_rows ? form_.outer_row : form_.outer_column, by_rows ? form_.row : form_.column}) {
       if (axis >= 0) sweep[axis] = g_.tile[axis];
     }
-    return {sweep, tile};
+    sweep_ = {sweep, Footprint(sweep)};
+    tile_ = {tile, Footprint(tile)};
   }
 
   double CountIn(const Sizes& outer, const Sizes& inner) const {
@@ -265,7 +267,8 @@ class Estimator {
   // Bringing `read` to the tiles of one block: once from afar, then again for each sweep of the
   // inner loop and for each tile, from as near as it has stayed.
   double Fetching(const Access& read) const {
-    const auto [sweep, tile] = Levels();
+    const Sizes& sweep = sweep_.box;
+    const Sizes& tile = tile_.box;
     const auto staging = g_.PackingOf(read).first;
     const bool packed = staging != kInPlace;
     const double once = read.Footprint(g_.block);
@@ -285,9 +288,9 @@ class Estimator {
     const double first =
         far * once * (nearby ? Scatter(read, staging == kForEachPanel ? tile : g_.block) : scatter);
     const double again =
-        (by_sweeps - once) * std::min(PerByte(Footprint(sweep) * crowding),
+        (by_sweeps - once) * std::min(PerByte(sweep_.bytes * crowding),
                                       packed ? 1 : std::max(far, 0.01) * crowding) +
-        (by_tiles - by_sweeps) * PerByte(Footprint(tile) * crowding);
+        (by_tiles - by_sweeps) * PerByte(tile_.bytes * crowding);
     return (first + again * scatter) / (read.alone ? 1 : 3);
   }
 
@@ -315,7 +318,7 @@ class Estimator {
       return 0;
     }
     const bool outermost = (variable == form_.row) == (g_.tiling.rows_outer != 0);
-    const Sizes tile = Levels().second;
+    const Sizes& tile = tile_.box;
     const double bytes = staging == kForEachPanel && !outermost
                              ? read.Footprint(tile) * CountIn(g_.block, tile)
                              : read.Footprint(g_.block);
@@ -327,7 +330,7 @@ class Estimator {
     const Pattern& last = group_.last();
     Sizes whole(last.extents.size(), 1);
     Sizes sweep = whole;
-    const Sizes own = Levels().first;
+    const Sizes& own = sweep_.box;
     for (int axis = 0; axis < main_.rank; ++axis) {
       if (group_.last_axes[axis] < 0) continue;
       whole[group_.last_axes[axis]] = g_.extents[axis];
@@ -345,6 +348,12 @@ class Estimator {
   const Form& form_;
   const target::Target& target_;
   Distance distance_;
+  struct Level {
+    Sizes box;
+    double bytes = 0;  // Of all operands.
+  };
+  Level sweep_;
+  Level tile_;
   double unroll_ = 1;
   double steps_ = 1;    // Turns of the innermost loop, for one tile and one block of the reduction.
   double entries_ = 0;  // How often that loop starts.

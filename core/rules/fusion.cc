@@ -149,7 +149,8 @@ class ClusterFinder {
           constant_[id] != constant_[last])
         continue;
       const auto axes = EpilogueAxes(program_, id, stage);
-      if (!axes || ir::Evaluations(producer) <= heaviest) continue;
+      if (!axes || ir::Evaluations(producer) <= heaviest || ir::MaySkipCheck(program_, id))
+        continue;
       heaviest = ir::Evaluations(producer);
       group = {Pattern(program_, constant_, id), Pattern(program_, constant_, last), *axes};
     }
@@ -187,7 +188,9 @@ class ClusterFinder {
 
   // Adds stage `id` to its readers' cluster, if that still leaves a band for each thread.
   bool Join(int id) {
-    if (program_.stages[id].role == ir::Role::kOutput || constant_[id]) return false;
+    if (program_.stages[id].role == ir::Role::kOutput || constant_[id] ||
+        ir::MaySkipCheck(program_, id))
+      return false;
     const int index = cluster_of_[readers_[id][0]];
     Cluster& cluster = clusters_[index];
     const auto allows = [&](int reader) {
@@ -219,6 +222,10 @@ class ClusterFinder {
           cluster.groups, [&](const Group& group) { return !reaches_[group.main.stage][axis]; });
     };
     std::erase_if(axes, lost);
+    for (Group& group : cluster.groups) {
+      for (Access& read : group.main.reads)
+        read.nearby = cluster_of_[read.tensor] == cluster_of_[group.main.stage];
+    }
     if (cluster.groups.size() == 1) axes.clear();
     if (axes.size() > 1 && axes.back() == cluster.groups[0].last().rank - 1) axes.pop_back();
     for (size_t n = 0; n < axes.size(); ++n) {

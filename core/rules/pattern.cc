@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/schedule/padding.h"
 
 namespace hone::rules {
 namespace {
@@ -121,6 +122,17 @@ Access AccessOf(const ir::Stage& tensor, const Expr& read, absl::Span<const int6
   return access;
 }
 
+// Whether the `pad` step applies, and makes a copy that is not much larger than the tensor.
+bool WorthPadding(const ir::Program& program, int stage, int tensor) {
+  const schedule::Padding padding = schedule::FindPadding(program.stages[stage], tensor);
+  double elements = 1;
+  for (const ir::Interval& range : padding.box)
+    elements *= static_cast<double>(range.max - range.min + 1);
+  const ir::Stage& source = program.stages[tensor];
+  return !padding.pads.empty() && source.types.size() == 1 &&
+         elements <= 4.0 * ir::ElementCount(source) + (1 << 16);
+}
+
 }  // namespace
 
 double Access::Footprint(absl::Span<const int64_t> box) const {
@@ -145,16 +157,7 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   components = static_cast<int>(own.types.size());
   operations = OperationsOf(own);
 
-  absl::flat_hash_map<Expr, bool> pads;  // Whether the `pad` step applies to each padded read.
-  ir::ForEachExpr(own, [&](const Expr& expr) {
-    ir::Visit(expr, [&](const Expr& node) {
-      const auto is_near = [&](const Expr& index) {
-        return facts.Bounds(index).within(-(1 << 24), 1 << 24) && !ir::HasRead(index);
-      };
-      if (node->op == Op::kPad)
-        pads[node[0]] = node[1]->op == Op::kConstant && std::ranges::all_of(node[0]->args, is_near);
-    });
-  });
+  absl::flat_hash_map<int, bool> paddable;
   absl::flat_hash_map<int, int> counts;
   const std::vector<Expr> distinct = DistinctReads(own);
   for (const Expr& read : distinct) ++counts[read->id];
@@ -163,7 +166,9 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
     access.constant = constant[read->id];
     access.alone = counts[read->id] == 1;
     access.guarded = !facts.Proves(ir::InRange(program, read));
-    access.padded = access.guarded && pads[read] && program.stages[read->id].types.size() == 1;
+    if (access.guarded && !paddable.contains(read->id))
+      paddable[read->id] = WorthPadding(program, id, read->id);
+    access.padded = access.guarded && paddable[read->id];
     if (program.stages[read->id].types.size() > 1) {
       for (Motion& motion : access.motions) motion.dimension = -1;
     }
@@ -173,13 +178,16 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   for (int axis = 0; axis < rank; ++axis) element.push_back(ir::Variable(axis));
   write = AccessOf(own, ir::Read(own.types[0], id, element), extents);
 
+  uint64_t earlier = 0;
   for (int variable = rank; variable < extents.size(); ++variable) {
     terms = ir::SaturatingProduct(terms, extents[variable]);
     const Expr& extent = program.stages[id].axis(variable).extent;
+    if (ir::AsInteger(extent)) continue;
+    varying |= Bit(variable);
+    // Whether this extent is read at all depends on the earlier ones.
     absl::flat_hash_map<Expr, uint64_t> seen;
-    if (!ir::AsInteger(extent)) varying |= Bit(variable);
-    if (ir::HasRead(extent) || facts.Bounds(extent).max > (1 << 20))
-      bounding |= Collect(extent, seen, nullptr);
+    earlier |= Collect(extent, seen, nullptr);
+    if (ir::HasRead(extent) || facts.Bounds(extent).max > (1 << 20)) bounding = earlier;
   }
   if (!own.reduction) return;
   const bool fused = ir::IsFloatSum(*own.reduction) && own.values[0]->op == Op::kMul;

@@ -28,6 +28,7 @@ struct Access {
   bool constant = false;        // The same on every call.
   bool padded = false;          // The `pad` step applies.
   bool guarded = false;         // It may fall outside the tensor, so its loads may need masks.
+  bool nearby = false;          // The tensor is made in the same cluster.
   bool alone = true;            // The stage reads the tensor nowhere else.
   std::vector<Motion> motions;  // One for each variable.
 

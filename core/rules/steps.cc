@@ -46,6 +46,7 @@ class StepWriter {
         geometry_(geometry),
         form_(geometry.form),
         threads_(threads),
+        band_(host),
         task_(host),
         block_(host),
         row_(host),
@@ -211,21 +212,26 @@ class StepWriter {
     for (const Access& read : main_.reads) {
       const auto [staging, variable] = geometry_.PackingOf(read);
       const Staging padding = geometry_.PaddingOf(read);
-      const bool streams = form_.column >= 0 && read.motions[form_.column].stride != 0 &&
-                           read.motions.back().stride != 0 && read.alone;
+      const bool streams = form_.column >= 0 &&
+                           read.motions[form_.column].stride.value_or(0) != 0 &&
+                           read.motions.back().stride != 0 && read.alone &&
+                           std::ranges::all_of(read.motions, [](const Motion& motion) {
+                             return motion.stride || motion.period > 1;
+                           });
       const bool prefetches = streams && geometry_.tiling.prefetch > 0 && innermost_ != kNoLoop;
       if ((staging == kInPlace && padding == kInPlace && !prefetches) ||
           !done.insert(read.tensor).second)
         continue;
       int tensor = read.tensor;
+      const std::optional<Place> whole = read.nearby ? band_ : std::nullopt;
       if (padding != kInPlace) {
         tensor = recorder_.Rewrite(StepKind::kPad, main_.stage, {tensor});
         Copy(tensor, Sequence(recorder_.program().stages[tensor].rank()),
-             padding == kWhole ? std::nullopt : block_);
+             padding == kWhole ? whole : block_);
       } else if (staging != kInPlace) {
         const std::optional<Place> panel = variable == form_.row ? row_ : column_;
         tensor = Pack(read, variable,
-                      staging == kWhole          ? std::nullopt
+                      staging == kWhole          ? whole
                       : staging == kForEachPanel ? panel
                                                  : block_);
       }
@@ -304,6 +310,7 @@ class StepWriter {
   const Geometry& geometry_;
   const Form& form_;
   const int threads_;
+  const std::optional<Place> band_;
   // Where a task, a block of the reduction, a panel of rows and a panel of columns start.
   std::optional<Place> task_;
   std::optional<Place> block_;

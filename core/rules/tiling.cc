@@ -8,12 +8,12 @@ Geometry::Geometry(const Group& group, const Form& given, const Tiling& paramete
                    const Site& site, const target::Target& target)
     : form(given),
       tiling(parameters),
-      banded(site.banded),
+
       lanes(target.vector_bytes / group.main.widest),
       extents(site.extents.begin(), site.extents.end()) {
   const int rank = group.main.rank;
   const int count = static_cast<int>(extents.size());
-  if (banded) form.merged = 0;
+  if (site.banded) form.merged = 0;
   for (int axis = form.column - form.merged; axis < form.column; ++axis)
     extents[form.column] *= std::exchange(extents[axis], 1);
 
@@ -23,6 +23,7 @@ Geometry::Geometry(const Group& group, const Form& given, const Tiling& paramete
   if (form.along >= 0) tile[form.along] = tiling.width * lanes;
   int64_t unroll = tiling.unroll;
   for (int variable = count - 1; variable >= rank && unroll > 1; --variable) {
+    if ((group.main.bounding & Bit(variable)) != 0) break;
     if (variable == form.along) continue;
     // A second loop is unrolled whole or not at all.
     if (unroll < tiling.unroll && extents[variable] > unroll) break;

@@ -74,7 +74,6 @@ struct Geometry {
 
   Form form;
   Tiling tiling;
-  bool banded;
   int lanes;
   int depth = -1;  // The reduction's variable that is cut into blocks.
   using Sizes = absl::InlinedVector<int64_t, 12>;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/ir/facts.h"
+#include "core/schedule/padding.h"
 #include "core/schedule/schedule.h"
 #include "core/status/macros.h"
 
@@ -94,8 +95,7 @@ void Schedule::NoteReads(int stage) {
 }
 
 int Schedule::AddStage(ir::Stage stage) {
-  const std::string stem = stage.name;
-  for (int n = 2; !names_.insert(stage.name).second; ++n) stage.name = absl::StrCat(stem, n);
+  if (const int count = ++names_[stage.name]; count > 1) absl::StrAppend(&stage.name, count);
   stage.role = ir::Role::kTemporary;
   nests_.emplace_back(stage);
   readers_.emplace_back();
@@ -161,28 +161,12 @@ absl::Status Schedule::CacheRead(int stage, int tensor) {
 absl::Status Schedule::Pad(int stage, int tensor) {
   HONE_RETURN_IF_ERROR(CheckOperand(stage, tensor));
   const ir::Stage& source = program_.stages[tensor];
-  const ir::Facts facts = ir::FactsOf(program_.stages[stage]);
-  Expr fill;
-  const auto applies = [&](const Expr& node) {
-    return node->op == Op::kPad && IsReadOf(node[0], tensor) && node[1]->op == Op::kConstant &&
-           (!fill.defined() || node[1] == fill) &&
-           std::ranges::all_of(node[0]->args,
-                               [&](const Expr& index) { return facts.Bounds(index).modest(); });
-  };
-  std::vector<ir::Interval> box(source.rank(), {0, 0});
-  ir::ForEachExpr(program_.stages[stage], [&](const Expr& expr) {
-    ir::Visit(expr, [&](const Expr& node) {
-      if (!applies(node)) return;
-      fill = node[1];
-      for (int n = 0; n < source.rank(); ++n) {
-        const ir::Interval range = facts.Bounds(node[0][n]);
-        box[n] = {std::min(box[n].min, range.min), std::max(box[n].max, range.max)};
-      }
-    });
-  });
-  if (!fill.defined()) {
+  const Padding padding = FindPadding(program_.stages[stage], tensor);
+  const std::vector<ir::Interval>& box = padding.box;
+  const Expr& fill = padding.fill;
+  if (padding.pads.empty()) {
     return Refusal("`", program_.stages[stage].name, "` has no `pad` of `", source.name,
-                   "` with bounded indices and a constant fill");
+                   "` with a constant fill, at indices that do not depend on data");
   }
 
   ir::Stage padded{.name = source.name + ".pad", .types = source.types};
@@ -197,7 +181,7 @@ absl::Status Schedule::Pad(int stage, int tensor) {
 
   const auto replace = [&](const auto& self, const Expr& node) -> Expr {
     const auto inside = [&](const Expr& arg) { return self(self, arg); };
-    if (!applies(node)) return ir::MapArgs(node, inside);
+    if (!padding.pads.contains(node)) return ir::MapArgs(node, inside);
     std::vector<Expr> position;
     for (int n = 0; n < box.size(); ++n) position.push_back(inside(node[0][n]) - box[n].min);
     return ir::Read(node->type, id, position);
@@ -266,6 +250,7 @@ absl::Status Schedule::Inline(int stage) {
   };
   if (inlined.role == ir::Role::kOutput) return refuse("it is an output");
   if (inlined.reduction) return refuse("it is a reduction");
+  if (ir::MaySkipCheck(program_, stage)) return refuse(kSkipsCheck);
 
   std::vector<std::pair<int, ir::Stage>> changed;
   for (int id : ReadersOf(stage)) {

@@ -27,7 +27,7 @@ Schedule::Schedule(ir::Program program)
       readers_(ir::Readers(program_)) {
   for (const ir::Stage& stage : program_.stages) {
     nests_.emplace_back(stage);
-    names_.insert(stage.name);
+    names_[stage.name] = 1;
   }
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
@@ -120,6 +120,9 @@ class Schedule {
   std::string Describe(Place place) const;
 
  private:
+  static constexpr char kSkipsCheck[] =
+      "it checks an index at run time, and its readers may not need all of it";
+
   absl::Status CheckArguments(const Step& step) const;
 
   // rewrites.cc
@@ -150,8 +153,8 @@ class Schedule {
   std::shared_ptr<const ir::Program> original_;
   ir::Program program_;
   std::vector<Nest> nests_;
-  std::vector<std::vector<int>> readers_;  // May still list stages that have stopped reading.
-  absl::flat_hash_set<std::string> names_;
+  std::vector<std::vector<int>> readers_;        // May still list stages that have stopped reading.
+  absl::flat_hash_map<std::string, int> names_;  // How many stages have asked for each.
   std::vector<Step> steps_;
 };
 

@@ -12,6 +12,8 @@ namespace hone::target {
 
 enum class Isa : uint8_t { kAvx2, kAvx512, kNeon };
 
+inline constexpr int kCacheLine = 64;
+
 struct Target {
   Isa isa = Isa::kAvx2;
   std::string name;    // For people: "x86-64-v3", "znver3".

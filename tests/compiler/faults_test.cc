@@ -169,6 +169,49 @@ TEST_P(Compiler, LanesPastTheEndOfADivisionLeaveNoNaN) {
   EXPECT_EQ(Discrepancy(ScheduleOf(program, "vectorize Y r"), GetParam()), "");
 }
 
+TEST_P(Compiler, AMaximumOrdersTheTwoZeros) {
+  const ir::Program program = ProgramOf(R"(kernel k(A: f32[4], B: f32[4]) -> (Y: f32[4, 4]) {
+    Y[n, i] = 1 / (n == 0 ? max(A[i], 0) : n == 1 ? min(0, A[i]) : n == 2 ? max(A[i], B[i]) : min(A[i], B[i])) })");
+  constexpr float kUp = kInfinity;
+  EXPECT_THAT(Result<float>(Default(program), {TensorOf<float>({0, 0, -0.0F, -0.0F}),
+                                               TensorOf<float>({0, -0.0F, 0, -0.0F})}),
+              ElementsAre(kUp, kUp, kUp, kUp, kUp, kUp, -kUp, -kUp, kUp, kUp, kUp, -kUp, kUp, -kUp,
+                          -kUp, -kUp));
+}
+
+TEST_P(Compiler, ABoundIsNotReadInsideAnEmptyReduction) {
+  const ir::Program program = ProgramOf(R"(kernel k(L: i32[4], X: f32[8, 16]) -> (Y: f32[4, 16]) {
+    Y[i, j] = i > 1 && j > 2 ? sum[a < 2, b < L[i - 1]](X[b, j]) : 0 })");
+  const std::vector<Tensor> inputs = {TensorOf<int32_t>({99, 1, 3, 99}),
+                                      TensorOf(std::vector(128, 1.0F))};
+  for (const schedule::Schedule& schedule :
+       {Default(program), ScheduleOf(program, "reorder Y.sum b a")}) {
+    EXPECT_EQ(Result<float>(schedule, inputs).back(), 6);
+  }
+}
+
+TEST_P(Compiler, ABadIndexFailsTheCallEvenIfNobodyNeedsItsElement) {
+  const ir::Program program = ProgramOf(R"(kernel k(X: f32[4], I: i32[4]) -> (Y: f32[4]) {
+    let G[i < 4] = X[I[i]]
+    Y[i] = I[i] >= 0 ? G[i] : 0 })");
+  EXPECT_TRUE(absl::IsOutOfRange(
+      Execute(Default(program), GetParam(),
+              {TensorOf(std::vector<float>(4)), TensorOf<int32_t>({-1, 0, 1, 2})})
+          .status()));
+}
+
+TEST_P(Compiler, TheDefaultServesAwkwardBoundsAndPads) {
+  for (const char* source : {
+           R"(kernel k(L: i32[64], X: f32[64, 64]) -> (Y: f32[64]) {
+        Y[i] = sum[a < i + 1, b < L[a]](X[a, i] * f32(b)) })",
+           R"(kernel k(X: const f32[64, 64]) -> (Y: f32[64, 64]) {
+        Y[i, j] = pad(X[i * 4096 - 1, j * 4096 - 1], 0) })",
+           R"(kernel k(X: const f32[9, 9], I: i32[9, 9]) -> (Y: f32[9, 9]) {
+        Y[i, j] = pad(X[i - 1, j], 0) + pad(X[I[i, j], I[j, i]], 0) })"}) {
+    EXPECT_EQ(Discrepancy(Default(ProgramOf(source)), GetParam()), "") << source;
+  }
+}
+
 TEST_P(Compiler, SquaresOfAnySizeAreTransposedWithShuffles) {
   for (const char* type : {"u8", "f16", "f32", "f64"}) {
     const ir::Program program = ProgramOf(

@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "core/ir/canonical.h"
 #include "core/language/language.h"
 #include "core/lower/lower.h"
@@ -205,6 +206,30 @@ TEST(Loops, AProducerIsStoredForItsRegionOnly) {
   EXPECT_THAT(TextOf(kBlur, "split Y y 4\ncompute_at H Y y.0"), HasSubstr("stack H: i32[6, 64]"));
   EXPECT_THAT(TextOf(kBlur, "compute_at H Y y\nstore_at H\nfold_storage H y"),
               HasSubstr("shared H: i32[4, 64]"));
+}
+
+TEST(Loops, ARegionIsNotWidenedByAnInnerSplitOrAClampedReader) {
+  EXPECT_THAT(TextOf(kBlur, "split Y x 24\nsplit Y x.1 16\ncompute_at H Y x.0"),
+              HasSubstr("H: i32[3, 24]"));
+  const char* chain = R"(kernel chain(X: f32[999]) -> (Y: f32[999]) {
+    let A[i < 999] = exp(X[i])
+    let B[i < 999] = pad(A[i - 1], 0) + pad(A[i + 1], 0)
+    Y[i] = pad(B[i - 1], 0) + pad(B[i + 1], 0) + A[i] })";
+  EXPECT_THAT(TextOf(chain, "split Y i 8\ncompute_at B Y i.0\ncompute_at A Y i.0"),
+              HasSubstr("A: f32[12]"));
+  EXPECT_THAT(TextOf(chain,
+                     "split Y i 8\ncache_read B A\ncompute_at B Y i.0\ncompute_at A.cache B "
+                     "i\ncompute_at A Y i.0"),
+              testing::ContainsRegex("A: f32.1[23]."));
+}
+
+TEST(Loops, IndexArithmeticThatWouldGrowWithoutEndIsRefused) {
+  std::string steps;
+  for (std::string loop = "k"; loop.size() < 5000; loop = absl::StrCat(loop, ".1*", loop, ".0")) {
+    absl::SubstituteAndAppend(&steps, "split Z $0 7\nreorder Z $0.1 $0.0\nfuse Z $0.1 $0.0\n",
+                              loop);
+  }
+  EXPECT_THAT(TextOf(kDense, steps), HasSubstr("split and fused too many times"));
 }
 
 TEST(Loops, ScratchMemoryIsReusedAlongAChain) {
