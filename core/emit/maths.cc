@@ -190,11 +190,17 @@ class Maths {
     Value* shifted = Fma(x, Real(std::numbers::log2e), Rounder());
     Value* n = b_.CreateFSub(shifted, Rounder());
     Value* r = Fma(n, Real(-format_.ln2_low), Fma(n, Real(-format_.ln2_high), x));
-    std::vector<double> series;
-    for (int degree = 2; degree <= format_.exp_degree; ++degree)
-      series.push_back(InverseFactorial(degree));
+    // Two terms at a time, which halves the chain of operations that wait for each other.
+    Value* square = b_.CreateFMul(r, r);
+    Value* sum = nullptr;
+    for (int degree = format_.exp_degree - 1; degree >= 0; degree -= 2) {
+      Value* pair =
+          degree == 0 ? r
+                      : Fma(r, Real(InverseFactorial(degree + 1)), Real(InverseFactorial(degree)));
+      sum = sum == nullptr ? pair : Fma(sum, square, pair);
+    }
     return {b_.CreateSub(b_.CreateBitCast(shifted, bits_), b_.CreateBitCast(Rounder(), bits_)),
-            Fma(b_.CreateFMul(r, r), Polynomial(r, series), r)};
+            sum};
   }
 
   Builder& b_;

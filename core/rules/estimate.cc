@@ -14,11 +14,13 @@ using Sizes = Geometry::Sizes;
 // A core, roughly: what it starts in one cycle, and what some things cost in cycles.
 constexpr double kArithmeticPerCycle = 2;
 constexpr double kLoadsPerCycle = 2;
-constexpr double kInstructionsPerCycle = 4.5;
+constexpr double kInstructionsPerCycle = 3.7;
 constexpr double kLoopInstructions = 3;
 constexpr double kLoopEntry = 6;
 constexpr double kTask = 30;
 constexpr double kFork = 1500;
+
+constexpr double kMostScatter = 8;
 
 // More instructions than this in one tile are slow to compile, and overflow the decoded cache.
 constexpr double kMaxTileInstructions = 1500;
@@ -97,6 +99,14 @@ class Estimator {
     return std::abs(*stride) <= 4 ? 1.5 * std::abs(*stride) + 0.5 : 2 * lanes;
   }
 
+  // Whether a window moves the vectors along a row, so that they often span two cache lines.
+  bool Straddles(const Access& access) const {
+    return form_.along < 0 && Moves(access, form_.column) &&
+           std::any_of(
+               access.motions.begin() + main_.rank, access.motions.end(),
+               [&](const Motion& motion) { return motion.stride.value_or(0) % g_.lanes != 0; });
+  }
+
   // Whether a tile reads whole squares across the grain, which shuffles can turn round.
   bool Transposes(const Access& access) const {
     return form_.along < 0 && form_.row >= 0 && access.motions[form_.row].stride == 1 &&
@@ -123,8 +133,9 @@ class Estimator {
       if (g_.vector() >= 0 && !(packed && g_.PackingOf(read).second == g_.vector())) {
         each = PerVector(read, g_.vector(), std::min<double>(g_.lanes, g_.tile[g_.vector()]));
         if (Transposes(read)) each = std::min(each, 4.0);
+        if (!packed && Straddles(read)) each += 1;
       }
-      if (read.guarded && g_.PaddingOf(read) == kInPlace) each *= 1 + BorderShare() * 5;
+      if (read.guarded && g_.PaddingOf(read) == kInPlace) each *= 1 + BorderShare() * 2;
       loads += each *
                copies(Moves(read, form_.row), Moves(read, form_.column), Moves(read, form_.along));
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.
@@ -142,8 +153,9 @@ class Estimator {
         std::max({arithmetic / kArithmeticPerCycle, loads / kLoadsPerCycle, main_.latency}) *
         unroll_;
     // Nothing runs at its limit while something else is near its own.
-    const double slack = 0.08 * (loads / kLoadsPerCycle + main_.latency) * unroll_ +
-                         0.05 * overhead + spilled * unroll_;
+    const double slack =
+        0.12 * (loads / kLoadsPerCycle + main_.latency) * unroll_ + 0.05 * overhead +
+        (spilled + (accumulators + spare >= target_.vector_registers ? 0.1 : 0)) * unroll_;
     return {std::max(busy, instructions / kInstructionsPerCycle) + slack, instructions};
   }
 
@@ -189,7 +201,7 @@ class Estimator {
         each += operation.weight / kArithmeticPerCycle / depth_blocks_;
     }
     if (!main_.reduces()) return registers * (each - 0.5) + (ragged ? 2 * rows : 0);
-    return 8 + registers * (each + (g_.depth >= 0 ? 1.5 : 0)) + (ragged ? 3 * rows : 0);
+    return 8 + registers * (each + (g_.depth >= 0 ? 3 : 0)) + (ragged ? 3 * rows : 0);
   }
 
   // The cycles of all tiles, those at the edges with their own size.
@@ -221,6 +233,12 @@ class Estimator {
     if (bytes <= 0.75 * target_.l1_bytes) return 0;
     if (bytes <= 0.7 * target_.l2_bytes) return 1.0 / 100;
     return bytes <= std::min(target_.l3_bytes / 4, int64_t{12} << 20) ? 1.0 / 16 : 1.0 / 6;
+  }
+
+  // What a tile has just used is fetched again behind its arithmetic; a first touch is not.
+  double FromAfar(int tensor) const {
+    const double cycles = PerByte(distance_(tensor));
+    return cycles == 0 ? 0 : std::max(cycles, 1.0 / 40);
   }
 
   // How much dearer `access` is for touching memory in short runs, as it does within `box`.
@@ -274,7 +292,12 @@ class Estimator {
     const double once = read.Footprint(g_.block);
     const double by_sweeps = read.Footprint(sweep) * CountIn(g_.block, sweep);
     const double by_tiles = read.Footprint(tile) * CountIn(g_.block, tile);
-    const double scatter = packed ? 1 : Scatter(read, main_.reduces() ? tile : sweep);
+    // Short runs cost little where arithmetic reuses each value many times, as it does a broadcast.
+    const bool broadcast = main_.reduces() && form_.along < 0 && !Moves(read, form_.column);
+    const double scatter = packed ? 1
+                                  : Scatter(read, broadcast         ? g_.block
+                                                  : main_.reduces() ? tile
+                                                                    : sweep);
     // Rows a large power of two apart fall in the same few sets of each cache.
     const int64_t step =
         main_.reduces() ? std::abs(read.motions.back().stride.value_or(0)) * read.bytes : 0;
@@ -283,7 +306,7 @@ class Estimator {
                                 : std::max<double>(std::gcd(step, int64_t{4096}) * read.bytes /
                                                        read.Footprint(TermOf(tile)) / read.bytes,
                                                    1);
-    const double far = PerByte(distance_(read.tensor));
+    const double far = FromAfar(read.tensor);
     const bool nearby = staging == kForEachBlock || staging == kForEachPanel;
     const double first =
         far * once * (nearby ? Scatter(read, staging == kForEachPanel ? tile : g_.block) : scatter);
@@ -306,7 +329,8 @@ class Estimator {
     if (staging == kInPlace || read.constant) return 0;
     const bool contiguous = variable < 0 || read.motions[variable].stride == 1;
     const double per_element =
-        (contiguous                      ? 1.5
+        (variable < 0                    ? 5
+         : contiguous                    ? 1.5
          : g_.tile[variable] >= g_.lanes ? 4
                                          : 10) /
         (variable < 0 ? g_.lanes : std::min<double>(g_.lanes, g_.tile[variable]));
@@ -339,7 +363,8 @@ class Estimator {
     const double bytes = last.write.Footprint(whole);
     const double revisits =
         2 * (depth_blocks_ - 1) * PerByte(main_.write.Footprint(g_.block) + Footprint(g_.block));
-    return bytes * (PerByte(distance_(last.stage)) + revisits) * Scatter(last.write, sweep);
+    return bytes * (FromAfar(last.stage) + revisits) *
+           std::min(Scatter(last.write, sweep), kMostScatter);
   }
 
   const Group& group_;

@@ -248,8 +248,13 @@ class Generator {
       return Cast(type, StrCat(Word({"argmax[", "argmin["}), axes, "](",
                                Value(NumberType(), inner, depth), ")"));
     if (Chance(25)) {
-      inner.push_back(NewIndex(kOtherPoints / Points(inner), /*reduces=*/true));
-      axes += ", " + Joined({inner.back()}, /*bounds=*/true);
+      const Index second = NewIndex(kOtherPoints / Points(inner), /*reduces=*/true);
+      Text bound = StrCat(second.extent);
+      if (Chance(25)) bound = StrFormat("min(%s, %s)", OneOf(inner).text, bound);
+      if (Chance(25))
+        bound = StrFormat("min(i64(%s), %s)", PrivateInput(Type::kI32, SomeOf(inner)), bound);
+      absl::StrAppend(&axes, ", ", second.text, " < ", bound);
+      inner.push_back(second);
     }
     Text term = Value(type, inner, depth);
     if (!driven.empty()) term = StrCat("max(", driven, ", ", term, ")");
