@@ -15,19 +15,15 @@ find_package(Threads REQUIRED)
 
 include(cmake/targets.cmake)
 
+foreach(folder IN ITEMS proto core/ir core/language core/reference core/target core/schedule core/rules
+                        core/search core/lower core/emit core/runtime database server worker client)
+  add_subdirectory(${folder})
+endforeach()
+
 option(HONE_TESTS "Build the tests" ON)
 if(HONE_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
+  add_subdirectory(tests)
 endif()
-
-file(GLOB lists CONFIGURE_DEPENDS proto/CMakeLists.txt core/*/CMakeLists.txt database/CMakeLists.txt
-     server/CMakeLists.txt worker/CMakeLists.txt client/CMakeLists.txt)
-if(HONE_TESTS)
-  file(GLOB tests CONFIGURE_DEPENDS tests/*/CMakeLists.txt tests/core/*/CMakeLists.txt)
-endif()
-foreach(list IN LISTS lists tests)
-  get_filename_component(folder ${list} DIRECTORY)
-  add_subdirectory(${folder})
-endforeach()

@@ -26,8 +26,7 @@ class Accessor {
     const int lanes = access_.lanes;
     if (access_.stride == 1) {
       // A masked load is as fast as a plain one, where there is such an instruction.
-      const bool has_masks =
-          isa_ == target::Isa::kAvx512 || (isa_ == target::Isa::kAvx2 && alignment_ >= 4);
+      const bool has_masks = target::HasMaskedLoads(isa_, alignment_.value());
       if (!active_ || (has_masks && active_ < lanes))
         return Tag(
             b_.CreateMaskedLoad(VectorOf(lanes), access_.address, alignment_, Mask(), Zeros()));

@@ -66,7 +66,7 @@ class Estimator {
     // Prefetchers hide much of the smaller of the two. Smaller code wins a tie.
     double total =
         std::max(arithmetic, traffic) + 0.4 * std::min(arithmetic, traffic) + kLoopEntry * g_.tasks;
-    total *= 1 + 2e-5 * instructions + (g_.tiling.prefetch > 0 ? 0.005 : 0);
+    total *= 1 + 5e-5 * instructions + (g_.tiling.prefetch > 0 ? 0.005 : 0);
     if (!g_.parallel) return {total, shared};
     // Blocks at the edges are short, so the others are longer than the mean.
     const double uneven = g_.tasks * depth_blocks_ / blocks;
@@ -77,7 +77,7 @@ class Estimator {
  private:
   struct Work {
     double cycles;
-    double instructions;
+    double instructions;  // In the code, those that rarely run included.
   };
 
   double Columns(double elements) const {
@@ -126,6 +126,7 @@ class Estimator {
                                     variables & Bit(form_.along));
     }
     double loads = 0;
+    double rare = 0;
     double overhead = kLoopInstructions;
     for (const Access& read : main_.reads) {
       const bool packed = g_.PackingOf(read).first != kInPlace;
@@ -135,9 +136,15 @@ class Estimator {
         if (Transposes(read)) each = std::min(each, 4.0);
         if (!packed && Straddles(read)) each += 1;
       }
-      if (read.guarded && g_.PaddingOf(read) == kInPlace) each *= 1 + BorderShare() * 2;
-      loads += each *
-               copies(Moves(read, form_.row), Moves(read, form_.column), Moves(read, form_.along));
+      const double count =
+          copies(Moves(read, form_.row), Moves(read, form_.column), Moves(read, form_.along));
+      if (read.guarded && g_.PaddingOf(read) == kInPlace) {
+        // At a border the load is masked: by an instruction, or else by a branch for each lane.
+        const double masking = target::HasMaskedLoads(target_.isa, read.bytes) ? 2 : 3 * g_.lanes;
+        each *= 1 + BorderShare() * masking;
+        rare += count * masking;
+      }
+      loads += each * count;
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.
       if (main_.reduces() && !read.motions.back().stride && unroll_ < read.motions.back().period)
         overhead += 2 * unroll_ + 2;
@@ -156,7 +163,8 @@ class Estimator {
     const double slack =
         0.12 * (loads / kLoadsPerCycle + main_.latency) * unroll_ + 0.05 * overhead +
         (spilled + (accumulators + spare >= target_.vector_registers ? 0.1 : 0)) * unroll_;
-    return {std::max(busy, instructions / kInstructionsPerCycle) + slack, instructions};
+    return {std::max(busy, instructions / kInstructionsPerCycle) + slack,
+            instructions + rare * unroll_};
   }
 
   // Whether one row reads what another read for an earlier unrolled term, as in a window. LLVM then

@@ -14,6 +14,11 @@ enum class Isa : uint8_t { kAvx2, kAvx512, kNeon };
 
 inline constexpr int kCacheLine = 64;
 
+// Whether one instruction loads some lanes of a vector of such elements, and leaves the rest alone.
+constexpr bool HasMaskedLoads(Isa isa, int element_bytes) {
+  return isa == Isa::kAvx512 || (isa == Isa::kAvx2 && element_bytes >= 4);
+}
+
 struct Target {
   Isa isa = Isa::kAvx2;
   std::string name;    // For people: "x86-64-v3", "znver3".
