@@ -254,6 +254,7 @@ absl::StatusOr<v1::Measurement> Supervisor::Measure(const absl::StatusOr<std::st
       AskRunner({.verb = Verb::kMeasure, .plan = plan}, std::move(file));
   const absl::Status& status = reply.status();
   if (absl::IsCancelled(status) || absl::IsInternal(status)) return status;
+  if (absl::IsFailedPrecondition(status)) return Failed(status, v1::OUTCOME_BUILD_FAILED);
   if (!status.ok()) {
     return Failed(status, absl::IsAborted(status) ? v1::OUTCOME_CRASHED : v1::OUTCOME_WRONG_RESULT);
   }

@@ -4,7 +4,7 @@ hone_test(worker_test hone_language hone_worker)
 add_dependencies(worker_test hone-worker)
 foreach(fault None Slow WritesNothing WritesHalf WritesPastTheEnd WritesBeforeTheStart
               ReadsPastTheEnd WritesItsInput AddsToItsOutput ReadsScratch WrongLater Crashes Hangs
-              Unlinkable Greedy OpensAFile MakesASocket FailsACheck)
+              Unlinkable Unloadable Greedy OpensAFile MakesASocket FailsACheck)
   hone_test_bitcode(worker_test ${fault} fixtures/add.cc -DFAULT=k${fault} -DCOUNT=1001)
 endforeach()
 hone_test_bitcode(worker_test Long fixtures/add.cc -DFAULT=kNone -DCOUNT=2000000)

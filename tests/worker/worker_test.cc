@@ -276,6 +276,7 @@ TEST_F(Worker, ACandidateThatCrashesHangsOrDoesNotBuildCostsOneTrial) {
   ExpectOutcome("Crashes", v1::OUTCOME_CRASHED, "SIG(ILL|TRAP)");
   ExpectOutcome("Hangs", v1::OUTCOME_TIMED_OUT, "run phase on worker w1: the limit is 0.7 s");
   ExpectOutcome("Unlinkable", v1::OUTCOME_BUILD_FAILED, "NoSuchFunction");
+  ExpectOutcome("Unloadable", v1::OUTCOME_BUILD_FAILED, "TLS");
   ExpectOutcome("garbage", v1::OUTCOME_BUILD_FAILED, "bad bitcode");
   ExpectOutcome("Greedy", v1::OUTCOME_OUT_OF_MEMORY, "scratch memory");
 }
@@ -295,6 +296,12 @@ TEST_F(Worker, AClearLoserIsSlowAndStillHasATime) {
 TEST_F(Worker, TrialsPastTheAllowanceAreNotRun) {
   EXPECT_THAT(Outcomes(server_.Do(Trials({"None", "Slow", "Hangs"}, 0, 1e-6)).trials()),
               ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_UNSPECIFIED, v1::OUTCOME_UNSPECIFIED));
+}
+
+TEST_F(Worker, OnceThereIsABestABuildThatWouldOutlastTheAllowanceIsLeftUnrun) {
+  EXPECT_THAT(Outcomes(server_.Do(Trials({"None"}, /*best_seconds=*/0.1, 1e-6)).trials()),
+              ElementsAre(v1::OUTCOME_UNSPECIFIED));
+  EXPECT_THAT(Outcomes(server_.Do(Trials({"None"}, 0.1)).trials()), ElementsAre(v1::OUTCOME_OK));
 }
 
 TEST_F(Worker, ExpectedOutputsAreKeptBetweenBatches) {

@@ -39,7 +39,7 @@ absl::Status ToStatus(const char* message) {
 absl::StatusOr<Library> Library::Load(const File& file, const Arguments& arguments, int threads,
                                       const Sandbox& sandbox) {
   void* handle = dlopen(file.path().c_str(), RTLD_NOW);
-  if (handle == nullptr) return absl::InternalError(dlerror());
+  if (handle == nullptr) return absl::FailedPreconditionError(dlerror());
   const auto find = [&](const char* suffix) {
     return dlsym(handle, absl::StrCat(kCandidateName, suffix).c_str());
   };

@@ -28,7 +28,8 @@ struct RunnerRequest {
     // Draws the other inputs from `seed` and computes the expected outputs. FailedPrecondition if
     // that needs the plain schedule's library as the file: ask again with it.
     kExpect,
-    // Tries the library in the file by `plan`. The reply is a Timing.
+    // Tries the library in the file by `plan`. The reply is a Timing, or
+    // FailedPrecondition if the library cannot be loaded.
     kMeasure,
     // Runs the library in the file once. The reply is the count of outputs, as an int.
     kRun,
