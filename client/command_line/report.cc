@@ -14,6 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/command_line/text.h"
+#include "core/runtime/header.h"
 
 namespace hone::command_line {
 namespace {
@@ -47,6 +48,14 @@ std::string OutcomesText(const v1::TuneSummary& summary) {
   return absl::StrJoin(parts, ", ");
 }
 
+// One that export accepts.
+std::string LibraryName(const std::string& kernel) {
+  for (const std::string& name : {kernel, kernel + "_kernel"}) {
+    if (runtime::CheckLibraryName(name).ok()) return name;
+  }
+  return "kernel";
+}
+
 std::string ExportCommand(const Arguments& arguments, const std::string& kernel, const Dims& dims) {
   const std::string& file = *arguments.file;
   std::vector<std::string> words = {arguments.program, "export",
@@ -59,7 +68,7 @@ std::string ExportCommand(const Arguments& arguments, const std::string& kernel,
   add("--device", arguments.device);
   add("--threads", arguments.threads ? absl::StrCat(*arguments.threads) : "");
   add("--data", arguments.data.value_or(""));
-  add("--name", kernel);
+  add("--name", LibraryName(kernel));
   add("-o", "out");
   return ShellCommand(words);
 }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -17,6 +18,18 @@ constexpr size_t kLongestName = 128;
 // With `_create`, `_destroy` or `_run`, these would replace a function of the C library.
 constexpr std::string_view kTakenNames[] = {"cnd", "epoll", "memfd", "mtx", "sem",
                                             "svc", "thrd",  "timer", "tss"};
+
+// With -I or -L, NAME.h or libNAME.so would be found in place of the C implementation's own.
+constexpr char kSystemFiles[] =
+    " aio aliases alloca anl ar argp argz assert byteswap c complex cpio ctype dirent dl dlfcn elf "
+    "endian envz err errno error execinfo fcntl features fenv float fmtmsg fnmatch fstab fts ftw "
+    "gcc gcc_eh gcc_s gconv getopt glob grp gshadow iconv ifaddrs inttypes iso646 langinfo "
+    "lastlog libgen libintl limits link locale m malloc math mcheck memory mntent monetary mqueue "
+    "mvec netdb nl_types nss obstack paths poll printf pty pwd regex resolv rt sched search "
+    "semaphore setjmp shadow signal spawn stdalign stdarg stdatomic stdbit stdbool stdckdint "
+    "stddef stdint stdio stdio_ext stdlib stdnoreturn string strings syscall sysexits syslog tar "
+    "termios tgmath threads time uchar ucontext ulimit unistd util utime utmp utmpx wait wchar "
+    "wctype wordexp ";
 
 constexpr char kTemplate[] = R"(/* The interface of lib@NAME@.so, written by Hone.
  *
@@ -138,6 +151,10 @@ absl::Status CheckLibraryName(std::string_view name) {
   if (name == "pthread" || name.starts_with("pthread_") ||
       std::ranges::count(kTakenNames, name) > 0) {
     return refuse("would clash with functions of the C library");
+  }
+  if (absl::StrContains(kSystemFiles, absl::StrCat(" ", std::string(name), " "))) {
+    return refuse(absl::StrCat("would hide a header or a library of C's own; try ",
+                               std::string(name), "_kernel"));
   }
   return absl::OkStatus();
 }

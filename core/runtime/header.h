@@ -10,7 +10,8 @@
 
 namespace hone::runtime {
 
-// InvalidArgument unless `name` can be a library's: a C identifier of at most 128 characters.
+// InvalidArgument unless `name` can be a library's: a C identifier of at most 128 characters
+// that clashes with nothing in the C library.
 absl::Status CheckLibraryName(std::string_view name);
 
 // The text of NAME.h for a library that was compiled from `program`. It checks `name` too.

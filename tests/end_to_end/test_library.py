@@ -3,6 +3,7 @@
 import ctypes
 import json
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -32,6 +33,39 @@ int main(void) {
   puts(second_describe());
   first_destroy(one);
   second_destroy(two);
+  return 0;
+}
+"""
+# Prints how many requests for memory kernel_create makes, and how many kernel_run does.
+COUNTING = """
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include "kernel.h"
+
+static _Atomic int count;
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_memalign(size_t, size_t);
+void* malloc(size_t size) { return ++count, __libc_malloc(size); }
+void* calloc(size_t n, size_t size) { return ++count, __libc_calloc(n, size); }
+void* aligned_alloc(size_t unit, size_t size) { return ++count, __libc_memalign(unit, size); }
+void* mmap(void* at, size_t size, int protection, int flags, int file, off_t offset) {
+  return ++count, (void*)syscall(SYS_mmap, at, size, protection, flags, file, offset);
+}
+
+int main(void) {
+  static float data[3][200 * 200];
+  DLTensor tensors[3];
+  int64_t shape[] = {200, 200};
+  for (int n = 0; n < 3; ++n) {
+    tensors[n] = (DLTensor){data[n], {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape};
+  }
+  kernel_instance* instance = NULL;
+  if (kernel_create(NULL, 0, NULL, &instance)) return 1;
+  const int created = count;
+  for (int n = 0; n < 3; ++n) {
+    if (kernel_run(instance, tensors, 3)) return 1;
+  }
+  printf("%d %d", created, count - created);
   return 0;
 }
 """
@@ -86,3 +120,19 @@ def test_exporting_over_a_loaded_library_leaves_it_intact(hone):
     hone.text("export", *LAYER.workload, "--name", "live")
     assert describe() == before
     assert before not in Path("liblive.so").read_bytes()
+
+
+def test_run_allocates_nothing(hone, cc):
+    hone.text("export", *matmul(200, 200, 200).workload, "--threads", 2, "--name", "kernel")
+    linking = ["-L.", "-lkernel", "-Wl,-rpath,$ORIGIN"]
+    output_of(cc, write("counting.c", COUNTING), "-o", "counting", *linking)
+    in_create, in_run = map(int, output_of("./counting").split())
+    assert in_create > 0
+    assert in_run == 0
+
+
+def test_tuning_suggests_a_name_that_does_not_hide_the_c_librarys(hone):
+    source = write("f.hone", "kernel features(X: f32[4]) -> (Y: f32[4]) { Y[i] = X[i] }")
+    assert hone.attempt("export", source, "--name", "features").returncode == 2
+    output_of(*shlex.split(hone.text("tune", source, "--trials", 1).splitlines()[-1]))
+    assert Path("out/features_kernel.h").exists()

@@ -128,10 +128,15 @@ TEST(Header, ListsTheTensorsInTheOrderOfEachCall) {
 }
 
 TEST(Header, RefusesANameThatIsNotAFreeIdentifier) {
-  for (const char* name : {"", "3d", "a-b", "a b", "../a", "a;b", "pthread", "timer"}) {
+  for (const char* name : {"", "3d", "a-b", "a b", "../a", "a;b", "pthread", "timer", "aio",
+                           "features", "m", "c", "math", "time", "stdint", "stdio", "wordexp"}) {
     EXPECT_TRUE(absl::IsInvalidArgument(Header(name, Lookup()).status())) << name;
   }
   EXPECT_FALSE(CheckLibraryName(std::string(129, 'a')).ok());
+  for (const char* name : {"matmul", "linear", "softmax", "norm", "transpose", "attention",
+                           "nearest", "kernel", "model", "k", "time_kernel"}) {
+    EXPECT_TRUE(CheckLibraryName(name).ok()) << name;
+  }
 }
 
 }  // namespace
