@@ -30,6 +30,7 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::filesystem::path& path,
   file.destination_ = exists ? std::filesystem::canonical(path, error) : path;
   if (error) return file.Failure(kUsersFault);
   file.mode_ = exists ? earlier.st_mode & 0777 : mode;
+  file.replaces_ = exists;
   if (!file.OpenTemporary()) return file.Failure(kUsersFault);
   file.Discard();
   return file;
@@ -40,6 +41,7 @@ OutputFile::OutputFile(OutputFile&& other) noexcept
       destination_(std::move(other.destination_)),
       temporary_(std::exchange(other.temporary_, "")),
       mode_(other.mode_),
+      replaces_(other.replaces_),
       descriptor_(std::exchange(other.descriptor_, -1)) {}
 
 OutputFile::~OutputFile() { Discard(); }
@@ -48,8 +50,10 @@ bool OutputFile::OpenTemporary() {
   const std::string name = destination_.parent_path() /
                            absl::StrCat(".hone-", getpid(), "-", absl::Hex(std::random_device()()));
   descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_);
-  if (descriptor_ >= 0) temporary_ = name;
-  return descriptor_ >= 0;
+  if (descriptor_ < 0) return false;
+  temporary_ = name;
+  if (replaces_) fchmod(descriptor_, mode_);
+  return true;
 }
 
 void OutputFile::Discard() {

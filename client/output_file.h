@@ -37,6 +37,7 @@ class OutputFile {
   std::filesystem::path destination_;  // With links resolved.
   std::string temporary_;              // Empty if there is none.
   mode_t mode_ = 0;
+  bool replaces_ = false;  // If so, the umask does not apply to mode_.
   int descriptor_ = -1;
 };
 

@@ -81,6 +81,10 @@ absl::StatusOr<double> ParseBudget(const std::string& text) {
 }
 
 absl::StatusOr<std::filesystem::path> DataDirectory(const Arguments& arguments) {
+  if (!Variable("HONE_SERVER").empty()) {
+    return absl::InvalidArgumentError(
+        "HONE_SERVER is set, but remote servers are not supported yet; unset it");
+  }
   std::filesystem::path directory;
   if (arguments.data) {
     directory = *arguments.data;

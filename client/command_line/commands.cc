@@ -4,7 +4,10 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/util/type_resolver_util.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -53,17 +56,19 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
 // Fills in `request.workload`, and `request.schedule` if it has one.
 template <typename Request>
 absl::StatusOr<Request> RequestFor(const Arguments& arguments) {
+  Request request;
+  v1::Workload& workload = *request.mutable_workload();
+  workload.set_device(Utf8(arguments.device));
+  if (arguments.threads) workload.set_threads(*arguments.threads);
+  if (!arguments.file) return request;
+
   const std::string& file = *arguments.file;
   if (file.ends_with(".onnx")) {
     return absl::InvalidArgumentError(file + ": ONNX models are not supported yet");
   }
-  Request request;
-  v1::Workload& workload = *request.mutable_workload();
   HONE_ASSIGN_OR_RETURN(*workload.mutable_source(), ReadText(file));
   workload.set_file(Utf8(file));
   workload.set_kernel(Utf8(arguments.kernel));
-  workload.set_device(Utf8(arguments.device));
-  if (arguments.threads) workload.set_threads(*arguments.threads);
   HONE_ASSIGN_OR_RETURN(const Dims dims, ParseDims(arguments.dims));
   for (const auto& [name, size] : dims) (*workload.mutable_dims())[Utf8(name)] = size;
 
@@ -98,6 +103,15 @@ absl::Status CheckDistinct(absl::Span<const TensorFile> outputs) {
     }
   }
   return absl::OkStatus();
+}
+
+// A device such as /dev/null keeps nothing that a report could spoil.
+bool IsStandardOutput(const TensorFile& output) {
+  struct stat named{};
+  struct stat standard{};
+  return stat(output.path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino &&
+         !S_ISCHR(named.st_mode);
 }
 
 // By way of deterministic bytes, which puts each map's keys in order.
@@ -163,7 +177,16 @@ absl::StatusOr<std::string> Run(Client& client, const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
   HONE_ASSIGN_OR_RETURN(const auto outputs, TensorFiles("--output", arguments.outputs));
   HONE_RETURN_IF_ERROR(CheckDistinct(outputs));
-  return Present(arguments, client.Run(std::move(start), inputs, outputs), arguments);
+  const bool piped = std::ranges::any_of(outputs, IsStandardOutput);
+  if (piped && arguments.json) {
+    return absl::InvalidArgumentError("--json and an --output cannot share standard output");
+  }
+  HONE_ASSIGN_OR_RETURN(
+      std::string report,
+      Present(arguments, client.Run(std::move(start), inputs, outputs), arguments));
+  if (!piped) return report;
+  std::fputs(report.c_str(), stderr);
+  return "";
 }
 
 absl::StatusOr<std::string> Bench(Client& client, const Arguments& arguments) {
@@ -193,10 +216,7 @@ absl::StatusOr<std::string> Show(Client& client, const Arguments& arguments) {
 }
 
 absl::StatusOr<std::string> ListRecords(Client& client, const Arguments& arguments) {
-  v1::ListRecordsRequest request;
-  if (arguments.file) {
-    HONE_ASSIGN_OR_RETURN(request, RequestFor<v1::ListRecordsRequest>(arguments));
-  }
+  HONE_ASSIGN_OR_RETURN(auto request, RequestFor<v1::ListRecordsRequest>(arguments));
   if (arguments.limit) request.set_limit(*arguments.limit);
   return Present(arguments, client.ListRecords(request));
 }

@@ -1,5 +1,6 @@
 // The `hone` program's commands, flags and help.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <string>
@@ -24,6 +25,15 @@ class HelpFormatter : public CLI::Formatter {
     return " " + type.substr(0, type.find(':'));
   }
 };
+
+// A transform. Left to itself, CLI11 reads 010 as octal and 0x10 as hexadecimal.
+std::string Decimal(std::string text) {
+  const size_t sign = text.starts_with('-') ? 1 : 0;
+  if (text.size() == sign || text.find_first_not_of("0123456789", sign) != std::string::npos) {
+    throw CLI::ValidationError("expected a whole number, not '" + text + "'");
+  }
+  return text.erase(sign, std::min(text.find_first_not_of('0', sign), text.size() - 1) - sign);
+}
 
 class Parser {
  public:
@@ -109,10 +119,9 @@ class Parser {
         ->needs(file);
     Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable")
         ->needs(file);
-    Add(app, "--device", arguments_.device, "NAME", "A name from `hone devices` (default: cpu)")
-        ->needs(file);
+    Add(app, "--device", arguments_.device, "NAME", "A name from `hone devices` (default: cpu)");
     Add(app, "--threads", arguments_.threads, "N", "How many threads (default: all the device's)")
-        ->needs(file);
+        ->transform(Decimal);
     return file;
   }
 
@@ -140,8 +149,10 @@ class Parser {
     Add(app, "--budget", arguments_.budget, "TIME",
         "How long to search, as 10s, 500ms or 2m (default: 10s)");
     Add(app, "--trials", arguments_.trials, "N",
-        "How many programs to try at most; alone, it lifts the budget");
-    Add(app, "--seed", arguments_.seed, "N", "Seeds the search and the inputs (default: 0)");
+        "How many programs to try at most; alone, it lifts the budget")
+        ->transform(Decimal);
+    Add(app, "--seed", arguments_.seed, "N", "Seeds the search and the inputs (default: 0)")
+        ->transform(Decimal);
     AddSuppliedInputs(app);
   }
 
@@ -198,7 +209,8 @@ class Parser {
                                 "List one kernel's records, or all, the newest first",
                                 "records list matmul.hone --dim M=128,N=128,K=128 --limit 20");
     AddWorkload(list);
-    Add(list, "--limit", arguments_.limit, "N", "How many at most (default: all)");
+    Add(list, "--limit", arguments_.limit, "N", "How many at most (default: all)")
+        ->transform(Decimal);
 
     AddWorkload(AddCommand(records, "best", Command::kBestRecord,
                            "Print the record that run, bench and export use",

@@ -46,6 +46,7 @@ def _nothing_is_lost(hone, before):
         (f"tune {SIZES} --budget inf", "--budget inf"),
         (f"tune {SIZES} --trials 0", "trial"),
         (f"tune {SIZES} --trials many", "--trials"),
+        (f"tune {SIZES} --trials 0x10", "--trials"),
         (f"tune {SIZES} --threads 0", "thread"),
         (f"tune {SIZES} --threads 99999999999", "--threads"),
         (f"tune {SIZES} --kernel other", "other"),

@@ -126,12 +126,17 @@ def test_a_broken_file_is_refused_by_name(fresh, content, cause):
 
 
 def test_pipes_serve_as_input_and_output(hone):
-    def through_pipes(content):
+    def through_pipes(content, *flags):
         words = [hone.program, "--data", hone.data, "run", copy_kernel("f32", 2)]
-        words += ["--input=X=/dev/stdin", "--output=Y=/dev/stdout"]
+        words += ["--input=X=/dev/stdin", "--output=Y=/dev/stdout", *flags]
         return subprocess.run(words, input=content, capture_output=True)
 
-    assert_holds(through_pipes(saved(VALUES.copy("F"))).stdout, VALUES)
+    whole = through_pipes(saved(VALUES.copy("F")))
+    assert_holds(whole.stdout, VALUES)
+    assert whole.stdout.endswith(VALUES.tobytes())
+    assert b"Wrote Y" in whole.stderr
+    with_json = through_pipes(saved(VALUES), "--json")
+    assert (with_json.returncode, with_json.stdout) == (2, b"")
     cut = through_pipes(saved(VALUES)[:-1])
     assert (cut.returncode, cut.stdout) == (2, b"")
     assert b"truncated" in cut.stderr
@@ -142,11 +147,11 @@ def test_an_output_replaces_its_own_input_through_a_link_and_keeps_its_mode(hone
         "twice.hone", "kernel twice(X: f32[M, N]) -> (Y: f32[M, N]) { Y[i, j] = 2 * X[i, j] }"
     )
     inputs = save_inputs({"X": VALUES})
-    os.chmod("X.npy", 0o600)
+    os.chmod("X.npy", 0o660)
     os.symlink("X.npy", "link.npy")
-    hone.text("run", source, *inputs, "--output=Y=link.npy")
+    hone.text("run", source, *inputs, "--output=Y=link.npy", umask=0o077)
     assert_holds(Path("X.npy").read_bytes(), 2 * VALUES)
-    assert stat.S_IMODE(os.stat("X.npy").st_mode) == 0o600
+    assert stat.S_IMODE(os.stat("X.npy").st_mode) == 0o660
     assert sorted(os.listdir()) == ["X.npy", "link.npy", "twice.hone"]
 
 
