@@ -103,7 +103,14 @@ absl::Status Connection::Transaction(absl::FunctionRef<absl::Status()> body) {
   absl::Status status = body();
   if (status.ok()) status = Script("COMMIT");
   if (!status.ok()) Script("ROLLBACK").IgnoreError();  // Some failures roll back by themselves.
+  if (status.ok() && WasDeleted()) return absl::InternalError(path_ + " was deleted or replaced");
   return status;
+}
+
+bool Connection::WasDeleted() const {
+  int moved = 0;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
 }
 
 }  // namespace hone::database

@@ -63,8 +63,11 @@ class Connection {
   // Returns the new row's id.
   absl::StatusOr<int64_t> Insert(const std::string& sql, const std::vector<Value>& values);
 
-  // Commits all that `body` did, or none of it.
+  // Commits all that `body` did, or none of it. A commit to a deleted file is an error.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
+
+  // Whether the open file is no longer the one at path().
+  bool WasDeleted() const;
 
   const std::string& path() const { return path_; }
 

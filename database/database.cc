@@ -16,6 +16,9 @@ namespace {
 
 constexpr char kOutcomePrefix[] = "OUTCOME_";
 
+// The share of a winner's time that an unconfirmed trial must be under to replace it.
+constexpr double kClearlyFaster = 0.9;
+
 // Statements that use these bind the workload's hash first and the device's fingerprint second.
 constexpr char kWorkloadId[] = "(SELECT id FROM workloads WHERE hash = ?1)";
 constexpr char kDeviceId[] = "(SELECT id FROM devices WHERE fingerprint = ?2)";
@@ -70,6 +73,11 @@ std::string OutcomeName(v1::Outcome outcome) {
   return absl::AsciiStrToLower(absl::StripPrefix(v1::Outcome_Name(outcome), kOutcomePrefix));
 }
 
+bool IsTransient(v1::Outcome outcome) {
+  return outcome == v1::OUTCOME_TIMED_OUT || outcome == v1::OUTCOME_OUT_OF_MEMORY ||
+         outcome == v1::OUTCOME_BUILD_FAILED;
+}
+
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
   HONE_ASSIGN_OR_RETURN(Connection connection, Connection::Open(path));
   HONE_RETURN_IF_ERROR(connection.Script(
@@ -77,7 +85,9 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   HONE_RETURN_IF_ERROR(Migrate(connection, Migrations()));
   HONE_RETURN_IF_ERROR(
       connection.Script("UPDATE jobs SET state = 'interrupted' WHERE state = 'running'"));
-  return std::unique_ptr<Database>(new Database(std::move(connection)));
+  std::unique_ptr<Database> database(new Database(std::move(connection)));
+  HONE_RETURN_IF_ERROR(database->Checkpoint());
+  return database;
 }
 
 absl::StatusOr<v1::Device> Database::AddDevice(v1::Device device) {
@@ -139,8 +149,19 @@ absl::StatusOr<int64_t> Database::StartJob(const Job& job) {
 absl::Status Database::EndJob(int64_t id, JobEnd end) {
   constexpr std::string_view kStates[] = {"done", "failed", "cancelled"};
   const std::lock_guard lock(mutex_);
-  return connection_.Execute("UPDATE jobs SET state = ? WHERE id = ?",
-                             {kStates[static_cast<int>(end)], id});
+  HONE_RETURN_IF_ERROR(connection_.Execute("UPDATE jobs SET state = ? WHERE id = ?",
+                                           {kStates[static_cast<int>(end)], id}));
+  return Checkpoint();
+}
+
+absl::Status Database::Checkpoint() {
+  const std::lock_guard lock(mutex_);
+  return connection_.Script("PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+bool Database::WasDeleted() {
+  const std::lock_guard lock(mutex_);
+  return connection_.WasDeleted();
 }
 
 absl::Status Database::Insert(Record& record) {
@@ -171,18 +192,19 @@ absl::Status Database::AddFinal(absl::Span<Record> records, std::optional<size_t
   return connection_.Transaction([&]() -> absl::Status {
     for (Record& record : records) {
       if (record.id == 0) HONE_RETURN_IF_ERROR(Insert(record));
+      if (IsTransient(record.outcome)) continue;
       HONE_RETURN_IF_ERROR(connection_.Execute(
           absl::StrCat("UPDATE records SET outcome = ?3, seconds = ?4, samples = ?5, message = ?6, "
                        "confirmed = 1",
                        WhereWorkloadAndDevice(),
-                       " AND (id = ?7 OR (?3 = 'wrong_result' AND code_hash = ?8))"),
+                       " AND (id = ?7 OR (?3 IN ('wrong_result', 'crashed') AND code_hash = ?8))"),
           {record.key.workload, record.key.device, OutcomeName(record.outcome),
            Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message, record.id,
            record.code_hash}));
     }
     if (!winner) return absl::OkStatus();
     return connection_.Execute(
-        absl::StrCat("UPDATE records SET victory = (SELECT coalesce(max(victory), 0) + 1 "
+        absl::StrCat("UPDATE records SET victory = (SELECT max(max(id, coalesce(victory, 0))) + 1 "
                      "FROM records WHERE workload = ",
                      kWorkloadId, ") WHERE id = ?2"),
         {records[*winner].key.workload, records[*winner].id});
@@ -216,30 +238,50 @@ absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
   return records;
 }
 
+absl::StatusOr<std::optional<Record>> Database::Find(const std::string& query_for_id,
+                                                     const std::vector<Value>& values) {
+  const std::lock_guard lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> id,
+                        connection_.QueryInteger(query_for_id, values));
+  std::optional<Record> found;
+  if (id) {
+    HONE_RETURN_IF_ERROR(ForEachRecord({.id = id}, [&](Record row) { found = std::move(row); }));
+  }
+  return found;
+}
+
+absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
+  return Find(absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
+                           " AND threads = ?3 AND seconds IS NOT NULL"
+                           " ORDER BY timing = ?4 DESC, victory DESC NULLS LAST,"
+                           " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
+                           " LIMIT 1"),
+              {key.workload, key.device, key.threads, key.timing});
+}
+
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
   const std::lock_guard lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(const std::optional<Record> standing, Standing(key));
+  if (!standing) return standing;
   HONE_ASSIGN_OR_RETURN(
-      const std::optional<int64_t> id,
-      connection_.QueryInteger(
-          absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
-                       " AND threads = ?3 AND seconds IS NOT NULL ORDER BY victory DESC NULLS LAST,"
-                       " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
-                       " LIMIT 1"),
-          {key.workload, key.device, key.threads}));
-  std::optional<Record> best;
-  if (id) {
-    HONE_RETURN_IF_ERROR(ForEachRecord({.id = id}, [&](Record found) { best = std::move(found); }));
-  }
-  return best;
+      const std::optional<Record> challenger,
+      Find("SELECT trial.id FROM records AS winner JOIN records AS trial"
+           " USING (workload, device, threads, timing, compiler_version)"
+           " WHERE winner.id = ? AND trial.id >= winner.victory AND trial.outcome = 'ok'"
+           " AND trial.code_hash != winner.code_hash AND trial.seconds < ? * winner.seconds"
+           " ORDER BY trial.seconds LIMIT 1",
+           {standing->id, kClearlyFaster}));
+  return challenger ? challenger : standing;
 }
 
 absl::StatusOr<bool> Database::WasChecked(const Key& key, const std::string& code_hash) {
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(
       const std::optional<int64_t> id,
-      connection_.QueryInteger(absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
-                                            " AND code_hash = ?3 AND seconds IS NOT NULL LIMIT 1"),
-                               {key.workload, key.device, code_hash}));
+      connection_.QueryInteger(
+          absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
+                       " AND code_hash = ?3 AND confirmed AND seconds IS NOT NULL"),
+          {key.workload, key.device, code_hash}));
   return id.has_value();
 }
 

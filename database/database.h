@@ -21,6 +21,9 @@ namespace hone::database {
 // "ok", "wrong_result" and so on: what is stored, and what users see.
 std::string OutcomeName(v1::Outcome outcome);
 
+// Whether the outcome may be the machine's fault at that moment, and not the code's.
+bool IsTransient(v1::Outcome outcome);
+
 struct Workload {
   std::string hash;
   std::string source;
@@ -90,13 +93,20 @@ class Database {
 
   // The key's workload and device must have been added. Returns the job's id.
   absl::StatusOr<int64_t> StartJob(const Job& job);
-  absl::Status EndJob(int64_t id, JobEnd end);
+  absl::Status EndJob(int64_t id, JobEnd end);  // Also checkpoints.
+
+  // Empties the write-ahead log into the file, so that a copy of the file alone is whole.
+  absl::Status Checkpoint();
+
+  // Whether the file is no longer at its path. No record can be stored then.
+  bool WasDeleted();
 
   // Gives each record its id.
   absl::Status AddRecords(absl::Span<Record> records);
 
   // Stores a final, interleaved timing: it replaces the measurement of each record that has an id,
-  // and adds the others. A wrong result discredits every record of the same code on the device.
+  // unless the new outcome is transient, and adds the others. A wrong result or a crash discredits
+  // every record of the same code on the device.
   absl::Status AddFinal(absl::Span<Record> records, std::optional<size_t> winner);
 
   // The newest first. `visit` may not call the database.
@@ -104,17 +114,22 @@ class Database {
   absl::StatusOr<std::vector<Record>> Records(const Filter& filter);
 
   // The winner of the latest final timing, since one lucky sample proves little. With no winner,
-  // the fastest among those of the latest compiler version and way of timing. `key.timing` is
-  // ignored.
+  // the fastest among those of the latest compiler version and way of timing. Other ways of
+  // timing count only if the key's own has no right record.
+  absl::StatusOr<std::optional<Record>> Standing(const Key& key);
+
+  // The standing record, unless a comparable trial made since its victory is clearly faster.
   absl::StatusOr<std::optional<Record>> Best(const Key& key);
 
-  // Whether this very code gave right results for the key's workload on its device.
+  // Whether this very code passed a final timing for the key's workload on its device.
   absl::StatusOr<bool> WasChecked(const Key& key, const std::string& code_hash);
 
  private:
   explicit Database(Connection connection) : connection_(std::move(connection)) {}
 
   absl::Status Insert(Record& record);
+  absl::StatusOr<std::optional<Record>> Find(const std::string& query_for_id,
+                                             const std::vector<Value>& values);
 
   std::recursive_mutex mutex_;
   Connection connection_;  // Guarded by mutex_.

@@ -51,7 +51,8 @@ CREATE TABLE records (
   samples TEXT NOT NULL,      -- Seconds, with commas between.
   message TEXT NOT NULL,
   confirmed INTEGER NOT NULL DEFAULT 0,  -- Whether the measurement is from a final timing.
-  victory INTEGER             -- If it won a final timing: higher for later ones of its workload.
+  victory INTEGER             -- If it won a final timing: above its workload's ids and victories
+                              -- at that time.
 );
 CREATE INDEX records_by_key ON records (workload, device, threads);
 

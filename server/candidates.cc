@@ -34,9 +34,11 @@ Candidates::Candidates(const Subject& subject, uint64_t seed)
       space_(subject.kernel.program, subject.target, subject.threads),
       search_(search::Survey(space_), seed) {}
 
-absl::StatusOr<Candidate> Candidates::Default() {
+absl::StatusOr<Candidate> Candidates::Default(const Wanted& wanted) {
+  HONE_RETURN_IF_ERROR(wanted());
   search::Proposal proposal = *search_.Next();
   HONE_ASSIGN_OR_RETURN(schedule::Schedule schedule, space_.Build(proposal.point));
+  HONE_RETURN_IF_ERROR(wanted());
   search_.IsNewSteps(schedule.steps());
   HONE_ASSIGN_OR_RETURN(Candidate candidate, Finish({std::move(proposal), std::move(schedule)}));
   search_.IsNewCode(candidate.module.code_hash);

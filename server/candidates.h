@@ -29,7 +29,7 @@ class Candidates {
   search::Search& search() { return search_; }
 
   // The first call: the default schedule, whether or not it has been measured before.
-  absl::StatusOr<Candidate> Default();
+  absl::StatusOr<Candidate> Default(const Wanted& wanted);
 
   // `count` candidates, compiled on all cores; fewer if the space runs out or `go_on` says no.
   std::vector<Candidate> Take(int count, absl::FunctionRef<bool()> go_on);

@@ -14,10 +14,12 @@
 namespace hone::server {
 namespace {
 
-absl::StatusOr<Choice> Settle(const Subject& subject, std::string source,
+absl::StatusOr<Choice> Settle(const Call& call, const Subject& subject, std::string source,
                               absl::StatusOr<schedule::Schedule> schedule) {
   HONE_RETURN_IF_ERROR(schedule.status());
+  HONE_RETURN_IF_ERROR(call.wanted());
   HONE_ASSIGN_OR_RETURN(lower::LoopProgram loops, Lower(subject, *schedule));
+  HONE_RETURN_IF_ERROR(call.wanted());
   return Choice{std::move(source), *std::move(schedule), std::move(loops)};
 }
 
@@ -53,23 +55,24 @@ absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Sch
 }
 
 absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
-                              const v1::ScheduleFile* file) {
+                              const v1::ScheduleFile* file, const std::string& timing) {
   const ir::Program& program = subject.kernel.program;
   if (file != nullptr) {
-    return Settle(subject, "schedule", schedule::Parse(program, file->text(), file->file()));
+    return Settle(call, subject, "schedule", schedule::Parse(program, file->text(), file->file()));
   }
   if (subject.device) {
     HONE_ASSIGN_OR_RETURN(const std::optional<database::Record> best,
-                          call.database.Best(subject.Key()));
+                          call.database.Best(subject.Key(timing)));
     if (best) {
       absl::StatusOr<Choice> choice =
-          Settle(subject, "record", LoadSteps(subject.kernel, best->steps));
-      if (choice.ok()) return choice;
+          Settle(call, subject, "record", LoadSteps(subject.kernel, best->steps));
+      if (choice.ok() || !call.wanted().ok()) return choice;
       Log(absl::StrCat("passing over record ", best->id, ": ", choice.status().message()));
     }
   }
   const rules::Space space(program, subject.target, subject.threads);
-  return Settle(subject, "default", space.Build(space.Default()));
+  HONE_RETURN_IF_ERROR(call.wanted());
+  return Settle(call, subject, "default", space.Build(space.Default()));
 }
 
 }  // namespace hone::server

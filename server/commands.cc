@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "core/ir/printer.h"
 #include "core/ir/serialize.h"
 #include "core/ir/work.h"
@@ -93,7 +94,8 @@ absl::StatusOr<std::string> WhyUnchecked(const Call& call, const Subject& subjec
   }
   const absl::Status status = Measure(call, subject, {}, module.bitcode, /*timed=*/false).status();
   if (absl::IsInvalidArgument(status) || absl::IsOutOfRange(status)) {
-    return std::string(status.message());
+    // Export has no such flag of its own.
+    return absl::StrReplaceAll(status.message(), {{"--input", "`hone tune --input`"}});
   }
   HONE_RETURN_IF_ERROR(status);
   return "";
@@ -175,8 +177,9 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
 absl::StatusOr<v1::BenchResponse> Bench(const Call& call, const v1::BenchRequest::Start& request) {
   HONE_ASSIGN_OR_RETURN(const Subject subject, Resolve(call, request.workload(), request.inputs()));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
-  HONE_ASSIGN_OR_RETURN(const Choice choice, Choose(call, subject, ScheduleOf(request)));
   HONE_ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(call, subject, request.inputs()));
+  HONE_ASSIGN_OR_RETURN(const Choice choice,
+                        Choose(call, subject, ScheduleOf(request), TimingWith(subject, inputs)));
   HONE_ASSIGN_OR_RETURN(
       const double seconds,
       Measure(call, subject, std::move(inputs), Emit(subject, choice).bitcode, /*timed=*/true));

@@ -7,10 +7,12 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -38,6 +40,9 @@ constexpr char kUsage[] =
 constexpr size_t kStackBytes = 64 << 20;
 
 constexpr timespec kTick = {.tv_nsec = 250'000'000};
+
+// How long a leaving server waits for calls that are deep in the compiler.
+constexpr std::chrono::milliseconds kLastWait(500);
 
 struct Flags {
   std::string data;
@@ -116,10 +121,10 @@ absl::Status Serve(const Flags& flags) {
     dispatcher.Expire();
     worker.Tend();
     const int signal = sigtimedwait(&signals, nullptr, &kTick);
-    if (signal > 0 && signal != SIGCHLD) {
+    if (directory->WasDeleted() || database->WasDeleted()) {
+      reason = "the data directory or the database is gone";
+    } else if (signal > 0 && signal != SIGCHLD) {
       reason = "told to stop";
-    } else if (directory->WasDeleted()) {
-      reason = "the data directory is gone";
     } else if (activity.LeaveIfIdleFor(std::chrono::seconds(flags.idle_seconds))) {
       reason = "idle";
     }
@@ -127,6 +132,12 @@ absl::Status Serve(const Flags& flags) {
   directory->RemoveSocket();
   activity.Leave();
   Log(absl::StrCat("leaving: ", reason));
+  std::thread([] {
+    std::this_thread::sleep_for(kLastWait);
+    std::_Exit(EXIT_SUCCESS);
+  }).detach();
+  // A log that was left behind would be replayed into whatever file now has the database's name.
+  database->Checkpoint().IgnoreError();
   return absl::OkStatus();
 }
 

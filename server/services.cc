@@ -173,6 +173,10 @@ class ClientService final : public v1::Hone::Service {
  private:
   grpc::Status Serve(grpc::ServerContext* context, absl::FunctionRef<absl::Status(Call&)> body) {
     Activity& activity = options_.activity;
+    if (options_.database.WasDeleted()) {
+      activity.Leave();
+      options_.on_stop();
+    }
     if (!activity.BeginCall()) return {grpc::UNAVAILABLE, "the server is leaving"};
     const absl::Cleanup end = [&] { activity.EndCall(); };
     Call call{options_.database, options_.dispatcher, WantedBy(context, activity)};

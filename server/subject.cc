@@ -88,6 +88,7 @@ absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
   Subject subject;
   if (workload.has_threads()) HONE_RETURN_IF_ERROR(CheckThreads(workload.threads()));
   HONE_ASSIGN_OR_RETURN(subject.kernel, CompileKernel(workload, inputs));
+  HONE_RETURN_IF_ERROR(call.wanted());
   if (target.empty()) {
     HONE_ASSIGN_OR_RETURN(subject.device, FindDevice(call, workload.device()));
     subject.target = ToTarget(subject.device->target());

@@ -122,6 +122,10 @@ absl::Status Tuner::Prepare() {
       {.workload = key_.workload, .device = key_.device, .threads = key_.threads},
       [&](const Record& record) {
         if (record.key != key_ || record.compiler_version != emit::kCompilerVersion) return;
+        if (record.outcome == v1::OUTCOME_TIMED_OUT ||
+            record.outcome == v1::OUTCOME_OUT_OF_MEMORY) {
+          return;  // It may do better this time.
+        }
         search.Remember(terrain.Nearest(record.point), record.code_hash,
                         {record.id, record.seconds});
       }));
@@ -131,7 +135,7 @@ absl::Status Tuner::Prepare() {
       call_.database.Records(
           {.workload = key_.workload, .winners_only = true, .limit = kSuggestions}));
   for (const Record& winner : winners) search.Suggest(terrain.Nearest(winner.point));
-  HONE_ASSIGN_OR_RETURN(Candidate first, candidates_.Default());
+  HONE_ASSIGN_OR_RETURN(Candidate first, candidates_.Default(call_.wanted));
   candidates_.PutBack(std::move(first));
   return absl::OkStatus();
 }
@@ -228,8 +232,10 @@ absl::StatusOr<std::vector<Record>> Tuner::ChooseFinalists(int count) {
     HONE_RETURN_IF_ERROR(call_.database.ForEachRecord(
         {.id = id}, [&](Record record) { records.push_back(std::move(record)); }));
   }
-  HONE_ASSIGN_OR_RETURN(std::optional<Record> standing, call_.database.Best(key_));
+  HONE_ASSIGN_OR_RETURN(std::optional<Record> standing, call_.database.Standing(key_));
   if (standing) records.push_back(*std::move(standing));
+  HONE_ASSIGN_OR_RETURN(std::optional<Record> best, call_.database.Best(key_));
+  if (best) records.push_back(*std::move(best));
   return records;
 }
 
@@ -247,6 +253,7 @@ absl::Status Tuner::Confirm() {
   };
   for (Record& record : finalists) {
     if (entered(&Record::steps, record.steps)) continue;
+    HONE_RETURN_IF_ERROR(call_.wanted());
     const absl::StatusOr<schedule::Schedule> schedule = LoadSteps(subject_.kernel, record.steps);
     absl::StatusOr<emit::Module> module =
         schedule.ok() ? Compile(subject_, *schedule) : schedule.status();
@@ -281,7 +288,7 @@ absl::Status Tuner::StoreFinal(std::vector<Record>& records, const v1::Measureme
     Record& record = records[n];
     const v1::Outcome earlier = record.outcome;
     SetMeasurement(record, answer.measurements(n));
-    if (record.id != 0 && record.job == job_) {
+    if (record.id != 0 && record.job == job_ && !database::IsTransient(record.outcome)) {
       --outcomes_[database::OutcomeName(earlier)];
       ++outcomes_[database::OutcomeName(record.outcome)];
     }
@@ -352,6 +359,7 @@ absl::StatusOr<v1::TuneSummary> Tune(const Call& call, const v1::TuneRequest::St
   BlobSet blobs(call.dispatcher.blobs());
   HONE_ASSIGN_OR_RETURN(v1::Context context,
                         MakeContext(call, subject, job.seed, std::move(inputs), blobs));
+  HONE_RETURN_IF_ERROR(call.wanted());
   Tuner tuner(call, subject, job, limits, std::move(context));
   HONE_RETURN_IF_ERROR(tuner.Prepare());
 

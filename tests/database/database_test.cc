@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "database/schema.h"
 #include "gmock/gmock.h"
@@ -144,14 +145,73 @@ TEST_F(DatabaseTest, WithNoFinalTimingTheFastestRightTrialIsTheBest) {
   wrong.seconds.reset();
   Add(wrong);
   EXPECT_EQ(BestCode(), "fast");
-  EXPECT_TRUE(database_->WasChecked(key_, "slow").value());
-  EXPECT_FALSE(database_->WasChecked(key_, "wrong").value());
+}
+
+TEST_F(DatabaseTest, OnlyAFinalTimingVouchesForCode) {
+  const Record trial = Add(Timed("a", 1));
+  EXPECT_FALSE(database_->WasChecked(key_, "a").value());
+  AddFinal({trial}, std::nullopt);
+  EXPECT_TRUE(database_->WasChecked(key_, "a").value());
+}
+
+TEST_F(DatabaseTest, ATrialSinceTheLastVictoryIsTheBestIfItIsComparableAndClearlyFaster) {
+  const Record winner = Add(Timed("winner", 2));
+  AddFinal({winner}, 0);
+  Add(Timed("a little faster", 1.9));
+  Record supplied = Timed("supplied", 0.1);
+  supplied.key.timing = "inputs=12";
+  Add(supplied);
+  EXPECT_EQ(BestCode(), "winner");
+  Add(Timed("far faster", 1));
+  Add(Timed("faster", 1.5));
+  EXPECT_EQ(BestCode(), "far faster");
+  EXPECT_EQ(database_->Standing(key_).value()->code_hash, "winner");
+  AddFinal({winner}, 0);
+  EXPECT_EQ(BestCode(), "winner");
+}
+
+TEST_F(DatabaseTest, ATransientFailureInAFinalTimingLeavesTheRecordAsItWas) {
+  Record winner = Add(Timed("winner", 2));
+  AddFinal({winner}, 0);
+  winner.seconds.reset();
+  for (const v1::Outcome outcome :
+       {v1::OUTCOME_TIMED_OUT, v1::OUTCOME_OUT_OF_MEMORY, v1::OUTCOME_BUILD_FAILED}) {
+    winner.outcome = outcome;
+    AddFinal({winner}, std::nullopt);
+    EXPECT_EQ(database_->Best(key_).value().value_or(Record()).seconds, 2);
+  }
+}
+
+TEST_F(DatabaseTest, TheAskersOwnWayOfTimingComesFirst) {
+  Record supplied = Timed("supplied", 1);
+  supplied.key.timing = "inputs=12";
+  AddFinal({Timed("plain", 2)}, 0);
+  AddFinal({supplied}, 0);
+  EXPECT_EQ(BestCode(), "plain");
+  AddFinal({Timed("plain", 2)}, 0);
+  EXPECT_EQ(database_->Best(supplied.key).value()->code_hash, "supplied");
+}
+
+TEST_F(DatabaseTest, AfterAJobACopyOfTheFileAloneIsWhole) {
+  Add(Timed("copied", 1));
+  ASSERT_TRUE(database_->EndJob(job_, JobEnd::kDone).ok());
+  const std::string original = std::exchange(path_, directory_ + "/copy.db");
+  std::filesystem::copy_file(original, path_);
+  EXPECT_EQ(Ask("SELECT count(*) FROM records"), 1);
+}
+
+TEST_F(DatabaseTest, NoRecordIsAcknowledgedIntoADeletedFile) {
+  EXPECT_FALSE(database_->WasDeleted());
+  std::filesystem::remove(path_);
+  EXPECT_TRUE(database_->WasDeleted());
+  Record record = Timed("lost", 1);
+  EXPECT_THAT(std::string(database_->AddRecords({&record, 1}).message()), HasSubstr("deleted"));
 }
 
 TEST_F(DatabaseTest, TheLatestWinnerOutranksLuckySamplesAndEarlierWinners) {
   const Record first = Add(Timed("first", 2));
-  AddFinal({first}, 0);
   Add(Timed("lucky", 1));
+  AddFinal({first}, 0);
   EXPECT_EQ(BestCode(), "first");
   AddFinal({Timed("second", 3)}, 0);
   EXPECT_EQ(BestCode(), "second");
@@ -180,13 +240,15 @@ TEST_F(DatabaseTest, ARecordTimedOnSuppliedInputsIsFoundWithoutThem) {
 
 TEST_F(DatabaseTest, CodeThatFailsASecondCheckLosesAllItsRecords) {
   Add(Timed("right", 2));
-  AddFinal({Timed("subtly wrong", 1)}, 0);
-  Record again = Add(Timed("subtly wrong", 1));
-  again.outcome = v1::OUTCOME_WRONG_RESULT;
-  again.seconds.reset();
-  AddFinal({again}, std::nullopt);
-  EXPECT_EQ(BestCode(), "right");
-  EXPECT_FALSE(database_->WasChecked(key_, "subtly wrong").value());
+  for (const v1::Outcome outcome : {v1::OUTCOME_WRONG_RESULT, v1::OUTCOME_CRASHED}) {
+    AddFinal({Timed("subtly wrong", 1)}, 0);
+    Record again = Add(Timed("subtly wrong", 1));
+    again.outcome = outcome;
+    again.seconds.reset();
+    AddFinal({again}, std::nullopt);
+    EXPECT_EQ(BestCode(), "right");
+    EXPECT_FALSE(database_->WasChecked(key_, "subtly wrong").value());
+  }
 }
 
 TEST_F(DatabaseTest, ABatchIsStoredWholeOrNotAtAll) {

@@ -14,7 +14,16 @@ import pytest
 
 from harness.command import Hone, serving
 from harness.references import pose
-from harness.steps import least, matmul, records, save_inputs, servers, wait_until, write
+from harness.steps import (
+    least,
+    matmul,
+    records,
+    save_inputs,
+    seconds_of,
+    servers,
+    wait_until,
+    write,
+)
 
 SMALL = matmul(16, 16, 16)
 LARGE = matmul(200, 200, 200)
@@ -224,3 +233,53 @@ def test_records_of_another_thread_count_or_processor_are_never_the_best(fresh):
 
     absent = ["--device", tuned["device"], "--threads", 1]
     assert fresh.json("export", *SMALL.workload, *absent, "--name", "k")["source"] == "record"
+
+
+def test_records_are_narrowed_without_a_file_and_numbers_are_decimal(fresh):
+    assert fresh.json("tune", *SMALL.workload, "--trials", 1, "--threads", "010")["threads"] == 10
+    assert len(records(fresh, "--threads", 10, "--device", "cpu")) == 1
+    assert records(fresh, "--threads", 8) == []
+
+
+def test_a_remote_server_is_refused_rather_than_ignored(fresh):
+    result = fresh.attempt("devices", env={"HONE_SERVER": f"unix:{fresh.data}/other.sock"})
+    assert result.returncode == 2
+    assert "remote servers are not supported yet" in result.stderr
+
+
+def test_tuning_after_the_database_is_deleted_is_kept_in_a_new_one(fresh):
+    fresh.text("tune", *SMALL.workload, "--trials", 3)
+    (fresh.data / "hone.db").unlink()
+    fresh.text("tune", *SMALL.workload, "--trials", 2)
+    fresh.text("stop")
+    assert len(records(fresh)) == 2
+
+
+def test_stop_ends_a_server_that_is_compiling_a_huge_kernel(fresh):
+    stages = "".join(f"let T{n + 1}[i < 64] = T{n}[i] + T{n}[63 - i]\n" for n in range(30000))
+    source = f"kernel huge(T0: f32[64]) -> (Y: f32[64]) {{\n{stages}Y[i] = T30000[i] }}"
+    fresh.text("devices")
+    with fresh.start("show", write("huge.hone", source), "--as", "asm") as command:
+        time.sleep(1)
+        assert seconds_of(lambda: fresh.text("stop")) < 3
+        assert servers(fresh) == []
+        command.communicate()
+
+
+def test_the_server_and_all_its_descendants_tune_in_under_400_mb(fresh):
+    def resident_bytes(pid):
+        try:
+            pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children(pid)))
+        except OSError:
+            return 0
+
+    fresh.text("devices")
+    (server,) = servers(fresh)
+    peak = 0
+    with fresh.start("tune", *LARGE.workload, "--budget", "3s") as tuning:
+        while tuning.poll() is None:
+            peak = max(peak, resident_bytes(server))
+            time.sleep(0.02)
+    assert tuning.returncode == 0
+    assert 0 < peak < 400e6

@@ -238,6 +238,29 @@ TEST_F(CallsTest, AShortJobKeepsTheEarlierBest) {
   EXPECT_EQ(TuneFor(1)->record(), record);
 }
 
+TEST_F(CallsTest, ALuckyTrialMustStillBeatTheStandingWinner) {
+  const std::string record = TuneFor(4)->record();
+  final_ = [](int n) { return Took(n == 3 ? 0.25 : 2); };
+  EXPECT_EQ(TuneFor(12)->record(), record);
+  EXPECT_EQ(Best()->id(), record);
+}
+
+TEST_F(CallsTest, ACandidateThatTimedOutIsTriedAgainByTheNextJob) {
+  trial_ = [](int n) { return n == 0 ? Took(1) : Failed(v1::OUTCOME_TIMED_OUT); };
+  ASSERT_TRUE(TuneFor(2).ok());
+  trial_ = final_;
+  EXPECT_EQ(TuneFor(2)->best_seconds(), 1.0 / 2);
+}
+
+TEST_F(CallsTest, ACancelledCallStopsBetweenTheCompilersPhases) {
+  ASSERT_TRUE(TuneFor(1).ok());
+  cancelled_ = true;
+  v1::ShowRequest request;
+  *request.mutable_workload() = workload_;
+  request.set_form(v1::FORM_LOOPS);
+  EXPECT_TRUE(absl::IsCancelled(Show(call_, request).status()));
+}
+
 TEST_F(CallsTest, TwoJobsTakeTurns) {
   std::atomic<int> started = 0;
   const auto meet = [&](const v1::TuneProgress& progress) {
@@ -331,7 +354,7 @@ TEST_F(CallsTest, AKernelThatSeededInputsCannotCheckExportsUnchecked) {
   failure_->set_message("give --input");
   const Exported exported = Export(call_, ExportRequest()).value();
   EXPECT_FALSE(exported.summary.checked());
-  EXPECT_EQ(exported.summary.unchecked_reason(), "give --input");
+  EXPECT_EQ(exported.summary.unchecked_reason(), "give `hone tune --input`");
   EXPECT_THAT(TuneFor(1), IsRefused("give --input"));
 }
 
