@@ -49,6 +49,7 @@ class ModuleBuilder {
   // Defines `hone_program`, the only part that holds the user's names.
   void AddDescriptor(int threads) {
     std::vector<Constant*> tensors;
+    tensors.reserve(program_.parameters.size());
     for (const auto& [name, role, type, shape] : program_.parameters) {
       tensors.push_back(llvm::ConstantStruct::getAnon(
           {Text(name), Data(llvm::ConstantDataArray::get(context_, shape)),

@@ -104,7 +104,7 @@ class Maths {
         b_.CreateFAdd(Fma(x, Real(std::numbers::inv_pi), Real(cosine ? 0.5 : 0)), Rounder());
     Value* n = b_.CreateFSub(b_.CreateFSub(shifted, Rounder()), Real(cosine ? 0.5 : 0));
     Value* r = Fma(n, Real(-kPiLow), Fma(n, Real(-std::numbers::pi), x));
-    std::vector<double> series;
+    llvm::SmallVector<double> series;
     for (int term = 0; term < 7; ++term)
       series.push_back((term % 2 == 0 ? 1 : -1) * InverseFactorial(2 * term + 1));
     Value* sine =

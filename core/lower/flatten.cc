@@ -56,7 +56,7 @@ class Flattener {
   // A condition is repeated in the mask of every load under it, and theirs in turn; a register
   // stops that from growing.
   Expr Keep(const Expr& condition) {
-    const Expr simple = context_.plan.facts.Simplify(condition);
+    Expr simple = context_.plan.facts.Simplify(condition);
     const auto is_load = [](const Expr& node) { return node->op == Op::kLoad; };
     if (before_ == nullptr || !ir::Contains(simple, is_load)) return simple;
     const int held = context_.loops.AddRegisters("condition", ir::Type::kBool, 1, lanes_);

@@ -95,7 +95,7 @@ class Analysis {
 
 Span Cover(const ir::Facts& facts, absl::Span<const Expr> indices, int64_t extent,
            absl::Span<const int> fixed) {
-  const Span whole{0, extent};
+  Span whole{0, extent};
   std::optional<Span> all;
   for (const Expr& index : indices) {
     const std::optional<Span> one = Analysis(facts, fixed).OfSum(facts.Simplify(index));

@@ -183,6 +183,7 @@ absl::Status Schedule::Pad(int stage, int tensor) {
     const auto inside = [&](const Expr& arg) { return self(self, arg); };
     if (!padding.pads.contains(node)) return ir::MapArgs(node, inside);
     std::vector<Expr> position;
+    position.reserve(box.size());
     for (int n = 0; n < box.size(); ++n) position.push_back(inside(node[0][n]) - box[n].min);
     return ir::Read(node->type, id, position);
   };
