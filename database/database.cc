@@ -262,7 +262,7 @@ absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(const std::optional<Record> standing, Standing(key));
-  if (!standing) return standing;
+  if (!standing) return std::nullopt;
   HONE_ASSIGN_OR_RETURN(
       const std::optional<Record> challenger,
       Find("SELECT trial.id FROM records AS winner JOIN records AS trial"
