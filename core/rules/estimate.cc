@@ -21,6 +21,7 @@ constexpr double kTask = 30;
 constexpr double kFork = 1500;
 
 constexpr double kMostScatter = 8;
+constexpr int64_t kWayBytes = 4096;  // Addresses this far apart share a set of the first cache.
 
 // More instructions than this in one tile are slow to compile, and overflow the decoded cache.
 constexpr double kMaxTileInstructions = 1500;
@@ -99,6 +100,12 @@ class Estimator {
     return std::abs(*stride) <= 4 ? 1.5 * std::abs(*stride) + 0.5 : 2 * lanes;
   }
 
+  // Whether more of a tile's rows fall in one set of the first cache than it has ways.
+  bool RowsCollide(const Access& access, double rows) const {
+    const int64_t step = access.motions[form_.row].stride.value_or(1) * access.bytes;
+    return main_.reduces() && rows * std::gcd(step, kWayBytes) >= target_.l1_bytes;
+  }
+
   // Whether a window moves the vectors along a row, so that they often span two cache lines.
   bool Straddles(const Access& access) const {
     return form_.along < 0 && Moves(access, form_.column) &&
@@ -144,6 +151,7 @@ class Estimator {
         each *= 1 + BorderShare() * masking;
         rare += count * masking;
       }
+      if (!packed && Moves(read, form_.row) && RowsCollide(read, rows)) each *= 2;
       loads += each * count;
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.
       if (main_.reduces() && !read.motions.back().stride && unroll_ < read.motions.back().period)
@@ -159,10 +167,13 @@ class Estimator {
     const double busy =
         std::max({arithmetic / kArithmeticPerCycle, loads / kLoadsPerCycle, main_.latency}) *
         unroll_;
+
+    // With hardly a register to spare, LLVM spills as it overlaps unrolled terms.
+    const bool tight = accumulators + spare > 0.94 * target_.vector_registers;
     // Nothing runs at its limit while something else is near its own.
     const double slack =
-        0.12 * (loads / kLoadsPerCycle + main_.latency) * unroll_ + 0.05 * overhead +
-        (spilled + (accumulators + spare >= target_.vector_registers ? 0.1 : 0)) * unroll_;
+        0.05 * overhead + unroll_ * (0.12 * (loads / kLoadsPerCycle + main_.latency) + spilled +
+                                     (tight ? unroll_ > 1 ? 0.5 : 0.1 : 0));
     return {std::max(busy, instructions / kInstructionsPerCycle) + slack,
             instructions + rare * unroll_};
   }
@@ -311,7 +322,7 @@ class Estimator {
         main_.reduces() ? std::abs(read.motions.back().stride.value_or(0)) * read.bytes : 0;
     const double crowding = packed || step <= kCacheLine
                                 ? 1
-                                : std::max<double>(std::gcd(step, int64_t{4096}) * read.bytes /
+                                : std::max<double>(std::gcd(step, kWayBytes) * read.bytes /
                                                        read.Footprint(TermOf(tile)) / read.bytes,
                                                    1);
     const double far = FromAfar(read.tensor);

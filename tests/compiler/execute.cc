@@ -101,10 +101,14 @@ schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps
 absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
                                             const target::Target& target,
                                             absl::Span<const Tensor> inputs) {
-  HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, lower::Lower(schedule, target));
-  HONE_ASSIGN_OR_RETURN(
-      const std::string code,
-      worker::BuildLibrary(emit::EmitBitcode(loops, target, 2).bitcode, "kernel"));
+  const auto build = [&](const target::Target& machine) -> absl::StatusOr<std::string> {
+    HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, lower::Lower(schedule, machine));
+    return worker::BuildLibrary(emit::EmitBitcode(loops, machine, 2).bitcode, "kernel");
+  };
+  // Code that this machine cannot run must still build.
+  const target::Target genuine = OrExit(target::Named(target.name));
+  if (genuine.isa != target.isa) HONE_RETURN_IF_ERROR(build(genuine).status());
+  HONE_ASSIGN_OR_RETURN(const std::string code, build(target));
   const ir::Program& program = schedule.original();
   HONE_ASSIGN_OR_RETURN(const worker::File library, worker::File::InMemory(code));
   HONE_ASSIGN_OR_RETURN(const worker::File tensors,
