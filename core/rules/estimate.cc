@@ -8,9 +8,6 @@
 namespace hone::rules {
 namespace {
 
-using target::kCacheLine;
-using Sizes = Geometry::Sizes;
-
 // A core, roughly: what it starts in one cycle, and what some things cost in cycles.
 constexpr double kArithmeticPerCycle = 2;
 constexpr double kLoadsPerCycle = 2;
@@ -19,9 +16,6 @@ constexpr double kLoopInstructions = 3;
 constexpr double kLoopEntry = 6;
 constexpr double kTask = 30;
 constexpr double kFork = 1500;
-
-constexpr double kMostScatter = 8;
-constexpr int64_t kWayBytes = 4096;  // Addresses this far apart share a set of the first cache.
 
 // More instructions than this in one tile are slow to compile, and overflow the decoded cache.
 constexpr double kMaxTileInstructions = 1500;
@@ -42,9 +36,6 @@ class Estimator {
       const double steps = std::ceil(static_cast<double>(g_.block[variable]) / g_.tile[variable]);
       if (steps > 1) entries_ = std::exchange(steps_, steps_ * steps);
     }
-    if (g_.depth >= 0)
-      depth_blocks_ = static_cast<double>(g_.extents[g_.depth]) / g_.block[g_.depth];
-    FindLevels();
   }
 
   Cost Run(int threads) const {
@@ -55,22 +46,17 @@ class Estimator {
         (instructions > kMaxTileInstructions && registers * unroll_ > 1))
       return {std::numeric_limits<double>::infinity(), 0};
 
-    double blocks = depth_blocks_;  // Counting one at an edge for the part that it has.
-    for (int axis = 0; axis < main_.rank; ++axis)
-      blocks *= static_cast<double>(g_.extents[axis]) / g_.block[axis];
     const double arithmetic = Tiles();
-    double traffic = 0;
-    double shared = 0;
-    for (const Access& read : main_.reads)
-      traffic += blocks * Fetching(read) + Staging(read, blocks, shared);
-    traffic += Writing();
+    const auto [traffic, copies, copied] = EstimateTraffic(group_, g_, target_, distance_);
+    // A whole copy is a parallel loop of its own.
+    const double shared = copied + 2 * kFork * copies;
     // Prefetchers hide much of the smaller of the two. Smaller code wins a tie.
     double total =
         std::max(arithmetic, traffic) + 0.4 * std::min(arithmetic, traffic) + kLoopEntry * g_.tasks;
     total *= 1 + 5e-5 * instructions + (g_.tiling.prefetch > 0 ? 0.005 : 0);
     if (!g_.parallel) return {total, shared};
     // Blocks at the edges are short, so the others are longer than the mean.
-    const double uneven = g_.tasks * depth_blocks_ / blocks;
+    const double uneven = g_.tasks * g_.DepthBlocks() / g_.Blocks();
     return {Shared(total / g_.tasks * (g_.tasks <= 4 * threads ? uneven : 1), g_.tasks, threads),
             shared};
   }
@@ -217,7 +203,7 @@ class Estimator {
       each = std::min(each, 9.0);
     if (group_.epilogue) {
       for (const Operation& operation : last.operations)
-        each += operation.weight / kArithmeticPerCycle / depth_blocks_;
+        each += operation.weight / kArithmeticPerCycle / g_.DepthBlocks();
     }
     if (!main_.reduces()) return registers * (each - 0.5) + (ragged ? 2 * rows : 0);
     return 8 + registers * (each + (g_.depth >= 0 ? 3 : 0)) + (ragged ? 3 * rows : 0);
@@ -225,7 +211,7 @@ class Estimator {
 
   // The cycles of all tiles, those at the edges with their own size.
   double Tiles() const {
-    double others = depth_blocks_;
+    double others = g_.DepthBlocks();
     for (int axis = 0; axis < main_.rank; ++axis) {
       if (axis != form_.row && axis != form_.column) others *= g_.extents[axis];
     }
@@ -247,161 +233,15 @@ class Estimator {
     return others * cycles;
   }
 
-  // Cycles for each byte that comes from wherever a core keeps `bytes`.
-  double PerByte(double bytes) const {
-    if (bytes <= 0.75 * target_.l1_bytes) return 0;
-    if (bytes <= 0.7 * target_.l2_bytes) return 1.0 / 100;
-    return bytes <= std::min(target_.l3_bytes / 4, int64_t{12} << 20) ? 1.0 / 16 : 1.0 / 6;
-  }
-
-  // What a tile has just used is fetched again behind its arithmetic; a first touch is not.
-  double FromAfar(int tensor) const {
-    const double cycles = PerByte(distance_(tensor));
-    return cycles == 0 ? 0 : std::max(cycles, 1.0 / 40);
-  }
-
-  // How much dearer `access` is for touching memory in short runs, as it does within `box`.
-  double Scatter(const Access& access, const Sizes& box) const {
-    int64_t run = 1;
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (int variable = 0; variable < box.size(); ++variable) {
-        const int64_t stride = std::abs(access.motions[variable].stride.value_or(1));
-        if (stride == 0 || stride > run + 2 || stride * box[variable] <= run) continue;
-        run = stride * box[variable];
-        grew = true;
-      }
-    }
-    return run >= access.elements ? 1 : 1 + 2.0 * kCacheLine / (run * access.bytes);
-  }
-
-  // The sizes of one turn of the block's outer loop, and of one tile, over the block's terms.
-  void FindLevels() {
-    Sizes tile = g_.block;
-    std::copy_n(g_.tile.begin(), main_.rank, tile.begin());
-    Sizes sweep = g_.block;
-    const bool by_rows = g_.tiling.rows_outer != 0;
-    for (int axis :
-         {by_rows ? form_.outer_row : form_.outer_column, by_rows ? form_.row : form_.column}) {
-      if (axis >= 0) sweep[axis] = g_.tile[axis];
-    }
-    sweep_ = {sweep, Footprint(sweep)};
-    tile_ = {tile, Footprint(tile)};
-  }
-
-  double CountIn(const Sizes& outer, const Sizes& inner) const {
-    double count = 1;
-    for (int axis = 0; axis < main_.rank; ++axis)
-      count *= static_cast<double>(outer[axis]) / inner[axis];
-    return count;
-  }
-
-  double Footprint(const Sizes& box) const {
-    double bytes = 0;
-    for (const Access& read : main_.reads) bytes += read.Footprint(box) / (read.alone ? 1 : 2);
-    return bytes;
-  }
-
-  // Bringing `read` to the tiles of one block: once from afar, then again for each sweep of the
-  // inner loop and for each tile, from as near as it has stayed.
-  double Fetching(const Access& read) const {
-    const Sizes& sweep = sweep_.box;
-    const Sizes& tile = tile_.box;
-    const auto staging = g_.PackingOf(read).first;
-    const bool packed = staging != kInPlace;
-    const double once = read.Footprint(g_.block);
-    const double by_sweeps = read.Footprint(sweep) * CountIn(g_.block, sweep);
-    const double by_tiles = read.Footprint(tile) * CountIn(g_.block, tile);
-    // Short runs cost little where arithmetic reuses each value many times, as it does a broadcast.
-    const bool broadcast = main_.reduces() && form_.along < 0 && !Moves(read, form_.column);
-    const double scatter = packed ? 1
-                                  : Scatter(read, broadcast         ? g_.block
-                                                  : main_.reduces() ? tile
-                                                                    : sweep);
-    // Rows a large power of two apart fall in the same few sets of each cache.
-    const int64_t step =
-        main_.reduces() ? std::abs(read.motions.back().stride.value_or(0)) * read.bytes : 0;
-    const double crowding = packed || step <= kCacheLine
-                                ? 1
-                                : std::max<double>(std::gcd(step, kWayBytes) * read.bytes /
-                                                       read.Footprint(TermOf(tile)) / read.bytes,
-                                                   1);
-    const double far = FromAfar(read.tensor);
-    const bool nearby = staging == kForEachBlock || staging == kForEachPanel;
-    const double first =
-        far * once * (nearby ? Scatter(read, staging == kForEachPanel ? tile : g_.block) : scatter);
-    const double again =
-        (by_sweeps - once) * std::min(PerByte(sweep_.bytes * crowding),
-                                      packed ? 1 : std::max(far, 0.01) * crowding) +
-        (by_tiles - by_sweeps) * PerByte(tile_.bytes * crowding);
-    return (first + again * scatter) / (read.alone ? 1 : 3);
-  }
-
-  Sizes TermOf(Sizes box) const {
-    std::fill(box.begin() + main_.rank, box.end(), 1);
-    return box;
-  }
-
-  // The cycles of copying `read` inside the tasks. A whole copy is added to `shared` instead.
-  double Staging(const Access& read, double blocks, double& shared) const {
-    auto [staging, variable] = g_.PackingOf(read);
-    if (g_.PaddingOf(read) != kInPlace) staging = g_.PaddingOf(read);
-    if (staging == kInPlace || read.constant) return 0;
-    const bool contiguous = variable < 0 || read.motions[variable].stride == 1;
-    const double per_element =
-        (variable < 0                    ? 5
-         : contiguous                    ? 1.5
-         : g_.tile[variable] >= g_.lanes ? 4
-                                         : 10) /
-        (variable < 0 ? g_.lanes : std::min<double>(g_.lanes, g_.tile[variable]));
-    if (staging == kWhole) {
-      const double bytes = static_cast<double>(read.elements) * read.bytes;
-      // Each thread then reads what the others wrote.
-      shared += 2 * kFork + read.elements * per_element +
-                2 * bytes * std::max(PerByte(bytes + distance_(read.tensor)), 1.0 / 16);
-      return 0;
-    }
-    const bool outermost = (variable == form_.row) == (g_.tiling.rows_outer != 0);
-    const Sizes& tile = tile_.box;
-    const double bytes = staging == kForEachPanel && !outermost
-                             ? read.Footprint(tile) * CountIn(g_.block, tile)
-                             : read.Footprint(g_.block);
-    return blocks * (kTask + bytes / read.bytes * per_element +
-                     bytes * PerByte(read.Footprint(staging == kForEachPanel ? tile : g_.block)));
-  }
-
-  double Writing() const {
-    const Pattern& last = group_.last();
-    Sizes whole(last.extents.size(), 1);
-    Sizes sweep = whole;
-    const Sizes& own = sweep_.box;
-    for (int axis = 0; axis < main_.rank; ++axis) {
-      if (group_.last_axes[axis] < 0) continue;
-      whole[group_.last_axes[axis]] = g_.extents[axis];
-      sweep[group_.last_axes[axis]] = own[axis];
-    }
-    const double bytes = last.write.Footprint(whole);
-    const double revisits =
-        2 * (depth_blocks_ - 1) * PerByte(main_.write.Footprint(g_.block) + Footprint(g_.block));
-    return bytes * (FromAfar(last.stage) + revisits) *
-           std::min(Scatter(last.write, sweep), kMostScatter);
-  }
-
   const Group& group_;
   const Pattern& main_;
   const Geometry& g_;
   const Form& form_;
   const target::Target& target_;
   Distance distance_;
-  struct Level {
-    Sizes box;
-    double bytes = 0;  // Of all operands.
-  };
-  Level sweep_;
-  Level tile_;
   double unroll_ = 1;
   double steps_ = 1;    // Turns of the innermost loop, for one tile and one block of the reduction.
   double entries_ = 0;  // How often that loop starts.
-  double depth_blocks_ = 1;
 };
 
 }  // namespace

@@ -1,13 +1,9 @@
 // A guess at the time of a tiling, from the target's limits. It has only to rank tilings.
 #pragma once
 
-#include "core/rules/tiling.h"
+#include "core/rules/traffic.h"
 
 namespace hone::rules {
-
-// For a tensor, the bytes that one core touches between writing it, or the last call, and reading
-// it. That says which level of memory it comes from.
-using Distance = absl::FunctionRef<double(int tensor)>;
 
 struct Cost {
   double cycles;       // Of one run at the group's site; infinite if the tiling is unfit.

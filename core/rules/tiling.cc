@@ -54,6 +54,17 @@ Geometry::Geometry(const Group& group, const Form& given, const Tiling& paramete
   if (block[variable] < extents[variable]) depth = variable;
 }
 
+double Geometry::DepthBlocks() const {
+  return depth < 0 ? 1 : static_cast<double>(extents[depth]) / block[depth];
+}
+
+double Geometry::Blocks() const {
+  double blocks = 1;
+  for (size_t variable = 0; variable < extents.size(); ++variable)
+    blocks *= static_cast<double>(extents[variable]) / block[variable];
+  return blocks;
+}
+
 std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
   if (form.along >= 0 || access.guarded || tiling.packs == 0) return {kInPlace, -1};
   for (const auto& [variable, other] :

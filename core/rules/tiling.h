@@ -68,6 +68,10 @@ struct Geometry {
   int64_t TileAlong(int variable) const { return variable < 0 ? 1 : tile[variable]; }
   // The variable that the vectors run along, or -1.
   int vector() const { return form.along >= 0 ? form.along : form.column; }
+  // How many blocks the reduction has, and all the loops. One at an edge counts for the part it
+  // has.
+  double DepthBlocks() const;
+  double Blocks() const;
   // Where `access` is packed and along which variable; kInPlace if it is not.
   std::pair<Staging, int> PackingOf(const Access& access) const;
   Staging PaddingOf(const Access& access) const;

@@ -1,0 +1,24 @@
+// The part of the estimate that is time spent moving data.
+#pragma once
+
+#include "core/rules/tiling.h"
+
+namespace hone::rules {
+
+// Addresses this far apart share a set of the first cache.
+inline constexpr int64_t kWayBytes = 4096;
+
+// For a tensor, the bytes that one core touches between writing it, or the last call, and reading
+// it. That says which level of memory it comes from.
+using Distance = absl::FunctionRef<double(int tensor)>;
+
+struct Traffic {
+  double cycles = 0;  // Of all tasks together.
+  int whole_copies = 0;
+  double whole_copy_cycles = 0;
+};
+
+Traffic EstimateTraffic(const Group& group, const Geometry& geometry, const target::Target& target,
+                        Distance distance);
+
+}  // namespace hone::rules
