@@ -74,10 +74,6 @@ class Estimator {
     return std::ceil(static_cast<double>(g_.TileAlong(form_.along)) / g_.lanes);
   }
 
-  bool Moves(const Access& access, int variable) const {
-    return variable >= 0 && !access.motions[variable].StillWithin(g_.tile[variable]);
-  }
-
   // The loads or stores for one vector of `access`.
   double PerVector(const Access& access, int variable, double lanes) const {
     const std::optional<int64_t> stride = access.motions[variable].stride;
@@ -94,7 +90,7 @@ class Estimator {
 
   // Whether a window moves the vectors along a row, so that they often span two cache lines.
   bool Straddles(const Access& access) const {
-    return form_.along < 0 && Moves(access, form_.column) &&
+    return form_.along < 0 && g_.Moves(access, form_.column) &&
            std::any_of(
                access.motions.begin() + main_.rank, access.motions.end(),
                [&](const Motion& motion) { return motion.stride.value_or(0) % g_.lanes != 0; });
@@ -129,15 +125,15 @@ class Estimator {
         if (Transposes(read)) each = std::min(each, 4.0);
         if (!packed && Straddles(read)) each += 1;
       }
-      const double count =
-          copies(Moves(read, form_.row), Moves(read, form_.column), Moves(read, form_.along));
+      const double count = copies(g_.Moves(read, form_.row), g_.Moves(read, form_.column),
+                                  g_.Moves(read, form_.along));
       if (read.guarded && g_.PaddingOf(read) == kInPlace) {
         // At a border the load is masked: by an instruction, or else by a branch for each lane.
         const double masking = target::HasMaskedLoads(target_.isa, read.bytes) ? 2 : 3 * g_.lanes;
         each *= 1 + BorderShare() * masking;
         rare += count * masking;
       }
-      if (!packed && Moves(read, form_.row) && RowsCollide(read, rows)) each *= 2;
+      if (!packed && g_.Moves(read, form_.row) && RowsCollide(read, rows)) each *= 2;
       loads += each * count;
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.
       if (main_.reduces() && !read.motions.back().stride && unroll_ < read.motions.back().period)
@@ -168,7 +164,7 @@ class Estimator {
   // keeps the value in a register, and spills others for it.
   bool SlidesAlongRows() const {
     for (const Access& read : main_.reads) {
-      for (int variable = main_.rank; variable < g_.tile.size() && Moves(read, form_.row);
+      for (int variable = main_.rank; variable < g_.tile.size() && g_.Moves(read, form_.row);
            ++variable) {
         const std::vector<double>& by_row = read.motions[form_.row].slopes;
         const std::vector<double>& by_term = read.motions[variable].slopes;

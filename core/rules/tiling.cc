@@ -76,7 +76,7 @@ std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
         (motion.stride == 1 && tile[variable] == extents[variable] && access.constant))
       break;
     if (access.constant) return {kWhole, variable};
-    if (other >= 0 && !access.motions[other].StillWithin(tile[other])) break;
+    if (Moves(access, other)) break;
     const auto staging =
         static_cast<Staging>(variable == form.column ? tiling.pack_columns : tiling.pack_rows);
     // Every read of the tensor goes to the copy, so a part of it will not do for several.

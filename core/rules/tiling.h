@@ -68,6 +68,10 @@ struct Geometry {
   int64_t TileAlong(int variable) const { return variable < 0 ? 1 : tile[variable]; }
   // The variable that the vectors run along, or -1.
   int vector() const { return form.along >= 0 ? form.along : form.column; }
+  // Whether `access` differs within a tile along `variable`, which may be -1.
+  bool Moves(const Access& access, int variable) const {
+    return variable >= 0 && !access.motions[variable].StillWithin(tile[variable]);
+  }
   // How many blocks the reduction has, and all the loops. One at an edge counts for the part it
   // has.
   double DepthBlocks() const;

@@ -100,7 +100,7 @@ class TrafficEstimator {
     const double by_sweeps = read.Footprint(sweep) * CountIn(g_.block, sweep);
     const double by_tiles = read.Footprint(tile) * CountIn(g_.block, tile);
     // Short runs cost little where arithmetic reuses each value many times, as it does a broadcast.
-    const bool broadcast = main_.reduces() && form_.along < 0 && !Moves(read, form_.column);
+    const bool broadcast = main_.reduces() && form_.along < 0 && !g_.Moves(read, form_.column);
     const Sizes& run = main_.reduces() ? (broadcast ? g_.block : tile) : sweep;
     const double scatter = packed ? 1 : Scatter(read, run);
     // Rows a large power of two apart fall in the same few sets of each cache.
