@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench import library, onnx_runtime, pytorch
+from bench import library, onnx_runtime, pytorch, service
 from bench.race import THREADS, aligned, fma_peak, race
 from harness.cases import Case, load_cases
 from harness.command import DEFAULT_PROGRAM, CommandError, serving
@@ -131,6 +131,7 @@ def main() -> None:
             times = (f"{who} {time * 1e6:.1f} µs" for who, time in results[-1].seconds.items())
             print(f"{name}: {', '.join(times)}", file=sys.stderr)
         print(report(results, options.budget, fma_peak(Path(folder))))
+        print(service.report(options.budget, Path(folder)))
 
 
 if __name__ == "__main__":

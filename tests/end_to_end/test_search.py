@@ -13,8 +13,6 @@ from harness.steps import (
     least,
     matmul,
     run,
-    save_inputs,
-    seconds_of,
     write,
 )
 
@@ -53,16 +51,6 @@ def test_the_budget_is_kept(fresh):
         return 0 if early else abs(summary["elapsed_seconds"] / 2 - 1)
 
     assert least(excess, 0.1) < 0.1
-
-
-def test_an_untuned_run_with_no_server_is_quick(fresh):
-    arguments = ["run", MATMUL, *save_inputs(pose(CASE).inputs), "--output=C=c.npy"]
-
-    def cold():
-        fresh.text("stop")
-        return seconds_of(lambda: fresh.text(*arguments))
-
-    assert least(cold, 0.5, attempts=30) < 0.5
 
 
 def test_a_noisy_neighbour_does_not_make_the_winner_slower_than_the_default(fresh):

@@ -15,8 +15,10 @@ import pytest
 from harness.command import Hone, serving
 from harness.references import pose
 from harness.steps import (
+    children,
     least,
     matmul,
+    peak_bytes,
     records,
     save_inputs,
     seconds_of,
@@ -45,11 +47,6 @@ def long_tuning(hone):
 def at_once(hone, commands):
     with ThreadPoolExecutor(len(commands)) as pool:
         return list(pool.map(lambda words: hone.json(*words), commands))
-
-
-def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for path in lists for child in path.read_text().split()]
 
 
 def is_running(pid):
@@ -267,19 +264,4 @@ def test_stop_ends_a_server_that_is_compiling_a_huge_kernel(fresh):
 
 
 def test_the_server_and_all_its_descendants_tune_in_under_400_mb(fresh):
-    def resident_bytes(pid):
-        try:
-            pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-            return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children(pid)))
-        except OSError:
-            return 0
-
-    fresh.text("devices")
-    (server,) = servers(fresh)
-    peak = 0
-    with fresh.start("tune", *LARGE.workload, "--budget", "3s") as tuning:
-        while tuning.poll() is None:
-            peak = max(peak, resident_bytes(server))
-            time.sleep(0.02)
-    assert tuning.returncode == 0
-    assert 0 < peak < 400e6
+    assert 0 < peak_bytes(fresh, "tune", *LARGE.workload, "--budget", "3s") < 400e6

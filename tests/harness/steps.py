@@ -83,6 +83,32 @@ def servers(hone: Hone) -> list[int]:
     return found
 
 
+def children(pid: int) -> list[int]:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in lists for child in path.read_text().split()]
+
+
+def peak_bytes(hone: Hone, *arguments: object) -> int:
+    """The most that the server and its descendants hold in memory while a command succeeds."""
+
+    def resident(pid: int) -> int:
+        try:
+            pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident, children(pid)))
+        except OSError:
+            return 0
+
+    hone.text("devices")
+    (server,) = servers(hone)
+    peak = 0
+    with hone.start(*arguments) as command:
+        while command.poll() is None:
+            peak = max(peak, resident(server))
+            time.sleep(0.02)
+    assert command.returncode == 0
+    return peak
+
+
 def wait_until(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
