@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
 namespace hone::emit {
@@ -76,10 +77,29 @@ class Accessor {
   }
   Value* Zeros() const { return llvm::Constant::getNullValue(VectorOf(access_.lanes)); }
   Value* Mask() {
-    return access_.mask->getType()->isVectorTy()
-               ? access_.mask
-               : b_.CreateVectorSplat(access_.lanes, access_.mask);
+    Value* mask = access_.mask;
+    // If LLVM 19 finds late that part of a computed mask is constant, it can take clear lanes for
+    // set ones and load the whole vector. So keep it from finding that.
+    if (isa_ == target::Isa::kAvx2 && !llvm::isa<llvm::Constant>(mask)) {
+      Value* hidden = HiddenFalse();
+      mask = b_.CreateOr(mask, mask->getType()->isVectorTy()
+                                   ? b_.CreateVectorSplat(access_.lanes, hidden)
+                                   : hidden);
+    }
+    return mask->getType()->isVectorTy() ? mask : b_.CreateVectorSplat(access_.lanes, mask);
   }
+
+  // False, by way of an empty piece of assembly on entry to the function.
+  Value* HiddenFalse() const {
+    Builder entry(b_.GetInsertBlock()->getParent()->getEntryBlock().getTerminator());
+    auto* type = llvm::FunctionType::get(entry.getInt32Ty(), {entry.getInt32Ty()}, false);
+    llvm::CallInst* zero =
+        entry.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {entry.getInt32(0)});
+    zero->setDoesNotAccessMemory();
+    zero->setDoesNotThrow();
+    return entry.CreateIsNotNull(zero);
+  }
+
   Value* At(int64_t offset) {
     return offset == 0 ? access_.address
                        : b_.CreateConstGEP1_64(access_.element, access_.address, offset);

@@ -78,6 +78,30 @@ bool Small(const Linear& sum) {
 
 }  // namespace
 
+// What one question may still spend. Using a fact takes the bounds of its terms, which may use
+// facts in turn, so both the depth and the total are limited.
+struct Facts::Reach {
+  static constexpr int kUses = 64;
+
+  int* uses;
+  int levels = 2;
+};
+
+Interval Facts::Bounds(const Expr& expr) const {
+  int uses = Reach::kUses;
+  return Bounds(expr, {&uses});
+}
+
+Interval Facts::Bounds(const Linear& sum) const {
+  int uses = Reach::kUses;
+  return Bounds(sum, {&uses});
+}
+
+Interval Facts::TermwiseBounds(const Linear& sum) const {
+  int uses = Reach::kUses;
+  return TermwiseBounds(sum, {&uses});
+}
+
 Interval& Facts::Entry(int variable) {
   auto found = std::ranges::lower_bound(variables_, variable, {}, &Range::first);
   if (found == variables_.end() || found->first != variable)
@@ -171,7 +195,7 @@ void Facts::AssumeNonNegative(Linear sum) {
   }
 }
 
-Interval Facts::AtomBounds(const Expr& atom, int reach) const {
+Interval Facts::AtomBounds(const Expr& atom, Reach reach) const {
   const Interval all = RangeOf(atom->type);
   if (atom->lanes > 1) return all;
   switch (atom->op) {
@@ -204,7 +228,7 @@ Interval Facts::AtomBounds(const Expr& atom, int reach) const {
   }
 }
 
-Interval Facts::TermwiseBounds(const Linear& sum, int reach) const {
+Interval Facts::TermwiseBounds(const Linear& sum, Reach reach) const {
   Interval total{sum.constant, sum.constant};
   for (const auto& [atom, coefficient] : sum.terms) {
     const Interval term =
@@ -214,7 +238,7 @@ Interval Facts::TermwiseBounds(const Linear& sum, int reach) const {
   return total;
 }
 
-int64_t Facts::LowerBound(const Linear& sum, int effort, int reach) const {
+int64_t Facts::LowerBound(const Linear& sum, int effort, Reach reach) const {
   const Interval termwise = TermwiseBounds(sum, reach);
   if (!termwise.modest()) return Interval().min;
   int64_t best = termwise.min;
@@ -226,6 +250,7 @@ int64_t Facts::LowerBound(const Linear& sum, int effort, int reach) const {
     const int64_t own = sum.CoefficientOf(atom);
     const int64_t times = own / coefficient;
     if (times <= 0 || times > (1 << 20) || std::abs(fact.constant) > kMaxCoefficient) continue;
+    if (--*reach.uses < 0) break;
     Linear rest = sum;
     rest.Add(fact, -times);
     best = std::max(best, LowerBound(rest, effort - 1, reach));
@@ -233,14 +258,15 @@ int64_t Facts::LowerBound(const Linear& sum, int effort, int reach) const {
   return best;
 }
 
-Interval Facts::Bounds(const Linear& sum, int reach) const {
+Interval Facts::Bounds(const Linear& sum, Reach reach) const {
   Interval range = TermwiseBounds(sum, reach);
-  if (reach == 0 || non_negative_.empty() || !range.modest() || range.min >= range.max)
+  if (reach.levels == 0 || non_negative_.empty() || !range.modest() || range.min >= range.max)
     return range;
+  --reach.levels;
   Linear negated;
   negated.Add(sum, -1);
-  range.min = std::max(range.min, LowerBound(sum, kEffort, reach - 1));
-  range.max = -std::max(-range.max, LowerBound(negated, kEffort, reach - 1));
+  range.min = std::max(range.min, LowerBound(sum, kEffort, reach));
+  range.max = -std::max(-range.max, LowerBound(negated, kEffort, reach));
 
   // The sum moves in steps of its coefficients' divisor.
   const int64_t step = sum.Divisor();
@@ -249,8 +275,8 @@ Interval Facts::Bounds(const Linear& sum, int reach) const {
   return range;
 }
 
-Interval Facts::Bounds(const Expr& expr, int reach) const {
-  if (expr->depth > kMaxProofDepth) reach = 0;
+Interval Facts::Bounds(const Expr& expr, Reach reach) const {
+  if (expr->depth > kMaxProofDepth) reach.levels = 0;
   if (expr->type != Type::kI64 || expr->op == Op::kConstant || expr->lanes > 1)
     return AtomBounds(expr, reach);
   return Bounds(Linear(expr), reach);

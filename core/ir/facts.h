@@ -34,8 +34,8 @@ class Facts {
   void Assume(const Expr& condition);
 
   // The values that an integer or bool expression may take. A u64 is seen as the i64 of its bits.
-  Interval Bounds(const Expr& expr) const { return Bounds(expr, kReach); }
-  Interval Bounds(const Linear& sum) const { return Bounds(sum, kReach); }
+  Interval Bounds(const Expr& expr) const;
+  Interval Bounds(const Linear& sum) const;
 
   // An expression with the same value: index arithmetic in normal form, with the divisions,
   // comparisons and choices that the facts decide folded away. Float arithmetic is left as it is.
@@ -44,15 +44,15 @@ class Facts {
   bool Proves(const Expr& condition) const { return IsTrue(Simplify(condition)); }
 
  private:
-  // Using a fact takes the bounds of its terms, which may use facts in turn: this many times over.
-  static constexpr int kReach = 2;
+  struct Reach;
 
   void AssumeNonNegative(Linear sum);
-  Interval Bounds(const Expr& expr, int reach) const;
-  Interval Bounds(const Linear& sum, int reach) const;
-  Interval AtomBounds(const Expr& atom, int reach) const;
-  Interval TermwiseBounds(const Linear& sum, int reach = kReach) const;
-  int64_t LowerBound(const Linear& sum, int effort, int reach) const;
+  Interval Bounds(const Expr& expr, Reach reach) const;
+  Interval Bounds(const Linear& sum, Reach reach) const;
+  Interval AtomBounds(const Expr& atom, Reach reach) const;
+  Interval TermwiseBounds(const Linear& sum) const;
+  Interval TermwiseBounds(const Linear& sum, Reach reach) const;
+  int64_t LowerBound(const Linear& sum, int effort, Reach reach) const;
 
   Interval& Entry(int variable);
 

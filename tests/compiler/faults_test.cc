@@ -212,6 +212,13 @@ TEST_P(Compiler, TheDefaultServesAwkwardBoundsAndPads) {
   }
 }
 
+TEST_P(Compiler, AGuardedLoadInAWideTailStaysInsideItsTensor) {
+  const ir::Program program =
+      ProgramOf(R"(kernel k(Keep: bool[3, 24], X: f32[24]) -> (Y: f32[2, 24]) {
+    Y[i, j] = !(Keep[i, j] == Keep[2, 0]) ? exp(X[j]) : 1 })");
+  EXPECT_EQ(Discrepancy(ScheduleOf(program, "split Y j 16\nvectorize Y j.1"), GetParam()), "");
+}
+
 TEST_P(Compiler, SquaresOfAnySizeAreTransposedWithShuffles) {
   for (const char* type : {"u8", "f16", "f32", "f64"}) {
     const ir::Program program = ProgramOf(

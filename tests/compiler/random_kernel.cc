@@ -253,6 +253,8 @@ class Generator {
       if (Chance(25)) bound = StrFormat("min(%s, %s)", OneOf(inner).text, bound);
       if (Chance(25))
         bound = StrFormat("min(i64(%s), %s)", PrivateInput(Type::kI32, SomeOf(inner)), bound);
+      // A read limits the first bound only if it is sure to be reached.
+      if (!driven.empty()) bound = StrCat(second.extent);
       absl::StrAppend(&axes, ", ", second.text, " < ", bound);
       inner.push_back(second);
     }
