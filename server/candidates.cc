@@ -31,7 +31,7 @@ void ParallelFor(int count, absl::FunctionRef<void(int)> body) {
 
 Candidates::Candidates(const Subject& subject, uint64_t seed)
     : subject_(subject),
-      space_(subject.kernel.program, subject.target, subject.threads),
+      space_(subject.kernel.program, subject.target, {.threads = subject.threads}),
       search_(search::Survey(space_), seed) {}
 
 absl::StatusOr<Candidate> Candidates::Default(const Wanted& wanted) {

@@ -70,7 +70,7 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
       Log(absl::StrCat("passing over record ", best->id, ": ", choice.status().message()));
     }
   }
-  const rules::Space space(program, subject.target, subject.threads);
+  const rules::Space space(program, subject.target, {.threads = subject.threads});
   HONE_RETURN_IF_ERROR(call.wanted());
   return Settle(call, subject, "default", space.Build(space.Default()));
 }

@@ -37,7 +37,8 @@ struct Space::Plan {
   Point best;
 };
 
-Space::Space(const ir::Program& program, const target::Target& target, int threads) {
+Space::Space(const ir::Program& program, const target::Target& target, const Options& options) {
+  const int threads = options.threads;
   Plan plan{schedule::Schedule(program)};
   Simplify(plan.simplified, threads);
   std::vector<Cluster> clusters = FindClusters(plan.simplified.program(), threads);
@@ -64,6 +65,12 @@ Space::Space(const ir::Program& program, const target::Target& target, int threa
 }
 
 const std::vector<Parameter>& Space::parameters() const { return plan_->parameters; }
+
+bool Space::Live(const Point& /*point*/, int /*parameter*/) const { return true; }
+
+std::vector<float> Space::Features(const Point& point) const {
+  return {static_cast<float>(std::min(Estimate(point), 1e6))};
+}
 
 Point Space::Default() const { return plan_->best; }
 

@@ -20,11 +20,21 @@ struct Parameter {
 // One value for each parameter.
 using Point = std::vector<int64_t>;
 
+// What the user asks of the schedules, beyond the program and the target.
+struct Options {
+  int threads = 1;
+  bool direct = false;  // Leave out Winograd's algorithm.
+  bool cold = false;    // The inputs are out of cache when a call starts.
+};
+
 class Space {
  public:
-  Space(const ir::Program& program, const target::Target& target, int threads);
+  Space(const ir::Program& program, const target::Target& target, const Options& options);
 
   const std::vector<Parameter>& parameters() const;
+
+  // Whether `parameter` has any effect at `point`. Those of a variant that is not chosen have none.
+  bool Live(const Point& point, int parameter) const;
 
   // The point whose estimate is best.
   Point Default() const;
@@ -35,6 +45,10 @@ class Space {
   // Seconds, in a few microseconds; infinite for a point that makes no sense. Good for ordering
   // points, and no more.
   double Estimate(const Point& point) const;
+
+  // What the estimate knows of a point, for a ranker to learn from. The features are the same, in
+  // the same order, for every program, and finite.
+  std::vector<float> Features(const Point& point) const;
 
   // Different points may give the same steps, and different steps the same code.
   absl::StatusOr<schedule::Schedule> Build(const Point& point) const;

@@ -102,6 +102,8 @@ absl::Status Schedule::Apply(const Step& step) {
         return CacheWrite(stage);
       case StepKind::kFactor:
         return Factor(stage, args[0], args[1]);
+      case StepKind::kWinograd:
+        return Refusal("`", program_.stages[stage].name, "` is not a convolution");
       case StepKind::kSplit:
         return Split(stage, args[0], args.subspan(1));
       case StepKind::kFuse:

@@ -22,6 +22,7 @@ enum class StepKind : uint8_t {
   kCacheRead,   // args: the tensor.
   kCacheWrite,  // No args.
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
+  kWinograd,    // args: the tile's size along each of the window's axes.
   // Loop steps.
   kSplit,        // args: a loop, then the extents of the inner loops that it becomes.
   kFuse,         // args: neighbouring loops, outermost first.

@@ -23,12 +23,13 @@ struct Syntax {
 };
 
 // Indexed by StepKind.
-inline constexpr std::array<Syntax, 17> kSyntax = {{
+inline constexpr std::array<Syntax, 18> kSyntax = {{
     {"pack", "tp", true, "pack C B d1/16 d0 d1%16"},
     {"pad", "t", false, "pad Y X"},
     {"cache_read", "t", false, "cache_read C A"},
     {"cache_write", "", false, "cache_write C"},
     {"factor", "an", false, "factor C k 256"},
+    {"winograd", "n", true, "winograd Y 4 4"},
     {"split", "ln", true, "split C i 6"},
     {"fuse", "ll", true, "fuse C i j"},
     {"reorder", "ll", true, "reorder C k j"},

@@ -27,7 +27,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 class Compiler : public testing::TestWithParam<target::Target> {
  protected:
   schedule::Schedule Default(const ir::Program& program) const {
-    const rules::Space space(program, GetParam(), 2);
+    const rules::Space space(program, GetParam(), {.threads = 2});
     return *space.Build(space.Default());
   }
 
@@ -243,7 +243,7 @@ TEST(Assembly, AProductKeepsItsTileInTheTargetsWidestRegisters) {
                                        {"x86-64-v4", "vfmadd231ps[^\n]*zmm"},
                                        {"neoverse-n1", "fmla[^\n]*\\.4s"}}) {
     const target::Target target = *target::Named(name);
-    const rules::Space space(program, target, 2);
+    const rules::Space space(program, target, {.threads = 2});
     const std::string text = *worker::BuildAssembly(
         emit::EmitBitcode(*lower::Lower(*space.Build(space.Default()), target), target, 2).bitcode);
     EXPECT_THAT(text, testing::ContainsRegex(multiply)) << name;

@@ -24,7 +24,7 @@ absl::StatusOr<schedule::Schedule> FromFamilies(const ir::Program& program,
                                                 std::mt19937_64& random) {
   const int threads = 1 + random() % 3;
   if (random() % 8 == 0) return rules::PlainSchedule(program, target, threads);
-  const rules::Space space(program, target, threads);
+  const rules::Space space(program, target, {.threads = threads});
   rules::Point point = space.Default();
   for (size_t changes = random() % 4 * point.size() / 2; changes > 0; --changes) {
     rules::Point next = point;

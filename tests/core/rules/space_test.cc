@@ -20,7 +20,7 @@ using testing::Not;
 target::Target Machine() { return *target::Named("znver3"); }
 
 std::string StepsOf(const ir::Program& program, int threads = 2) {
-  const Space space(program, Machine(), threads);
+  const Space space(program, Machine(), {.threads = threads});
   return schedule::Print(*space.Build(space.Default()));
 }
 
@@ -60,7 +60,7 @@ TEST(Space, HasNoParallelLoopForOneThread) {
 }
 
 TEST(Space, StartsAreInOrderOfEstimateAndAllLower) {
-  const Space space(language::Compile(kDense)->program, Machine(), 2);
+  const Space space(language::Compile(kDense)->program, Machine(), {.threads = 2});
   const std::vector<Point> starts = space.Starts();
   ASSERT_GT(starts.size(), 3);
   EXPECT_EQ(starts[0], space.Default());
