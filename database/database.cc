@@ -28,8 +28,8 @@ std::string WhereWorkloadAndDevice() {
 }
 
 constexpr char kSelectRecords[] = R"sql(
-SELECT records.id, job, hash, fingerprint, threads, timing, steps, point, compiler_version,
-       code_hash, outcome, seconds, samples, message, confirmed
+SELECT records.id, job, hash, fingerprint, threads, timing, cold, direct, steps, winograd, point,
+       compiler_version, code_hash, outcome, seconds, samples, message, confirmed, elapsed_seconds
 FROM records
 JOIN workloads ON workloads.id = workload
 JOIN devices ON devices.id = device
@@ -42,8 +42,11 @@ Record ReadRecord(Row row) {
                 .key = {.workload = row.Text(),
                         .device = row.Text(),
                         .threads = static_cast<int>(row.Integer()),
-                        .timing = row.Text()},
+                        .timing = row.Text(),
+                        .cold = row.Integer() != 0,
+                        .direct = row.Integer() != 0},
                 .steps = row.Text(),
+                .winograd = row.Integer() != 0,
                 .point = row.Text(),
                 .compiler_version = row.Text(),
                 .code_hash = row.Text()};
@@ -55,6 +58,7 @@ Record ReadRecord(Row row) {
   }
   record.message = row.Text();
   record.confirmed = row.Integer() != 0;
+  if (const double elapsed = row.Real(); elapsed > 0) record.elapsed_seconds = elapsed;
   return record;
 }
 
@@ -139,11 +143,12 @@ absl::StatusOr<Workload> Database::GetWorkload(const std::string& hash) {
 absl::StatusOr<int64_t> Database::StartJob(const Job& job) {
   const std::lock_guard lock(mutex_);
   return connection_.Insert(
-      absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, seed, budget_seconds, "
-                   "trial_limit, state) VALUES (",
-                   kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, 'running')"),
-      {job.key.workload, job.key.device, job.key.threads, job.key.timing,
-       static_cast<int64_t>(job.seed), Nullable(job.budget_seconds), Nullable(job.trial_limit)});
+      absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, seed, "
+                   "budget_seconds, trial_limit, state) VALUES (",
+                   kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, 'running')"),
+      {job.key.workload, job.key.device, job.key.threads, job.key.timing, job.key.cold,
+       job.key.direct, static_cast<int64_t>(job.seed), Nullable(job.budget_seconds),
+       Nullable(job.trial_limit)});
 }
 
 absl::Status Database::EndJob(int64_t id, JobEnd end) {
@@ -169,12 +174,14 @@ absl::Status Database::Insert(Record& record) {
   HONE_ASSIGN_OR_RETURN(
       record.id,
       connection_.Insert(
-          absl::StrCat("INSERT INTO records (workload, device, threads, timing, job, point, "
-                       "compiler_version, code_hash, outcome, seconds, samples, message) VALUES (",
-                       kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
-          {key.workload, key.device, key.threads, key.timing, record.job, record.point,
-           record.compiler_version, record.code_hash, OutcomeName(record.outcome),
-           Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message}));
+          absl::StrCat("INSERT INTO records (workload, device, threads, timing, cold, direct, "
+                       "job, winograd, point, compiler_version, code_hash, outcome, seconds, "
+                       "samples, message, elapsed_seconds) VALUES (",
+                       kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+          {key.workload, key.device, key.threads, key.timing, key.cold, key.direct, record.job,
+           record.winograd, record.point, record.compiler_version, record.code_hash,
+           OutcomeName(record.outcome), Nullable(record.seconds),
+           absl::StrJoin(record.samples, ","), record.message, Nullable(record.elapsed_seconds)}));
   return connection_.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
                              {record.id, record.steps});
 }
@@ -223,6 +230,8 @@ absl::Status Database::ForEachRecord(const Filter& filter, absl::FunctionRef<voi
   narrow("hash", filter.workload);
   narrow("fingerprint", filter.device);
   narrow("threads", filter.threads);
+  narrow("cold", filter.cold);
+  if (filter.without_winograd) sql += " AND NOT winograd";
   if (filter.winners_only) sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
   sql += " ORDER BY records.id DESC LIMIT ?";
   values.emplace_back(filter.limit.value_or(-1));
@@ -252,11 +261,12 @@ absl::StatusOr<std::optional<Record>> Database::Find(const std::string& query_fo
 
 absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
   return Find(absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
-                           " AND threads = ?3 AND seconds IS NOT NULL"
-                           " ORDER BY timing = ?4 DESC, victory DESC NULLS LAST,"
+                           " AND threads = ?3 AND seconds IS NOT NULL AND NOT (winograd AND ?6)"
+                           " ORDER BY cold = ?5 DESC, direct = ?6 DESC, timing = ?4 DESC,"
+                           " victory DESC NULLS LAST,"
                            " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
                            " LIMIT 1"),
-              {key.workload, key.device, key.threads, key.timing});
+              {key.workload, key.device, key.threads, key.timing, key.cold, key.direct});
 }
 
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
@@ -266,11 +276,11 @@ absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
   HONE_ASSIGN_OR_RETURN(
       const std::optional<Record> challenger,
       Find("SELECT trial.id FROM records AS winner JOIN records AS trial"
-           " USING (workload, device, threads, timing, compiler_version)"
+           " USING (workload, device, threads, timing, cold, direct, compiler_version)"
            " WHERE winner.id = ? AND trial.id >= winner.victory AND trial.outcome = 'ok'"
            " AND trial.code_hash != winner.code_hash AND trial.seconds < ? * winner.seconds"
-           " ORDER BY trial.seconds LIMIT 1",
-           {standing->id, kClearlyFaster}));
+           " AND NOT (trial.winograd AND ?) ORDER BY trial.seconds LIMIT 1",
+           {standing->id, kClearlyFaster, key.direct}));
   return challenger ? challenger : standing;
 }
 

@@ -36,7 +36,9 @@ struct Key {
   std::string workload;  // Its canonical hash.
   std::string device;    // Its fingerprint.
   int threads = 0;
-  std::string timing;  // How it was timed; empty for the usual way.
+  std::string timing;   // Names the inputs that were supplied; empty if all were seeded.
+  bool cold = false;    // Whether the inputs were out of cache.
+  bool direct = false;  // Whether Winograd's algorithm was ruled out.
 
   bool operator==(const Key&) const = default;
 };
@@ -54,7 +56,8 @@ struct Record {
   int64_t id = 0;  // 0 until it is stored.
   int64_t job = 0;
   Key key;
-  std::string steps;  // In the names of the anonymous program.
+  std::string steps;      // In the names of the anonymous program.
+  bool winograd = false;  // Whether the steps use Winograd's algorithm.
   std::string point;
   std::string compiler_version;
   std::string code_hash;
@@ -62,7 +65,8 @@ struct Record {
   std::optional<double> seconds;  // Present if and only if the program was right.
   std::vector<double> samples;
   std::string message;
-  bool confirmed = false;  // Whether the measurement is from a final timing.
+  bool confirmed = false;                 // Whether the measurement is from a final timing.
+  std::optional<double> elapsed_seconds;  // From its job's first trial until it was stored.
 };
 
 // Each field that is set narrows it.
@@ -71,6 +75,8 @@ struct Filter {
   std::optional<std::string> workload;
   std::optional<std::string> device;
   std::optional<int64_t> threads;
+  std::optional<bool> cold;
+  bool without_winograd = false;
   bool winners_only = false;
   std::optional<int64_t> limit;
 };
@@ -114,8 +120,9 @@ class Database {
   absl::StatusOr<std::vector<Record>> Records(const Filter& filter);
 
   // The winner of the latest final timing, since one lucky sample proves little. With no winner,
-  // the fastest among those of the latest compiler version and way of timing. Other ways of
-  // timing count only if the key's own has no right record.
+  // the fastest among those of the latest compiler version and way of timing. Records that
+  // differ from the key in `timing`, then in `direct`, then in `cold`, count only if no nearer one
+  // is right. A direct key never finds one that uses Winograd's algorithm.
   absl::StatusOr<std::optional<Record>> Standing(const Key& key);
 
   // The standing record, unless a comparable trial made since its victory is clearly faster.

@@ -65,7 +65,20 @@ CREATE TABLE schedules (
 )sql");
 }
 
-constexpr Migration kMigrations[] = {CreateTables};
+// `cold` and `direct` join the key. `winograd` is whether the record's steps have that one, and
+// `elapsed_seconds` runs from its job's first trial.
+absl::Status AddColdAndDirect(Connection& connection) {
+  return connection.Script(R"sql(
+ALTER TABLE jobs ADD cold INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD direct INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE records ADD cold INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE records ADD direct INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE records ADD winograd INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE records ADD elapsed_seconds REAL;
+)sql");
+}
+
+constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect};
 
 }  // namespace
 

@@ -31,7 +31,7 @@ void ParallelFor(int count, absl::FunctionRef<void(int)> body) {
 
 Candidates::Candidates(const Subject& subject, uint64_t seed)
     : subject_(subject),
-      space_(subject.kernel.program, subject.target, {.threads = subject.threads}),
+      space_(subject.kernel.program, subject.target, subject.options),
       search_(search::Survey(space_), seed) {}
 
 absl::StatusOr<Candidate> Candidates::Default(const Wanted& wanted) {
@@ -89,7 +89,7 @@ std::optional<Candidates::Draft> Candidates::NextDraft() {
 }
 
 absl::StatusOr<Candidate> Candidates::Finish(const Draft& draft) const {
-  Candidate candidate{.proposal = draft.proposal};
+  Candidate candidate{.proposal = draft.proposal, .winograd = UsesWinograd(draft.schedule)};
   HONE_ASSIGN_OR_RETURN(candidate.module, Compile(subject_, draft.schedule));
   HONE_ASSIGN_OR_RETURN(candidate.steps, StoreSteps(subject_.kernel, draft.schedule));
   return candidate;

@@ -18,6 +18,7 @@ namespace hone::server {
 struct Candidate {
   search::Proposal proposal;
   std::string steps;  // As records keep them.
+  bool winograd = false;
   emit::Module module;
 };
 

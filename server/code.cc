@@ -1,5 +1,6 @@
 #include "server/code.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -37,13 +38,23 @@ absl::StatusOr<schedule::Schedule> LoadSteps(const Kernel& kernel, const std::st
   return schedule::Replay(kernel.program, anonymous.steps());
 }
 
+bool UsesWinograd(const schedule::Schedule& schedule) {
+  return std::ranges::count(schedule.steps(), schedule::StepKind::kWinograd,
+                            &schedule::Step::kind) > 0;
+}
+
 double MemoryNeeded(const Subject& subject, const lower::LoopProgram& loops) {
   return static_cast<double>(ir::ParameterBytes(subject.kernel.program)) + loops.constant_bytes +
-         loops.scratch_bytes + static_cast<double>(loops.thread_scratch_bytes) * subject.threads;
+         loops.scratch_bytes +
+         static_cast<double>(loops.thread_scratch_bytes) * subject.options.threads;
 }
 
 absl::StatusOr<lower::LoopProgram> Lower(const Subject& subject,
                                          const schedule::Schedule& schedule) {
+  if (subject.options.direct && UsesWinograd(schedule)) {
+    return absl::InvalidArgumentError(
+        "the schedule has the step `winograd`, which --direct leaves out");
+  }
   HONE_ASSIGN_OR_RETURN(lower::LoopProgram loops, lower::Lower(schedule, subject.target));
   HONE_RETURN_IF_ERROR(CheckMemory(subject, MemoryNeeded(subject, loops)));
   return loops;
@@ -51,7 +62,7 @@ absl::StatusOr<lower::LoopProgram> Lower(const Subject& subject,
 
 absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Schedule& schedule) {
   HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, Lower(subject, schedule));
-  return emit::EmitBitcode(loops, subject.target, subject.threads);
+  return emit::EmitBitcode(loops, subject.target, subject.options.threads);
 }
 
 absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
@@ -70,7 +81,7 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
       Log(absl::StrCat("passing over record ", best->id, ": ", choice.status().message()));
     }
   }
-  const rules::Space space(program, subject.target, {.threads = subject.threads});
+  const rules::Space space(program, subject.target, subject.options);
   HONE_RETURN_IF_ERROR(call.wanted());
   return Settle(call, subject, "default", space.Build(space.Default()));
 }

@@ -17,10 +17,13 @@ namespace hone::server {
 absl::StatusOr<std::string> StoreSteps(const Kernel& kernel, const schedule::Schedule& schedule);
 absl::StatusOr<schedule::Schedule> LoadSteps(const Kernel& kernel, const std::string& steps);
 
+bool UsesWinograd(const schedule::Schedule& schedule);
+
 // What one instance of the program and its tensors take.
 double MemoryNeeded(const Subject& subject, const lower::LoopProgram& loops);
 
-// InvalidArgument if the compiler refuses the schedule, or the program cannot fit in memory.
+// InvalidArgument if the compiler or the subject's options refuse the schedule, or the program
+// cannot fit in memory.
 absl::StatusOr<lower::LoopProgram> Lower(const Subject& subject,
                                          const schedule::Schedule& schedule);
 absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Schedule& schedule);

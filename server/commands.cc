@@ -28,7 +28,7 @@ const v1::ScheduleFile* ScheduleOf(const Request& request) {
 }
 
 emit::Module Emit(const Subject& subject, const Choice& choice) {
-  return emit::EmitBitcode(choice.loops, subject.target, subject.threads);
+  return emit::EmitBitcode(choice.loops, subject.target, subject.options.threads);
 }
 
 absl::StatusOr<v1::Result> PerformInTurn(const Call& call, const std::string& device,
@@ -152,7 +152,7 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   *run.mutable_program() = blobs.Add(ir::Serialize(program));
   *run.mutable_bitcode() = blobs.Add(Emit(subject, choice).bitcode);
   for (auto& [name, bytes] : inputs) (*run.mutable_inputs())[name] = blobs.Add(std::move(bytes));
-  run.set_threads(subject.threads);
+  run.set_threads(subject.options.threads);
   HONE_ASSIGN_OR_RETURN(v1::Result result,
                         PerformInTurn(call, subject.fingerprint(), std::move(work)));
 
@@ -188,7 +188,8 @@ absl::StatusOr<v1::BenchResponse> Bench(const Call& call, const v1::BenchRequest
   response.set_seconds(seconds);
   response.set_source(choice.source);
   response.set_device(subject.device->name());
-  response.set_threads(subject.threads);
+  response.set_threads(subject.options.threads);
+  response.set_cache(CacheName(subject.options.cold));
   response.set_operations(work.flops);
   response.set_bytes(work.bytes);
   return response;
@@ -204,7 +205,7 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
     return absl::FailedPreconditionError(
         absl::StrCat("--require-tuned: kernel ", program.name, " has no record for ",
                      subject.device ? subject.device->name() : request.target(), " with --threads ",
-                     subject.threads, "; run `hone tune` first"));
+                     subject.options.threads, "; run `hone tune` first"));
   }
   Exported exported;
   HONE_ASSIGN_OR_RETURN(exported.header, runtime::Header(request.name(), program));
@@ -235,7 +236,7 @@ absl::StatusOr<v1::ShowResponse> Show(const Call& call, const v1::ShowRequest& r
   } else if (request.form() == v1::FORM_LOOPS) {
     text = lower::Print(choice.loops);
   } else if (request.form() == v1::FORM_SOURCE) {
-    text = emit::EmitText(choice.loops, subject.target, subject.threads);
+    text = emit::EmitText(choice.loops, subject.target, subject.options.threads);
   } else if (request.form() == v1::FORM_ASM) {
     HONE_ASSIGN_OR_RETURN(text, Build(call, Emit(subject, choice).bitcode, std::nullopt));
   } else {

@@ -48,6 +48,9 @@ v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
   message.set_compiler_version(record.compiler_version);
   message.set_code_hash(record.code_hash);
   message.set_timing(record.key.timing);
+  message.set_cache(CacheName(record.key.cold));
+  message.set_direct(record.key.direct);
+  if (record.elapsed_seconds) message.set_elapsed_seconds(*record.elapsed_seconds);
   return message;
 }
 
@@ -87,6 +90,8 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
     HONE_RETURN_IF_ERROR(CheckThreads(workload.threads()));
     filter.threads = workload.threads();
   }
+  if (workload.cache() != v1::CACHE_UNSPECIFIED) filter.cold = workload.cache() == v1::CACHE_COLD;
+  filter.without_winograd = workload.direct();
   if (!workload.device().empty()) {
     HONE_ASSIGN_OR_RETURN(const v1::Device device, FindDevice(call, workload.device()));
     filter.device = device.fingerprint();
@@ -108,7 +113,7 @@ absl::StatusOr<v1::Record> GetBestRecord(const Call& call,
   if (best) return ToMessage(*best, subject.kernel, subject.device->name());
   return absl::FailedPreconditionError(absl::StrCat(
       "kernel ", subject.kernel.program.name, " has no record for ", subject.device->name(),
-      " with --threads ", subject.threads, " at these dimensions; run `hone tune` first"));
+      " with --threads ", subject.options.threads, " at these dimensions; run `hone tune` first"));
 }
 
 absl::StatusOr<v1::Record> GetRecord(const Call& call, const v1::GetRecordRequest& request) {

@@ -50,7 +50,8 @@ std::string JoinNames(const std::vector<v1::Device>& devices) {
 }  // namespace
 
 database::Key Subject::Key(std::string timing) const {
-  return {kernel.hash, fingerprint(), threads, std::move(timing)};
+  return {kernel.hash,       fingerprint(), options.threads,
+          std::move(timing), options.cold,  options.direct};
 }
 
 absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs) {
@@ -97,7 +98,9 @@ absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
   } else {
     return absl::InvalidArgumentError("give --device or --target, not both");
   }
-  subject.threads = workload.has_threads() ? workload.threads() : subject.target.cores;
+  subject.options = {.threads = workload.has_threads() ? workload.threads() : subject.target.cores,
+                     .direct = workload.direct(),
+                     .cold = workload.cache() == v1::CACHE_COLD};
   HONE_RETURN_IF_ERROR(CheckMemory(subject, ir::ParameterBytes(subject.kernel.program)));
   return subject;
 }
@@ -130,5 +133,7 @@ absl::Status CheckThreads(int threads) {
   return absl::InvalidArgumentError(
       absl::StrCat("--threads must be from 1 to ", kMostThreads, ", not ", threads));
 }
+
+const char* CacheName(bool cold) { return cold ? "cold" : "warm"; }
 
 }  // namespace hone::server

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/ir/program.h"
 #include "core/language/language.h"
+#include "core/rules/space.h"
 #include "core/target/target.h"
 #include "database/database.h"
 #include "hone/v1/hone.pb.h"
@@ -28,7 +29,7 @@ struct Subject {
   Kernel kernel;
   std::optional<v1::Device> device;  // None where the request names a kind of hardware.
   target::Target target;
-  int threads = 0;
+  rules::Options options;
 
   // These two need a device.
   const std::string& fingerprint() const { return device->fingerprint(); }
@@ -42,7 +43,7 @@ absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload,
 // NotFound lists the devices that there are. The device need not be attached.
 absl::StatusOr<v1::Device> FindDevice(const Call& call, const std::string& name);
 
-// The kernel, the device or else the kind of hardware called `target`, and the thread count. It
+// The kernel, the device or else the kind of hardware called `target`, and the options. It
 // refuses tensors that cannot fit in the device's memory.
 absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
                                 const TensorHeaders& inputs = {}, const std::string& target = "");
@@ -54,5 +55,8 @@ absl::Status CheckAttached(const Call& call, const Subject& subject);
 absl::Status CheckMemory(const Subject& subject, double bytes);
 
 absl::Status CheckThreads(int threads);
+
+// "cold" or "warm".
+const char* CacheName(bool cold);
 
 }  // namespace hone::server

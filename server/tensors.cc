@@ -64,14 +64,15 @@ absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject
   v1::Context context;
   context.set_id(call.dispatcher.NewId());
   context.set_seed(seed);
-  context.set_threads(subject.threads);
+  context.set_threads(subject.options.threads);
+  context.set_cold(subject.options.cold);
   *context.mutable_program() = blobs.Add(ir::Serialize(program));
   for (auto& [name, bytes] : inputs)
     (*context.mutable_inputs())[name] = blobs.Add(std::move(bytes));
   if (!reference::Checker::IsSmall(program)) {
     HONE_ASSIGN_OR_RETURN(const schedule::Schedule plain,
                           rules::PlainSchedule(reference::ExposeMilestones(program), subject.target,
-                                               subject.threads));
+                                               subject.options.threads));
     HONE_ASSIGN_OR_RETURN(emit::Module module, Compile(subject, plain));
     *context.mutable_plain_bitcode() = blobs.Add(std::move(module.bitcode));
   }

@@ -23,7 +23,7 @@ const ir::Stage* FindParameter(const ir::Program& program, const std::string& na
 absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
                                   const TensorHeaders& headers);
 
-// The way of timing, in a record's key. Blind to names, and empty if nothing was supplied.
+// The `timing` of a record's key. Blind to names, and empty if nothing was supplied.
 std::string TimingWith(const Subject& subject, const Inputs& inputs);
 
 // Good for as long as `blobs` lives.

@@ -1,7 +1,6 @@
 #include "server/tuner.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <map>
 #include <optional>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "clock/clock.h"
 #include "core/ir/work.h"
 #include "core/search/pace.h"
 #include "core/status/macros.h"
@@ -26,10 +26,6 @@ using database::Record;
 
 constexpr double kDefaultBudgetSeconds = 10;
 constexpr int kSuggestions = 4;
-
-double Now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 absl::StatusOr<search::Limits> LimitsOf(const v1::TuneRequest::Start& request) {
   search::Limits limits;
@@ -160,7 +156,8 @@ Record Tuner::NewRecord(std::string steps, std::string point, std::string code_h
           .steps = std::move(steps),
           .point = std::move(point),
           .compiler_version = std::string(emit::kCompilerVersion),
-          .code_hash = std::move(code_hash)};
+          .code_hash = std::move(code_hash),
+          .elapsed_seconds = Now() - start_};
 }
 
 absl::Status Tuner::TryBatch(double wait_seconds) {
@@ -210,6 +207,7 @@ absl::Status Tuner::StoreTrials(std::vector<Candidate>& batch, const v1::Measure
     }
     records.push_back(NewRecord(candidate.steps, search.terrain().Print(candidate.proposal.point),
                                 candidate.module.code_hash));
+    records.back().winograd = candidate.winograd;
     SetMeasurement(records.back(), answer.measurements(n));
     proposals.push_back(&candidate.proposal);
   }
@@ -263,6 +261,7 @@ absl::Status Tuner::Confirm() {
                             record.compiler_version == emit::kCompilerVersion;
     records.push_back(comparable ? std::move(record)
                                  : NewRecord(record.steps, record.point, module->code_hash));
+    records.back().winograd = UsesWinograd(*schedule);
     *final.add_bitcodes() = blobs.Add(std::move(module->bitcode));
   }
   if (records.empty()) {
@@ -337,7 +336,8 @@ v1::TuneSummary Tuner::Summary() const {
   if (default_.seconds) summary.set_default_seconds(*default_.seconds);
   summary.set_best_seconds(*best_.seconds);
   summary.set_kernel(subject_.kernel.program.name);
-  summary.set_threads(subject_.threads);
+  summary.set_threads(subject_.options.threads);
+  summary.set_cache(CacheName(key_.cold));
   summary.set_record(std::to_string(best_.id));
   summary.set_stopped_by(stopped_by_);
   summary.set_operations(work_.flops);

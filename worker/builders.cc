@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "clock/clock.h"
 #include "core/status/macros.h"
-#include "worker/process/clock.h"
 
 namespace hone::worker {
 namespace {

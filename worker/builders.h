@@ -8,10 +8,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "clock/clock.h"
 #include "worker/builder/protocol.h"
 #include "worker/cancellation.h"
 #include "worker/process/child.h"
-#include "worker/process/clock.h"
 #include "worker/runner/protocol.h"
 
 namespace hone::worker {

@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "clock/clock.h"
 #include "core/status/macros.h"
 #include "hone/v1/worker.grpc.pb.h"
-#include "worker/process/clock.h"
 
 namespace hone::worker {
 namespace {

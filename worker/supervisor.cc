@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "clock/clock.h"
 #include "core/runtime/header.h"
 #include "core/status/macros.h"
-#include "worker/process/clock.h"
 
 namespace hone::worker {
 namespace {
@@ -109,7 +109,8 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
     if (i >= libraries.size() || absl::IsCancelled(libraries[i].status())) continue;
     if (libraries[i].ok() && !fits(i, 0)) continue;
     HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
-    HONE_ASSIGN_OR_RETURN(measurement, Measure(libraries[i], {kTrialTimingSeconds, best}));
+    HONE_ASSIGN_OR_RETURN(
+        measurement, Measure(libraries[i], {kTrialTimingSeconds, best, work.context().cold()}));
     if (measurement.outcome() != v1::OUTCOME_OK) continue;
     builders_.Keep(bitcodes[i], *libraries[i]);
     if (best == 0 || measurement.seconds() < best) best = measurement.seconds();
@@ -125,7 +126,7 @@ absl::Status Supervisor::DoFinal(const v1::FinalWork& work, v1::Measurements& re
       builders_.Build(bitcodes, {}, connection_.cancellation(), Always);
   const auto measure = [&](int i, double seconds) -> absl::StatusOr<v1::Measurement> {
     HONE_RETURN_IF_ERROR(UseContext(work.context(), other_seed, result));
-    return Measure(libraries[i], {.timing_seconds = seconds});
+    return Measure(libraries[i], {.timing_seconds = seconds, .cold = work.context().cold()});
   };
   const int count = static_cast<int>(libraries.size());
   for (int i = 0; i < count; ++i) {

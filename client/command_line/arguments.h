@@ -38,6 +38,8 @@ struct Arguments {
   std::vector<std::string> dims;
   std::string device;
   std::optional<int32_t> threads;
+  bool direct = false;
+  std::string cache;
 
   std::optional<std::string> schedule;
   std::vector<std::string> inputs;

@@ -60,6 +60,10 @@ absl::StatusOr<Request> RequestFor(const Arguments& arguments) {
   v1::Workload& workload = *request.mutable_workload();
   workload.set_device(Utf8(arguments.device));
   if (arguments.threads) workload.set_threads(*arguments.threads);
+  workload.set_direct(arguments.direct);
+  if (!arguments.cache.empty()) {
+    workload.set_cache(arguments.cache == "cold" ? v1::CACHE_COLD : v1::CACHE_WARM);
+  }
   if (!arguments.file) return request;
 
   const std::string& file = *arguments.file;

@@ -122,6 +122,10 @@ class Parser {
     Add(app, "--device", arguments_.device, "NAME", "A name from `hone devices` (default: cpu)");
     Add(app, "--threads", arguments_.threads, "N", "How many threads (default: all the device's)")
         ->transform(Decimal);
+    app.add_flag("--direct", arguments_.direct, "Leave out Winograd's algorithm");
+    Add(app, "--cache", arguments_.cache, "STATE",
+        "warm, or cold for inputs that are out of cache (default: warm)")
+        ->check(CLI::IsMember({"warm", "cold"}));
     return file;
   }
 

@@ -39,6 +39,10 @@ std::string SourceText(const std::string& source) {
   return source == "schedule" ? "your schedule" : "the default schedule";
 }
 
+std::string ConditionsText(int threads, const std::string& cache) {
+  return Count(threads, "thread") + (cache == "cold" ? " and a cold cache" : "");
+}
+
 std::string OutcomesText(const v1::TuneSummary& summary) {
   std::vector<std::string> parts;
   for (const auto& [outcome, count] :
@@ -67,6 +71,8 @@ std::string ExportCommand(const Arguments& arguments, const std::string& kernel,
   add("--dim", DimsText(dims));
   add("--device", arguments.device);
   add("--threads", arguments.threads ? absl::StrCat(*arguments.threads) : "");
+  add("--cache", arguments.cache);
+  if (arguments.direct) words.emplace_back("--direct");
   add("--data", arguments.data.value_or(""));
   add("--name", LibraryName(kernel));
   add("-o", "out");
@@ -122,12 +128,12 @@ std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, D
   }
   return absl::StrCat(
       "Tuned ", summary.kernel(), dims.empty() ? "" : absl::StrCat(" (", DimsText(dims), ")"),
-      " on ", summary.device(), " with ", Count(summary.threads(), "thread"), ".\n",
+      " on ", summary.device(), " with ", ConditionsText(summary.threads(), summary.cache()), ".\n",
       Count(summary.trials(), "trial"), " in ", Time(summary.elapsed_seconds()), ": ",
       OutcomesText(summary), ".",
-      summary.stopped_by() == "exhausted" ? " Nothing was left to try." : "", "\n\n", Table(rows),
-      "\nThe best is record ", summary.record(), ". To export it as a C library:\n  ",
-      ExportCommand(arguments, summary.kernel(), dims), "\n");
+      summary.stopped_by() == "exhausted" ? " It stopped early: nothing was left to try." : "",
+      "\n\n", Table(rows), "\nThe best is record ", summary.record(),
+      ". To export it as a C library:\n  ", ExportCommand(arguments, summary.kernel(), dims), "\n");
 }
 
 std::string Report(const v1::RunSummary& summary, const Arguments& arguments) {
@@ -147,7 +153,7 @@ std::string Report(const v1::BenchResponse& response) {
   return absl::StrCat(Time(response.seconds()), " a call (",
                       Rate(response.operations(), response.bytes(), response.seconds()), ") with ",
                       SourceText(response.source()), ", on ", response.device(), " with ",
-                      Count(response.threads(), "thread"), ".\n");
+                      ConditionsText(response.threads(), response.cache()), ".\n");
 }
 
 std::string Report(const v1::ExportSummary& summary) {
@@ -163,10 +169,11 @@ std::string Report(const v1::ShowResponse& response) { return response.text(); }
 std::string Report(const v1::ListRecordsResponse& response) {
   if (response.records().empty()) return "No records. `hone tune` makes them.\n";
   std::vector<std::vector<std::string>> rows = {
-      {"ID", "KERNEL", "DIMS", "DEVICE", "THREADS", "OUTCOME", "TIME"}};
+      {"ID", "KERNEL", "DIMS", "DEVICE", "THREADS", "CACHE", "OUTCOME", "TIME"}};
   for (const v1::Record& record : response.records()) {
     rows.push_back({record.id(), record.kernel(), DimsText(Sorted(record.dims())), record.device(),
-                    absl::StrCat(record.threads()), record.outcome(), TimeOf(record)});
+                    absl::StrCat(record.threads()), record.cache(), record.outcome(),
+                    TimeOf(record)});
   }
   return Table(rows);
 }
@@ -178,6 +185,8 @@ std::string Report(const v1::Record& record) {
       {"dims", DimsText(Sorted(record.dims()))},
       {"device", record.device()},
       {"threads", absl::StrCat(record.threads())},
+      {"cache", record.cache()},
+      {"tuned with", record.direct() ? "--direct" : ""},
       {"outcome", record.outcome()},
       {"message", record.message()},
       {"time", TimeOf(record)},

@@ -153,11 +153,12 @@ absl::StatusOr<Checker> Checker::FromOutputs(const ir::Program& program,
                                              absl::Span<const TensorView> inputs,
                                              std::vector<Tensor> outputs, uint64_t seed) {
   HONE_RETURN_IF_ERROR(CheckFit(program, InputIds(program), inputs));
-  const ir::Program cut = CutAtMilestones(program);
+  const std::vector<int> milestones = Milestones(program);
+  const ir::Program cut = CutAtMilestones(program, milestones);
   const std::vector<int> ids = OutputIds(cut);
   HONE_RETURN_IF_ERROR(CheckFit(cut, ids, Views(outputs)));
   std::vector<TensorView> given(inputs.begin(), inputs.end());
-  for (int id : Milestones(program))
+  for (int id : milestones)
     given.push_back(outputs[std::ranges::find(ids, id) - ids.begin()].view());
 
   State confirming(cut, given, std::move(outputs));

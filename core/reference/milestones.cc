@@ -13,6 +13,14 @@ namespace {
 constexpr double kCostly = 1e6;
 constexpr double kDwarfs = 8;
 
+ir::Program Expose(ir::Program program, absl::Span<const int> stages) {
+  for (int id : stages) {
+    if (std::exchange(program.stages[id].role, ir::Role::kOutput) != ir::Role::kOutput)
+      program.parameters.push_back(id);
+  }
+  return program;
+}
+
 }  // namespace
 
 std::vector<int> Milestones(const ir::Program& program) {
@@ -46,18 +54,14 @@ std::vector<int> Milestones(const ir::Program& program) {
   return milestones;
 }
 
-ir::Program ExposeMilestones(ir::Program program) {
-  for (int id : Milestones(program)) {
-    if (std::exchange(program.stages[id].role, ir::Role::kOutput) != ir::Role::kOutput)
-      program.parameters.push_back(id);
-  }
-  return program;
+ir::Program ExposeMilestones(const ir::Program& program) {
+  return Expose(program, Milestones(program));
 }
 
-ir::Program CutAtMilestones(const ir::Program& program) {
-  ir::Program cut = ExposeMilestones(program);
+ir::Program CutAtMilestones(const ir::Program& program, absl::Span<const int> milestones) {
+  ir::Program cut = Expose(program, milestones);
   std::vector<int> stand_ins(program.stages.size(), -1);
-  for (int id : Milestones(program)) {
+  for (int id : milestones) {
     const ir::Stage& milestone = program.stages[id];
     stand_ins[id] = static_cast<int>(cut.stages.size());
     cut.parameters.push_back(stand_ins[id]);

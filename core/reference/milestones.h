@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "absl/types/span.h"
 #include "core/ir/program.h"
 
 namespace hone::reference {
@@ -14,9 +15,10 @@ namespace hone::reference {
 std::vector<int> Milestones(const ir::Program& program);
 
 // `program`, with the temporaries among its milestones as further outputs.
-ir::Program ExposeMilestones(ir::Program program);
+ir::Program ExposeMilestones(const ir::Program& program);
 
-// The same again, with each milestone's readers reading a further input in its place.
-ir::Program CutAtMilestones(const ir::Program& program);
+// The same again, with each milestone's readers reading a further input in its place. `milestones`
+// are the program's.
+ir::Program CutAtMilestones(const ir::Program& program, absl::Span<const int> milestones);
 
 }  // namespace hone::reference

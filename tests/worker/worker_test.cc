@@ -12,12 +12,12 @@
 #include <mutex>
 #include <thread>
 
+#include "clock/clock.h"
 #include "core/ir/serialize.h"
 #include "core/language/language.h"
 #include "hone/v1/worker.grpc.pb.h"
 #include "worker/cgroup.h"
 #include "worker/device.h"
-#include "worker/process/clock.h"
 
 namespace hone::worker {
 namespace {

@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "clock/clock.h"
 #include "core/status/macros.h"
-#include "worker/process/clock.h"
 
 namespace hone::worker {
 namespace {

@@ -6,4 +6,4 @@ add_executable(hone-runner main.cc)
 target_link_libraries(hone-runner PRIVATE hone_runner)
 # Every trial is a fork, which unused libraries and lazy binding would slow down.
 target_link_options(hone-runner PRIVATE LINKER:--as-needed LINKER:-z,now
-                    LINKER:--export-dynamic-symbol=mprotect)
+                    LINKER:--export-dynamic-symbol=mprotect LINKER:--export-dynamic-symbol=clock_gettime)

@@ -9,8 +9,8 @@
 #include <memory>
 
 #include "absl/strings/str_format.h"
+#include "clock/clock.h"
 #include "worker/process/child.h"
-#include "worker/process/clock.h"
 
 namespace hone::worker {
 namespace {

@@ -9,12 +9,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
+#include "worker/runner/cold.h"
 #include "worker/runner/protocol.h"
 
 namespace hone::worker {
 namespace {
 
 bool creating_instance = false;
+// The runtime opens the arena of its constants last.
+std::span<const std::byte> last_arena;
 
 runtime::DlTensor Describe(const Argument& argument) {
   const ir::Type type = argument.stage->types[0];
@@ -52,6 +55,7 @@ absl::StatusOr<Library> Library::Load(const File& file, const Arguments& argumen
   for (const Argument& input : arguments.inputs) {
     const bool constant = input.stage->role == ir::Role::kConstantInput;
     (constant ? constants : library.tensors_).push_back(Describe(input));
+    if (!constant) library.inputs_.emplace_back(input.buffer.data(), input.buffer.size());
   }
   for (const Argument& output : arguments.outputs) library.tensors_.push_back(Describe(output));
   const runtime::Options options = {.size = sizeof(options), .threads = threads};
@@ -60,11 +64,16 @@ absl::StatusOr<Library> Library::Load(const File& file, const Arguments& argumen
                                &library.instance_);
   creating_instance = false;
   HONE_RETURN_IF_ERROR(ToStatus(message));
+  if (!constants.empty()) library.inputs_.push_back(last_arena);
   return library;
 }
 
 absl::Status Library::Run() const {
   return ToStatus(run_(instance_, tensors_.data(), static_cast<int32_t>(tensors_.size())));
+}
+
+void Library::EvictInputs() const {
+  for (const std::span<const std::byte> input : inputs_) Evict(input);
 }
 
 }  // namespace hone::worker
@@ -74,6 +83,7 @@ extern "C" int mprotect(void* address, size_t size, int protection) noexcept {
   const int result = static_cast<int>(syscall(SYS_mprotect, address, size, protection));
   if (result == 0 && hone::worker::creating_instance && (protection & PROT_WRITE) != 0) {
     std::memset(address, hone::worker::kPoison, size);
+    hone::worker::last_arena = {static_cast<const std::byte*>(address), size};
   }
   return result;
 }

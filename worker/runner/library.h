@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -37,10 +38,14 @@ class Library {
 
   absl::Status Run() const;
 
+  // Puts the inputs, and the instance's copy of the const ones, out of every cache.
+  void EvictInputs() const;
+
  private:
   decltype(&HoneRun) run_ = nullptr;
   runtime::Instance* instance_ = nullptr;
   std::vector<runtime::DlTensor> tensors_;
+  std::vector<std::span<const std::byte>> inputs_;
 };
 
 }  // namespace hone::worker

@@ -17,6 +17,8 @@ struct Plan {
   double timing_seconds = 0;
   // The time to race against; 0 for none.
   double best_seconds = 0;
+  // Whether each timed call finds the inputs and the constants out of cache.
+  bool cold = false;
 };
 
 struct RunnerRequest {

@@ -7,12 +7,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "clock/clock.h"
 #include "core/ir/serialize.h"
 #include "core/ir/work.h"
 #include "core/reference/inputs.h"
 #include "core/reference/milestones.h"
 #include "core/status/macros.h"
-#include "worker/process/clock.h"
+#include "worker/runner/cold.h"
 #include "worker/runner/timing.h"
 
 namespace hone::worker {
@@ -197,22 +198,33 @@ absl::Status Runner::Exercise(const File& file, const Plan& plan) {
   HONE_ASSIGN_OR_RETURN(const Library library, Library::Load(file, arguments_, threads_, sandbox_));
   const double call_limit = CallLimit(plan.best_seconds);
   const double set_up_limit = SetUpLimit(plan.best_seconds);
-  const auto run = [&](int64_t calls) -> absl::StatusOr<double> {
+  const auto run = [&](int64_t calls) -> absl::StatusOr<Burst> {
     report().Allow(call_limit);
     const double start = Now();
     for (int64_t i = 0; i < calls; ++i) HONE_RETURN_IF_ERROR(library.Run());
     const double seconds = Now() - start;
     report().Allow(set_up_limit);
-    return seconds;
+    return Burst{seconds, seconds};
+  };
+  const auto run_cold = [&](int64_t calls) -> absl::StatusOr<Burst> {
+    const double start = Now();
+    double inside = 0;
+    for (int64_t i = 0; i < calls; ++i) {
+      library.EvictInputs();
+      HONE_ASSIGN_OR_RETURN(const Burst call, run(1));
+      inside += call.inside;
+    }
+    return Burst{inside, Now() - start};
   };
 
+  if (plan.cold) KeepOtherThreadsAwake();
   HONE_RETURN_IF_ERROR(run(1).status());
   const std::vector<size_t> first = Digests(arguments_.outputs);
   for (const Argument& output : arguments_.outputs) output.buffer.Fill(kOtherPoison);
   if (plan.timing_seconds == 0) {
     HONE_RETURN_IF_ERROR(run(1).status());
   } else {
-    HONE_ASSIGN_OR_RETURN(report().timing, Time(plan, run));
+    HONE_ASSIGN_OR_RETURN(report().timing, plan.cold ? Time(plan, run_cold) : Time(plan, run));
   }
   const std::vector<size_t> last = Digests(arguments_.outputs);
   for (int i = 0; i < first.size(); ++i) {

@@ -33,18 +33,20 @@ bool IsBehind(const Timing& timing, double best_seconds) {
 }  // namespace
 
 absl::StatusOr<Timing> Time(const Plan& plan,
-                            absl::FunctionRef<absl::StatusOr<double>(int64_t)> run) {
+                            absl::FunctionRef<absl::StatusOr<Burst>(int64_t)> run) {
   Timing timing;
-  HONE_ASSIGN_OR_RETURN(double estimate, run(1));
+  HONE_ASSIGN_OR_RETURN(const Burst first, run(1));
+  double estimate = first.spent;
   double spent = 0;
   if (estimate >= kLongCallSeconds) {
-    spent = timing.samples[timing.count++] = estimate;
+    spent = first.spent;
+    timing.samples[timing.count++] = first.inside;
   } else {
     double warmed = estimate;
     for (int64_t calls = 1; warmed < kWarmUpSeconds; calls *= 2) {
-      HONE_ASSIGN_OR_RETURN(const double seconds, run(calls));
-      warmed += seconds;
-      estimate = seconds / static_cast<double>(calls);
+      HONE_ASSIGN_OR_RETURN(const Burst burst, run(calls));
+      warmed += burst.spent;
+      estimate = burst.spent / static_cast<double>(calls);
     }
   }
 
@@ -56,9 +58,9 @@ absl::StatusOr<Timing> Time(const Plan& plan,
     const bool enough =
         spent >= plan.timing_seconds && (timing.count >= 3 || spent >= kPatienceSeconds);
     if (timing.slow || enough || timing.count == Timing::kMostSamples) return timing;
-    HONE_ASSIGN_OR_RETURN(const double seconds, run(static_cast<int64_t>(calls)));
-    spent += seconds;
-    timing.samples[timing.count++] = seconds / calls;
+    HONE_ASSIGN_OR_RETURN(const Burst burst, run(static_cast<int64_t>(calls)));
+    spent += burst.spent;
+    timing.samples[timing.count++] = burst.inside / calls;
   }
 }
 

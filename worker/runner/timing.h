@@ -9,8 +9,14 @@
 
 namespace hone::worker {
 
-// `run(n)` makes n calls and returns the seconds that they took. It is called at least once.
+// What some calls took, in seconds.
+struct Burst {
+  double inside = 0;  // The calls themselves.
+  double spent = 0;   // With the work between them.
+};
+
+// `run(n)` makes n calls. It is called at least once.
 absl::StatusOr<Timing> Time(const Plan& plan,
-                            absl::FunctionRef<absl::StatusOr<double>(int64_t)> run);
+                            absl::FunctionRef<absl::StatusOr<Burst>(int64_t)> run);
 
 }  // namespace hone::worker

@@ -1,10 +1,10 @@
-// The clock of every limit and timing in the worker.
+// The clock of every budget, limit and timing.
 #pragma once
 
 #include <chrono>
 #include <limits>
 
-namespace hone::worker {
+namespace hone {
 
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
@@ -13,4 +13,4 @@ inline double Now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-}  // namespace hone::worker
+}  // namespace hone
