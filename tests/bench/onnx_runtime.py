@@ -155,7 +155,39 @@ def unsharp(g: Graph, d: Dims) -> str:
     return g("Squeeze", g("Conv", g("Unsqueeze", "X", _i64(0, 1)), taps), _i64(0, 1))
 
 
-# By kernel. Where there are several graphs, all race.
+def fir_filter(g: Graph, d: Dims) -> str:
+    taps = np.tile(g["Taps"], (d["C"], 1, 1))
+    return g("Squeeze", g("Conv", g("Unsqueeze", "X", _i64(0)), taps, group=d["C"]), _i64(0))
+
+
+def warp(g: Graph, d: Dims) -> str:
+    scale = 2 / np.array([d["W"] - 1, d["H"] - 1], np.float32)
+    grid = g("Unsqueeze", g("Sub", g("Mul", "Map", scale), _f32(1)), _i64(0))
+    sampled = g("GridSample", g("Unsqueeze", "X", _i64(0)), grid, align_corners=1)
+    return g("Squeeze", sampled, _i64(0))
+
+
+def gated_mlp(g: Graph, d: Dims) -> str:
+    square = g("ReduceMean", g("Mul", "X", "X"), _i64(1))
+    unit = g("Mul", g("Div", "X", g("Sqrt", g("Add", square, _f32(1e-6)))), g["Gain"])
+    gate = g("MatMul", unit, g["Gate"].T)
+    return g("Mul", g("Mul", gate, g("Sigmoid", gate)), g("MatMul", unit, g["Up"].T))
+
+
+def causal_attention(g: Graph, d: Dims) -> str:
+    queries = g("Reshape", "Q", _i64(d["G"], -1, d["D"]))
+    scores = g("MatMul", queries, g("Transpose", "K", perm=[0, 2, 1]))
+    mask = np.where(np.tri(d["T"]), _f32(0), _f32(-np.inf))
+    scaled = g("Mul", scores, _f32(d["D"] ** -0.5))
+    weights = g("Softmax", g("Add", scaled, np.tile(mask, (d["H"] // d["G"], 1))))
+    return g("Reshape", g("MatMul", weights, "V"), _i64(d["H"], d["T"], d["D"]))
+
+
+def half_linear(g: Graph, d: Dims) -> str:
+    return g("MatMul", "X", g["W"].T)
+
+
+# By kernel, for those that are natural as graphs. Where there are several graphs, all race.
 GRAPHS: dict[str, tuple[Callable[[Graph, Dims], str], ...]] = {
     "matmul": (matmul,),
     "linear": (linear,),
@@ -175,6 +207,11 @@ GRAPHS: dict[str, tuple[Callable[[Graph, Dims], str], ...]] = {
     "norm": (norm,),
     "transpose": (transpose,),
     "unsharp": (unsharp,),
+    "fir_filter": (fir_filter,),
+    "warp": (warp,),
+    "gated_mlp": (gated_mlp,),
+    "causal_attention": (causal_attention,),
+    "half_linear": (half_linear,),
 }
 
 
@@ -212,7 +249,7 @@ def _contender(name: str, graph: Graph, result: str) -> Contender:
 
 def contenders(case: Case, problem: Problem) -> list[Contender]:
     found = []
-    for build in GRAPHS[case.kernel]:
+    for build in GRAPHS.get(case.kernel, ()):
         graph = Graph(problem)
         found.append(_contender(f"{NAME} ({build.__name__})", graph, build(graph, case.dims)))
     return found

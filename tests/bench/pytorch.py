@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from bench.race import THREADS, Contender
 from harness.cases import Case
-from harness.references import Array, Dims, Problem
+from harness.references import YCBCR_MIX, YCBCR_OFFSET, Array, Dims, Problem
 
 NAME = "PyTorch"
 VERSION: str = torch.__version__
@@ -110,12 +110,89 @@ def unsharp(d: Dims) -> Function:
     return sharpen
 
 
+def fir_filter(d: Dims, taps: Any) -> Function:
+    filters = taps.repeat(d["C"], 1, 1)
+    return lambda x: functional.conv1d(x[None], filters, groups=d["C"])[0]
+
+
+def n_body(d: Dims) -> Function:
+    def accelerate(position: Any, mass: Any) -> Any:
+        axes = position.T.contiguous()
+        gaps = axes[:, None] - axes[:, :, None]
+        square = (gaps[0] * gaps[0]).addcmul_(gaps[1], gaps[1]).addcmul_(gaps[2], gaps[2])
+        pull = square.add_(0.01).rsqrt_().pow_(3).mul_(mass)
+        return gaps.mul_(pull).sum(dim=2).T.contiguous()
+
+    return accelerate
+
+
+def min_plus(d: Dims) -> Function:
+    # A few rows at a time, so that the sums stay in the cache.
+    return lambda a, b: torch.cat([(rows[..., None] + b).amin(dim=1) for rows in a.split(8)])
+
+
+def black_scholes(d: Dims) -> Function:
+    def price(spot: Any, strike: Any, years: Any) -> Any:
+        width = years.sqrt().mul_(0.3)
+        upper = (spot / strike).log_().add_(years, alpha=0.065).div_(width)
+        paid = (years * -0.02).exp_().mul_(strike).mul_(torch.special.ndtr(upper - width))
+        return torch.special.ndtr(upper).mul_(spot).sub_(paid)
+
+    return price
+
+
+def rgb_to_ycbcr(d: Dims) -> Function:
+    # Every value on the way is exact in f32, whose products are far faster than integers'.
+    mix, offset = torch.tensor(YCBCR_MIX).T / 256, torch.tensor(YCBCR_OFFSET) + 0.5
+    return lambda x: torch.addmm(offset, x.view(-1, 3).float(), mix).byte().view(x.shape)
+
+
+def warp(d: Dims) -> Function:
+    scale = 2 / torch.tensor([d["W"] - 1, d["H"] - 1])
+
+    def sample(x: Any, places: Any) -> Any:
+        grid = (places * scale).sub_(1)
+        return functional.grid_sample(x[None], grid[None], align_corners=True)[0]
+
+    return sample
+
+
+def heat(d: Dims) -> Function:
+    def step(x: Any) -> Any:
+        around = x[:-2, 1:-1, 1:-1] + x[2:, 1:-1, 1:-1]
+        around.add_(x[1:-1, :-2, 1:-1]).add_(x[1:-1, 2:, 1:-1])
+        around.add_(x[1:-1, 1:-1, :-2]).add_(x[1:-1, 1:-1, 2:])
+        return around.mul_(0.1).add_(x[1:-1, 1:-1, 1:-1], alpha=0.4)
+
+    return step
+
+
+def gated_mlp(d: Dims, gain: Any, gate: Any, up: Any) -> Function:
+    def layer(x: Any) -> Any:
+        unit = functional.rms_norm(x, [d["K"]], gain, 1e-6)
+        return functional.silu(functional.linear(unit, gate)).mul_(functional.linear(unit, up))
+
+    return layer
+
+
+def causal_attention(d: Dims) -> Function:
+    return lambda q, k, v: functional.scaled_dot_product_attention(
+        q[None], k[None], v[None], is_causal=True, enable_gqa=True
+    )[0]
+
+
+def half_linear(d: Dims, w: Any) -> Function:
+    return lambda x: functional.linear(x, w)
+
+
 DEFINITIONS: dict[str, Callable[..., Function]] = {
     definition.__name__: definition
     for definition in (
         *(matmul, linear, linear_gelu, head_scores, attention, matmul_int8, gemv_q4, nearest),
         *(conv2d_relu, conv2d_transpose, conv3d, inverted_residual, max_pool),
         *(softmax, add_layer_norm, norm, transpose, unsharp),
+        *(fir_filter, n_body, min_plus, black_scholes, rgb_to_ycbcr, warp, heat),
+        *(gated_mlp, causal_attention, half_linear),
     )
 }
 

@@ -15,7 +15,7 @@ from harness.references import mismatch, pose
 from harness.steps import call_from_c, matmul, write
 
 LAYER = Case(
-    "layer", ROOT / "tests/bench/linear_gelu.hone", "linear_gelu", {"M": 37, "N": 131, "K": 67}
+    "layer", ROOT / "tests/bench/kernels/products.hone", "linear_gelu", {"M": 37, "N": 131, "K": 67}
 )
 BOTH = """
 #include <stdio.h>

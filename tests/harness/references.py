@@ -16,6 +16,8 @@ Array = NDArray[Any]
 Dims = Mapping[str, int]
 
 TOLERANCES = {"float64": 1e-12, "float32": 1e-4, "float16": 4e-3}
+YCBCR_MIX = ((66, 129, 25), (-38, -74, 112), (112, -94, -18))  # In 256ths.
+YCBCR_OFFSET = (16, 128, 128)
 
 
 def mismatch(actual: Array, expected: Array) -> str | None:
@@ -45,14 +47,19 @@ class Problem:
     expected: Array = field(default_factory=lambda: np.empty(0))
 
     def input(
-        self, name: str, *shape: int, const: bool = False, dtype: DTypeLike = np.float32
+        self,
+        name: str,
+        *shape: int,
+        const: bool = False,
+        dtype: DTypeLike = np.float32,
+        centre: float | Array = 0,
     ) -> Array:
-        """Draws the next input, and returns it as float64."""
+        """Draws the next input, and returns it as float64. Floats lie within 1 of `centre`."""
         random = np.random.default_rng(len(self.inputs))
         if np.issubdtype(dtype, np.integer):
             values: Array = random.integers(0, 256, shape).astype(dtype)
         else:
-            values = random.uniform(-1, 1, shape).astype(dtype)
+            values = (centre + random.uniform(-1, 1, shape)).astype(dtype)
         self.inputs[name] = values
         if const:
             self.constants.add(name)
@@ -79,6 +86,10 @@ def _normalised_exp(x: Array) -> Any:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
+def _normal_distribution(x: Array) -> Any:
+    return (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
+
+
 def matmul(p: Problem, d: Dims) -> Any:
     p.output_name = "C"
     return p.input("A", d["M"], d["K"]) @ p.input("B", d["K"], d["N"])
@@ -91,7 +102,7 @@ def linear(p: Problem, d: Dims) -> Any:
 
 def linear_gelu(p: Problem, d: Dims) -> Any:
     z = linear(p, d)
-    return z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2
+    return z * _normal_distribution(z)
 
 
 def head_scores(p: Problem, d: Dims) -> Any:
@@ -188,12 +199,85 @@ def unsharp(p: Problem, d: Dims) -> Any:
     return 2 * x[1:-1, 1:-1] - sliding_window_view(x, (3, 3)).mean(axis=(2, 3))
 
 
+def fir_filter(p: Problem, d: Dims) -> Any:
+    x, taps = p.input("X", d["C"], d["T"]), p.input("Taps", d["R"], const=True)
+    return [np.correlate(channel, taps) for channel in x]
+
+
+def n_body(p: Problem, d: Dims) -> Any:
+    position, mass = p.input("Position", d["N"], 3), p.input("Mass", d["N"], centre=1)
+    gaps = position[None] - position[:, None]
+    return np.einsum("ij,ijc->ic", mass * ((gaps**2).sum(axis=2) + 0.01) ** -1.5, gaps)
+
+
+def min_plus(p: Problem, d: Dims) -> Any:
+    a, b = (p.input(name, d["N"], d["N"], centre=1) for name in "AB")
+    return [(row[:, None] + b).min(axis=0) for row in a]
+
+
+def black_scholes(p: Problem, d: Dims) -> Any:
+    spot, strike, years = (p.input(name, d["N"], centre=2) for name in ("Spot", "Strike", "Years"))
+    rate, volatility = 0.02, 0.3
+    width = volatility * np.sqrt(years)
+    upper = (np.log(spot / strike) + (rate + volatility**2 / 2) * years) / width
+    paid = strike * np.exp(-rate * years) * _normal_distribution(upper - width)
+    return spot * _normal_distribution(upper) - paid
+
+
+def rgb_to_ycbcr(p: Problem, d: Dims) -> Any:
+    p.output_type = np.uint8
+    x = p.input("X", d["H"], d["W"], 3, dtype=np.uint8)
+    return (x @ np.array(YCBCR_MIX).T + 128) // 256 + YCBCR_OFFSET
+
+
+def warp(p: Problem, d: Dims) -> Any:
+    x = p.input("X", d["C"], d["H"], d["W"])
+    # A turn of about 6 degrees about the first pixel, and noise.
+    pixels = np.stack(np.meshgrid(range(d["W"]), range(d["H"])), axis=-1)
+    places = p.input("Map", d["H"], d["W"], 2, centre=pixels @ [[0.995, -0.1], [0.1, 0.995]])
+    result = np.zeros_like(x)
+    for step in itertools.product(range(2), repeat=2):
+        corner = np.floor(places).astype(int) + step
+        inside = ((corner >= 0) & (corner < (d["W"], d["H"]))).all(axis=-1)
+        weight = inside * (1 - np.abs(places - corner)).prod(axis=-1)
+        result += weight * x[:, corner[..., 1] * inside, corner[..., 0] * inside]
+    return result
+
+
+def heat(p: Problem, d: Dims) -> Any:
+    x = p.input("X", d["N"], d["N"], d["N"])
+    around = sum(np.roll(x, step, axis) for step in (-1, 1) for axis in range(3))
+    return (x + 0.1 * (around - 6 * x))[1:-1, 1:-1, 1:-1]
+
+
+def gated_mlp(p: Problem, d: Dims) -> Any:
+    x, gain = p.input("X", d["M"], d["K"]), p.input("Gain", d["K"], const=True)
+    unit = x / np.sqrt((x**2).mean(axis=1, keepdims=True) + 1e-6) * gain
+    gate, up = (unit @ p.input(name, d["N"], d["K"], const=True).T for name in ("Gate", "Up"))
+    return gate / (1 + np.exp(-gate)) * up
+
+
+def causal_attention(p: Problem, d: Dims) -> Any:
+    q = p.input("Q", d["H"], d["T"], d["D"])
+    k, v = (p.input(name, d["G"], d["T"], d["D"]).repeat(d["H"] // d["G"], 0) for name in "KV")
+    logits = q @ k.swapaxes(1, 2) / math.sqrt(d["D"])
+    return _normalised_exp(np.where(np.tri(d["T"], dtype=bool), logits, -np.inf)) @ v
+
+
+def half_linear(p: Problem, d: Dims) -> Any:
+    p.output_type = np.float16
+    x = p.input("X", d["M"], d["K"], dtype=np.float16)
+    return x @ p.input("W", d["N"], d["K"], const=True, dtype=np.float16).T
+
+
 REFERENCES: dict[str, Callable[[Problem, Dims], Any]] = {
     reference.__name__: reference
     for reference in (
         *(matmul, linear, linear_gelu, head_scores, attention, matmul_int8, gemv_q4, nearest),
         *(conv2d_relu, conv2d_transpose, conv3d, inverted_residual, max_pool),
         *(softmax, add_layer_norm, norm, transpose, unsharp),
+        *(fir_filter, n_body, min_plus, black_scholes, rgb_to_ycbcr, warp, heat),
+        *(gated_mlp, causal_attention, half_linear),
     )
 }
 
