@@ -78,7 +78,7 @@ Site ClusterSpace::SiteOf(int group, int64_t band) const {
   return site;
 }
 
-Geometry ClusterSpace::GeometryOf(int group, absl::Span<const int64_t> point) const {
+Geometry ClusterSpace::GeometryOf(int group, Values point) const {
   Tiling tiling = families_[group].fixed;
   for (size_t n = 0; n < slots_.size(); ++n) {
     if (slots_[n].group == group) tiling.*slots_[n].knob.field = point[n];
@@ -87,7 +87,7 @@ Geometry ClusterSpace::GeometryOf(int group, absl::Span<const int64_t> point) co
           SiteOf(group, BandOf(point)), target_};
 }
 
-double ClusterSpace::GroupCycles(int group, absl::Span<const int64_t> point) const {
+double ClusterSpace::GroupCycles(int group, Values point) const {
   const int64_t band = BandOf(point);
   const double bands = band == 0 ? 1 : BandCount(band);
   double passed = 0;  // The bytes that the groups pass to each other.
@@ -108,20 +108,25 @@ double ClusterSpace::GroupCycles(int group, absl::Span<const int64_t> point) con
   return own + cost.shared_work / threads_;
 }
 
-double ClusterSpace::Cycles(absl::Span<const int64_t> point) const {
+double ClusterSpace::Cycles(Values point) const {
   double cycles = 0;
   for (int group = 0; group < cluster_.groups.size(); ++group) cycles += GroupCycles(group, point);
   return cycles;
 }
 
-void ClusterSpace::Write(absl::Span<const int64_t> point, Recorder& recorder) const {
+std::vector<float> ClusterSpace::Features(Values point) const {
+  const int longest = std::ranges::max(Sequence(static_cast<int>(cluster_.groups.size())), {},
+                                       [&](int group) { return GroupCycles(group, point); });
+  return FeaturesOf(cluster_.groups[longest], GeometryOf(longest, point));
+}
+
+void ClusterSpace::Write(Values point, Recorder& recorder) const {
   const int64_t band = BandOf(point);
   std::optional<schedule::Place> host;
   for (int index = 0; index < cluster_.groups.size(); ++index) {
     const Group& group = cluster_.groups[index];
     const Pattern& last = group.last();
-    std::vector<int> loops(last.rank);
-    std::iota(loops.begin(), loops.end(), 0);
+    Loops loops = Sequence(last.rank);
     if (index == 0 && band != 0) {
       std::vector<int> outer;
       for (int axis : cluster_.axes) {

@@ -5,28 +5,22 @@
 #include <vector>
 
 #include "core/rules/family.h"
-#include "core/rules/recorder.h"
-#include "core/rules/space.h"
+#include "core/rules/part.h"
 
 namespace hone::rules {
 
-class ClusterSpace {
+class ClusterSpace : public Part {
  public:
   // `program_bytes` is all the memory that one call touches.
   ClusterSpace(Cluster cluster, const target::Target& target, int threads, double program_bytes);
 
-  // Their names start with `prefix`.
-  std::vector<Parameter> Parameters(const std::string& prefix) const;
-  size_t size() const { return slots_.size(); }
-  bool constant() const { return cluster_.constant; }
-
-  double Cycles(absl::Span<const int64_t> point) const;
-  void Write(absl::Span<const int64_t> point, Recorder& recorder) const;
-
-  // The point with the best estimate.
-  Point Best() const;
-  // The best points that differ from `best` in structure: the bands, a form or a staging.
-  std::vector<Point> Alternatives(const Point& best) const;
+  std::vector<Parameter> Parameters(const std::string& prefix) const override;
+  double Cycles(Values point) const override;
+  std::vector<float> Features(Values point) const override;
+  void Write(Values point, Recorder& recorder) const override;
+  Point Best() const override;
+  // They differ in the bands, a form or a staging.
+  std::vector<Point> Alternatives(const Point& best) const override;
 
  private:
   // What one value of a point sets: a knob of a group, or with no group the size of the bands.
@@ -35,13 +29,11 @@ class ClusterSpace {
     Knob knob;
   };
 
-  int64_t BandOf(absl::Span<const int64_t> point) const {
-    return cluster_.axes.empty() ? 0 : point[0];
-  }
+  int64_t BandOf(Values point) const { return cluster_.axes.empty() ? 0 : point[0]; }
   int64_t BandCount(int64_t band) const;
   Site SiteOf(int group, int64_t band) const;
-  Geometry GeometryOf(int group, absl::Span<const int64_t> point) const;
-  double GroupCycles(int group, absl::Span<const int64_t> point) const;
+  Geometry GeometryOf(int group, Values point) const;
+  double GroupCycles(int group, Values point) const;
   // Improves the slots of `group`, but for those `held`, while the estimate falls.
   double Descend(int group, Point& point, absl::Span<const int> held) const;
   // Descends from several points, for each form unless that is `held`, and keeps the best.

@@ -247,6 +247,17 @@ class ClusterFinder {
 
 }  // namespace
 
+void Group::Renumber(int first, int shift) {
+  const auto renumber = [&](Pattern& pattern) {
+    const auto move = [&](int& id) { id += id >= first ? shift : 0; };
+    move(pattern.stage);
+    move(pattern.write.tensor);
+    for (Access& read : pattern.reads) move(read.tensor);
+  };
+  renumber(main);
+  if (epilogue) renumber(*epilogue);
+}
+
 void Simplify(schedule::Schedule& schedule, int threads) {
   const std::vector<bool> constant = ir::ConstantStages(schedule.program());
   const std::vector<int> order = ir::TopologicalOrder(schedule.program());

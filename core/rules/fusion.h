@@ -24,6 +24,8 @@ struct Group {
   std::vector<Reach> reaches;  // For each of the cluster's `axes`, in the main stage.
 
   const Pattern& last() const { return epilogue ? *epilogue : main; }
+  // Adds `shift` to each stage's id from `first` on.
+  void Renumber(int first, int shift);
 };
 
 // Groups that can be computed a band at a time, so that what passes between them stays in cache:

@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/rules/fusion.h"
+#include "core/rules/recorder.h"
 #include "core/rules/space.h"
-#include "core/rules/steps.h"
 
 namespace hone::rules {
 namespace {
@@ -36,8 +37,7 @@ absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
   for (int id : ir::TopologicalOrder(schedule.program())) {
     if (!program.stages[id].computed()) continue;
     const Pattern pattern(schedule.program(), constant, id);
-    std::vector<int> loops(pattern.extents.size());
-    std::iota(loops.begin(), loops.end(), 0);
+    Loops loops = Sequence(static_cast<int>(pattern.extents.size()));
     int lanes = kNoLoop;
     std::vector<int64_t> extents = pattern.extents;
     if (const int variable = VectorVariable(pattern); variable >= 0) {

@@ -1,8 +1,20 @@
 #include "core/rules/recorder.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace hone::rules {
+
+Loops Sequence(int count) {
+  Loops loops(count);
+  std::iota(loops.begin(), loops.end(), 0);
+  return loops;
+}
+
+Loops operator+(Loops a, const Loops& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
 
 void Recorder::Apply(StepKind kind, int stage, std::vector<int64_t> args) {
   if (status_.ok()) status_ = schedule_.Apply({kind, stage, std::move(args)});
@@ -47,6 +59,14 @@ void Recorder::ComputeAt(int stage, std::optional<schedule::Place> place) {
 absl::StatusOr<schedule::Schedule> Recorder::Finish() && {
   if (!status_.ok()) return status_;
   return std::move(schedule_);
+}
+
+int ShareOut(Recorder& recorder, int stage, int loop, int64_t count, int threads) {
+  const int64_t pieces = kPiecesPerThread * threads;
+  const auto [outer, inner] =
+      recorder.Split(stage, loop, count, count > 2 * pieces ? ir::CeilDiv(count, pieces) : 1);
+  recorder.Mark(StepKind::kParallel, stage, outer);
+  return inner == kNoLoop ? outer : inner;
 }
 
 }  // namespace hone::rules

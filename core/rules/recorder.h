@@ -15,6 +15,10 @@ using schedule::StepKind;
 // Stands for a loop that a stage does not have; steps on it are left out.
 inline constexpr int kNoLoop = -1;
 
+using Loops = std::vector<int>;
+Loops Sequence(int count);  // 0, 1, 2 and so on: the loops that a stage starts with.
+Loops operator+(Loops a, const Loops& b);
+
 class Recorder {
  public:
   explicit Recorder(schedule::Schedule schedule) : schedule_(std::move(schedule)) {}
@@ -38,5 +42,12 @@ class Recorder {
   schedule::Schedule schedule_;
   absl::Status status_;
 };
+
+// With more pieces than this for each thread, a parallel loop is balanced no better.
+inline constexpr int64_t kPiecesPerThread = 16;
+
+// Makes `loop`, which runs `count` times, parallel, in few enough pieces to keep their cost small.
+// Returns the loop that still runs once for each of its iterations.
+int ShareOut(Recorder& recorder, int stage, int loop, int64_t count, int threads);
 
 }  // namespace hone::rules

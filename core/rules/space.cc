@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/ir/work.h"
 #include "core/rules/cluster_space.h"
@@ -12,36 +11,8 @@ namespace {
 
 constexpr double kCyclesPerSecond = 3e9;
 
-// Starts are sought in this many clusters, those that take longest.
-constexpr size_t kClustersVaried = 16;
-// A start whose estimate is this many times its cluster's best is not worth a trial.
-constexpr double kHopeless = 2.5;
-
-}  // namespace
-
-struct Space::Plan {
-  struct Part {
-    ClusterSpace space;
-    Point best;
-    size_t offset;  // In a point. A constant cluster has no parameters there, and keeps its best.
-
-    absl::Span<const int64_t> Of(const Point& point) const {
-      return space.constant() ? absl::MakeConstSpan(best)
-                              : absl::MakeConstSpan(point).subspan(offset, space.size());
-    }
-  };
-
-  schedule::Schedule simplified;
-  std::vector<Part> parts;
-  std::vector<Parameter> parameters;
-  Point best;
-};
-
-Space::Space(const ir::Program& program, const target::Target& target, const Options& options) {
-  const int threads = options.threads;
-  Plan plan{schedule::Schedule(program)};
-  Simplify(plan.simplified, threads);
-  std::vector<Cluster> clusters = FindClusters(plan.simplified.program(), threads);
+// All the memory that one call touches.
+double BytesTouched(const ir::Program& program, const std::vector<Cluster>& clusters) {
   double bytes = 0;
   for (int id : program.parameters) {
     const ir::Stage& stage = program.stages[id];
@@ -51,64 +22,66 @@ Space::Space(const ir::Program& program, const target::Target& target, const Opt
     for (const Group& group : cluster.groups)
       bytes += static_cast<double>(group.last().write.elements) * group.last().write.bytes;
   }
-  for (Cluster& cluster : clusters) {
-    ClusterSpace space(std::move(cluster), target, threads, bytes);
-    const Point best = space.Best();
-    const Plan::Part& part =
-        plan.parts.emplace_back(Plan::Part{std::move(space), best, plan.best.size()});
-    if (part.space.constant()) continue;
-    plan.best.insert(plan.best.end(), best.begin(), best.end());
-    std::ranges::move(part.space.Parameters(absl::StrCat(plan.parts.size() - 1, ".")),
-                      std::back_inserter(plan.parameters));
+  return bytes;
+}
+
+}  // namespace
+
+struct Space::Plan {
+  schedule::Schedule simplified;
+  std::unique_ptr<const Part> whole;
+  std::vector<Parameter> parameters;
+};
+
+Space::Space(const ir::Program& program, const target::Target& target, const Options& options) {
+  Plan plan{schedule::Schedule(program)};
+  Simplify(plan.simplified, options.threads);
+  const std::vector<Cluster> clusters = FindClusters(plan.simplified.program(), options.threads);
+  const double bytes = BytesTouched(program, clusters);
+  Parts parts;
+  for (const Cluster& cluster : clusters) {
+    Parts variants;
+    variants.push_back(std::make_unique<ClusterSpace>(cluster, target, options.threads, bytes));
+    parts.push_back(Choice(std::move(variants)));
+    if (cluster.constant) parts.back() = Prepared(std::move(parts.back()));
   }
+  plan.whole = Series(std::move(parts));
+  plan.parameters = plan.whole->Parameters("");
   plan_ = std::make_shared<const Plan>(std::move(plan));
 }
 
 const std::vector<Parameter>& Space::parameters() const { return plan_->parameters; }
 
-bool Space::Live(const Point& /*point*/, int /*parameter*/) const { return true; }
-
-std::vector<float> Space::Features(const Point& point) const {
-  return {static_cast<float>(std::min(Estimate(point), 1e6))};
+bool Space::Live(const Point& point, int parameter) const {
+  return plan_->whole->Live(point, parameter);
 }
 
-Point Space::Default() const { return plan_->best; }
+Point Space::Default() const { return plan_->whole->Best(); }
 
 std::vector<Point> Space::Starts() const {
-  std::vector<std::pair<double, const Plan::Part*>> parts;
-  for (const Plan::Part& part : plan_->parts) {
-    if (!part.space.constant()) parts.emplace_back(part.space.Cycles(part.best), &part);
-  }
-  std::ranges::sort(parts, std::greater());
-  parts.resize(std::min(parts.size(), kClustersVaried));
-
-  std::vector<std::pair<double, Point>> found;  // With the cycles that each adds to the default.
-  for (const auto& [least, part] : parts) {
-    for (const Point& own : part->space.Alternatives(part->best)) {
-      const double cycles = part->space.Cycles(own);
-      if (cycles > kHopeless * least) continue;
-      Point& point = found.emplace_back(cycles - least, plan_->best).second;
-      std::ranges::copy(own, point.begin() + part->offset);
-    }
-  }
+  std::vector<std::pair<double, Point>> found;
+  for (Point& point : plan_->whole->Alternatives(Default()))
+    found.emplace_back(Estimate(point), std::move(point));
   std::ranges::sort(found);
   found.erase(std::unique(found.begin(), found.end()), found.end());
-  std::vector<Point> starts = {plan_->best};
-  for (auto& [extra, point] : found) starts.push_back(std::move(point));
+  std::vector<Point> starts = {Default()};
+  for (auto& [seconds, point] : found) starts.push_back(std::move(point));
   return starts;
 }
 
 double Space::Estimate(const Point& point) const {
-  double cycles = 0;
-  for (const Plan::Part& part : plan_->parts) {
-    if (!part.space.constant()) cycles += part.space.Cycles(part.Of(point));
-  }
-  return cycles / kCyclesPerSecond;
+  return plan_->whole->Cycles(point) / kCyclesPerSecond;
+}
+
+std::vector<float> Space::Features(const Point& point) const {
+  std::vector<float> features = plan_->whole->Features(point);
+  features.push_back(static_cast<float>(std::log2(std::clamp(Estimate(point), 1e-9, 1e6))));
+  return features;
 }
 
 absl::StatusOr<schedule::Schedule> Space::Build(const Point& point) const {
   Recorder recorder(plan_->simplified);
-  for (const Plan::Part& part : plan_->parts) part.space.Write(part.Of(point), recorder);
+  plan_->whole->Write(point, recorder);
   return std::move(recorder).Finish();
 }
 

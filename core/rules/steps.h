@@ -14,8 +14,4 @@ namespace hone::rules {
 void WriteSteps(Recorder& recorder, const Group& group, const Geometry& geometry,
                 std::vector<int> loops, std::optional<schedule::Place> host, int threads);
 
-// Makes `loop`, which runs `count` times, parallel, in few enough pieces to keep their cost small.
-// Returns the loop that still runs once for each of its iterations.
-int ShareOut(Recorder& recorder, int stage, int loop, int64_t count, int threads);
-
 }  // namespace hone::rules

@@ -1,0 +1,140 @@
+#include "core/rules/operands.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace hone::rules {
+namespace {
+
+using schedule::Place;
+
+// A copy of fewer elements is not worth waking the other threads.
+constexpr int64_t kParallelCopy = 1 << 13;
+
+class Stager {
+ public:
+  Stager(Recorder& recorder, const Pattern& pattern, const Geometry& geometry, const Places& places,
+         int threads)
+      : recorder_(recorder),
+        main_(pattern),
+        geometry_(geometry),
+        form_(geometry.form),
+        places_(places),
+        threads_(threads) {}
+
+  void Run() {
+    absl::flat_hash_set<int> done;
+    for (const Access& read : main_.reads) {
+      const auto [staging, variable] = geometry_.PackingOf(read);
+      const Staging padding = geometry_.PaddingOf(read);
+      const bool streams = form_.column >= 0 &&
+                           read.motions[form_.column].stride.value_or(0) != 0 &&
+                           read.motions.back().stride != 0 && read.alone &&
+                           std::ranges::all_of(read.motions, [](const Motion& motion) {
+                             return motion.stride || motion.period > 1;
+                           });
+      const bool prefetches =
+          streams && geometry_.tiling.prefetch > 0 && places_.innermost != kNoLoop;
+      if ((staging == kInPlace && padding == kInPlace && !prefetches) ||
+          !done.insert(read.tensor).second)
+        continue;
+      int tensor = read.tensor;
+      const std::optional<Place> whole = read.nearby ? places_.band : std::nullopt;
+      if (padding != kInPlace) {
+        tensor = recorder_.Rewrite(StepKind::kPad, main_.stage, {tensor});
+        Copy(tensor, Sequence(recorder_.program().stages[tensor].rank()),
+             padding == kWhole ? whole : places_.block);
+      } else if (staging != kInPlace) {
+        const std::optional<Place> panel = variable == form_.row ? places_.row : places_.column;
+        tensor = Pack(read, variable,
+                      staging == kWhole          ? whole
+                      : staging == kForEachPanel ? panel
+                                                 : places_.block);
+      }
+      if (prefetches && recorder_.program().stages[tensor].types.size() == 1) {
+        const int64_t distance = std::max<int64_t>(
+            geometry_.tiling.prefetch / (form_.along < 0 ? geometry_.tile.back() : 1), 1);
+        recorder_.Apply(StepKind::kPrefetch, main_.stage, {tensor, places_.innermost, distance});
+      }
+    }
+  }
+
+ private:
+  // Lays the operand out in the order that the tiles read it.
+  int Pack(const Access& read, int variable, std::optional<Place> place) {
+    const int tiled = read.motions[variable].dimension;
+    const int rank = static_cast<int>(read.motions[variable].slopes.size());
+    // A dimension goes by the innermost of the reduction's variables that moves it.
+    const auto depth_of = [&](int dimension) {
+      int depth = dimension == tiled ? 0 : -1;
+      for (int other = main_.rank; other < read.motions.size(); ++other) {
+        if (read.motions[other].slopes[dimension] > 0) depth = other + 1;
+      }
+      return depth;
+    };
+    Loops dimensions = Sequence(rank);
+    std::ranges::sort(dimensions, {},
+                      [&](int dimension) { return std::pair(depth_of(dimension), dimension); });
+    std::vector<int64_t> args = {read.tensor};
+    for (int dimension : dimensions)
+      args.insert(args.end(), {dimension, dimension == tiled ? geometry_.tile[variable] : 1, 0});
+    args.insert(args.end(), {tiled, 1, geometry_.tile[variable]});
+    const int packed = recorder_.Rewrite(StepKind::kPack, main_.stage, args);
+
+    // Where the tile's axis is contiguous in the source too, the copy reads it from start to end.
+    Loops order = Sequence(rank + 1);
+    const bool contiguous = read.motions[variable].stride == 1;
+    if (contiguous && !read.constant)
+      std::ranges::sort(order.begin(), order.end() - 1, {},
+                        [&](int loop) { return dimensions[loop]; });
+    Copy(packed, order, place, !contiguous && !read.constant);
+    return packed;
+  }
+
+  // Schedules a stage that only moves data. One that `transposes` works on squares.
+  void Copy(int stage, Loops order, std::optional<Place> place, bool transposes = false) {
+    const std::vector<int64_t> shape = ir::Shape(recorder_.program().stages[stage]);
+    if (order.empty() || stage == main_.stage) return;
+    const int last = order.back();
+    order.pop_back();
+    int square = kNoLoop;
+    Loops shared;
+    int64_t count = 1;
+    for (int loop : order) {
+      if (count >= kPiecesPerThread * threads_ || (transposes && loop == order.back())) break;
+      shared.push_back(loop);
+      count *= shape[loop];
+    }
+    if (transposes)
+      std::tie(order.back(), square) =
+          recorder_.Split(stage, order.back(), shape[order.back()], geometry_.lanes);
+    const auto [vectors, lanes] =
+        recorder_.Split(stage, last, shape[last],
+                        shape[last] <= 8 * geometry_.lanes ? shape[last] : 2 * geometry_.lanes);
+    recorder_.Reorder(stage, order + Loops{vectors, square, lanes});
+    if (!place && threads_ > 1 && count > 1 &&
+        ir::ElementCount(recorder_.program().stages[stage]) >= kParallelCopy) {
+      ShareOut(recorder_, stage, recorder_.Fuse(stage, shared), count, threads_);
+    }
+    recorder_.Mark(StepKind::kUnroll, stage, square);
+    recorder_.Mark(StepKind::kVectorize, stage, lanes);
+    recorder_.ComputeAt(stage, place);
+  }
+
+  Recorder& recorder_;
+  const Pattern& main_;
+  const Geometry& geometry_;
+  const Form& form_;
+  const Places& places_;
+  const int threads_;
+};
+
+}  // namespace
+
+void StageOperands(Recorder& recorder, const Pattern& pattern, const Geometry& geometry,
+                   const Places& places, int threads) {
+  Stager(recorder, pattern, geometry, places, threads).Run();
+}
+
+}  // namespace hone::rules
