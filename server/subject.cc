@@ -28,7 +28,8 @@ target::Target ToTarget(const v1::Target& target) {
           .l1_bytes = target.l1_bytes(),
           .l2_bytes = target.l2_bytes(),
           .l3_bytes = target.l3_bytes(),
-          .cores = target.cores()};
+          .cores = target.cores(),
+          .features = target.features()};
 }
 
 absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header) {

@@ -30,6 +30,8 @@ using target::Isa;
 static_assert(static_cast<int>(Isa::kAvx2) == runtime::kIsaAvx2 &&
               static_cast<int>(Isa::kAvx512) == runtime::kIsaAvx512 &&
               static_cast<int>(Isa::kNeon) == runtime::kIsaNeon);
+static_assert(target::kVnni == runtime::kVnni && target::kDot == runtime::kDot &&
+              target::kMixedDot == runtime::kMixedDot);
 
 // What the processor says of itself. A cache's size is 0 if it does not say.
 struct Processor {
@@ -167,6 +169,7 @@ absl::StatusOr<v1::Device> DiscoverDevice() {
   target.set_l2_bytes(described ? processor.cache_bytes[1] : kind.l2_bytes);
   target.set_l3_bytes(described ? processor.cache_bytes[2] : kind.l3_bytes);
   target.set_cores(cores);
+  target.set_features(runtime::Features(static_cast<int>(isa)));
   return device;
 }
 

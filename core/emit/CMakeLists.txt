@@ -1,4 +1,4 @@
-llvm_map_components_to_libnames(llvm_libraries Core BitWriter)
+llvm_map_components_to_libnames(llvm_libraries Analysis BitWriter Core)
 hone_library(hone_emit hone_lower)
 target_include_directories(hone_emit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(hone_emit PRIVATE ${llvm_libraries})

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "core/emit/memory.h"
 #include "core/runtime/abi.h"
 #include "llvm/IR/MDBuilder.h"
@@ -17,6 +18,15 @@ using lower::Scope;
 using lower::Statement;
 
 constexpr uint64_t kBufferAlignment = 64;
+
+std::string FeatureNames(target::Isa isa, uint32_t features) {
+  std::vector<std::string> names;
+  if ((features & target::kVnni) != 0)
+    names.emplace_back(isa == target::Isa::kAvx512 ? "+avx512vnni" : "+avxvnni");
+  if ((features & target::kDot) != 0) names.emplace_back("+dotprod");
+  if ((features & target::kMixedDot) != 0) names.emplace_back("+i8mm");
+  return absl::StrJoin(names, ",");
+}
 
 // Emits one function, whose first argument is a pointer and whose others are i64s.
 class FunctionEmitter {
@@ -36,6 +46,8 @@ class FunctionEmitter {
     function_->setDoesNotThrow();
     function_->addFnAttr("target-cpu", target.cpu);
     function_->addFnAttr("tune-cpu", target.tune);
+    if (program.features != 0)
+      function_->addFnAttr("target-features", FeatureNames(target.isa, program.features));
     if (target.isa == target::Isa::kAvx512) function_->addFnAttr("prefer-vector-width", "512");
     entry_.SetInsertPoint(NewBlock());
     b_.SetInsertPoint(NewBlock());
@@ -55,6 +67,7 @@ class FunctionEmitter {
  private:
   llvm::Function* Finish(const lower::Block& block) {
     Emit(block);
+    if (streams_) EmitStreamingFence(b_, target_.isa);
     b_.CreateRetVoid();
     return function_;
   }
@@ -119,6 +132,7 @@ class FunctionEmitter {
     for (const auto& [id, value] : variables_) task.variables_.emplace_back(id, pass(value));
     task.variables_.emplace_back(loop.id, task.function_->getArg(1));
     task.Finish(loop.body);
+    if (streams_) EmitStreamingFence(b_, target_.isa);
     llvm::Type* pointer = b_.getPtrTy();
     const llvm::FunctionCallee fork = module_.getOrInsertFunction(
         "hone_parallel_for", b_.getVoidTy(), pointer, pointer, pointer, b_.getInt64Ty());
@@ -154,9 +168,10 @@ class FunctionEmitter {
       b_.CreateStore(value, slot);
       return;
     }
-    const Access access = AccessOf(store.id, store.index, store.mask);
-    EmitStore(b_, target_.isa, access,
-              b_.CreateZExtOrBitCast(value, value->getType()->getWithNewType(access.element)));
+    const Access access = AccessOf(store.id, buffer.type, store.index, store.mask);
+    value = b_.CreateZExtOrBitCast(value, value->getType()->getWithNewType(access.element));
+    streams_ |= buffer.streamed;
+    (buffer.streamed ? EmitStreamingStore : EmitStore)(b_, target_.isa, access, value);
   }
 
   Value* Load(const Expr& load) {
@@ -167,7 +182,7 @@ class FunctionEmitter {
                  ? b_.CreateExtractElement(value, uint64_t{0})
                  : value;
     }
-    Value* value = EmitLoad(b_, target_.isa, AccessOf(load->id, load[0], load[1]));
+    Value* value = EmitLoad(b_, target_.isa, AccessOf(load->id, load->type, load[0], load[1]));
     return load->type == ir::Type::kBool ? b_.CreateIsNotNull(value) : value;
   }
 
@@ -213,16 +228,20 @@ class FunctionEmitter {
     return b_.CreateConstGEP1_64(ElementOf(buffer), Address(buffer, index[0]), index[1]->bits);
   }
 
-  Access AccessOf(int buffer, const Expr& index, const Expr& mask) {
+  // `type` may span several of the buffer's elements.
+  Access AccessOf(int buffer, ir::Type type, const Expr& index, const Expr& mask) {
     llvm::MDBuilder metadata(context_);
     llvm::MDNode* kind = metadata.createTBAAScalarTypeNode(std::to_string(buffer),
                                                            metadata.createTBAARoot("buffers"));
     const bool even = index->op == Op::kRamp;
-    return {ElementOf(buffer),
+    const int bytes = ir::Bytes(program_.buffers[buffer].type);
+    const int span = ir::Bytes(type) / bytes;
+    return {span == 1 ? ElementOf(buffer) : TypeOf(context_, type),
+            llvm::Align(bytes),
             metadata.createTBAAStructTagNode(kind, kind, 0),
             index->lanes,
             Address(buffer, even ? index[0] : index),
-            even ? std::optional(index[1]->bits) : std::nullopt,
+            even ? std::optional(index[1]->bits / span) : std::nullopt,
             ValueOf(mask)};
   }
 
@@ -299,6 +318,7 @@ class FunctionEmitter {
   Builder b_;
   llvm::Function* function_;
   Value* call_;
+  bool streams_ = false;  // Whether the function has a streaming store, so far.
   std::vector<std::pair<int, Value*>> variables_;  // Of the open loops.
   absl::flat_hash_map<int, Value*> bases_;
   absl::flat_hash_map<std::pair<int, int64_t>, llvm::AllocaInst*> registers_;

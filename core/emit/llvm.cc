@@ -77,6 +77,7 @@ class ModuleBuilder {
         b_.getInt32(threads),
         b_.getInt32(module_.getFunction("hone_parallel_for") != nullptr),
         b_.getInt32(static_cast<int>(target_.isa)),
+        b_.getInt32(program_.features),
     }));
     descriptor->setName("hone_program");
     descriptor->setLinkage(llvm::GlobalValue::ExternalLinkage);

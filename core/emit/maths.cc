@@ -1,11 +1,13 @@
 // Inline maths. Each function does the same operations in every lane and on a scalar, so a value
 // does not depend on where in a vector it falls.
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 #include <vector>
 
 #include "core/emit/operations.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/Module.h"
 
 namespace hone::emit {
@@ -22,79 +24,103 @@ struct Format {
   int bias;
   double ln2_high;  // ln 2 rounded to the format, and what that leaves over.
   double ln2_low;
-  int exp_degree;  // Enough terms of each series for the format's precision.
+  double exp_limit;  // The largest number whose exponential is finite.
+  // For |r| <= ln 2 / 2: (e^r - 1) / r, for the least relative error in e^r; and
+  // (e^r - 1 - r) / r², for the least in e^r - 1.
+  llvm::ArrayRef<double> exp_series;
+  llvm::ArrayRef<double> growth_series;
   int log_terms;
 };
-constexpr Format kSingle{23, 127, 0.693147182464599609375, -1.9046542999577679e-9, 7, 4};
-constexpr Format kDouble{52, 1023, std::numbers::ln2, 2.3190468138462996e-17, 13, 10};
 
-double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
+constexpr double InverseFactorial(int n) { return n == 0 ? 1 : InverseFactorial(n - 1) / n; }
+
+constexpr double kFittedExp[] = {0.999999702, 0.499991506, 0.166676477, 0.0418978408,
+                                 0.00828971807};
+constexpr double kFittedGrowth[] = {0.49999997, 0.166665465, 0.041667439, 0.00836625416,
+                                    0.00138702861};
+constexpr auto kTaylor = [] {
+  std::array<double, 13> series;
+  for (int n = 0; n < series.size(); ++n) series[n] = InverseFactorial(n + 1);
+  return series;
+}();
+
+constexpr Format kSingle{23,           127,        0.693147182464599609375, -1.9046542999577679e-9,
+                         0x1.62e42ep6, kFittedExp, kFittedGrowth,           4};
+constexpr Format kDouble{52,
+                         1023,
+                         std::numbers::ln2,
+                         2.3190468138462996e-17,
+                         0x1.62e42fefa39efp9,
+                         kTaylor,
+                         {kTaylor.data() + 1, kTaylor.size() - 1},
+                         10};
 
 // The functions, for one LLVM type.
 class Maths {
  public:
-  Maths(Builder& builder, llvm::Type* type)
+  Maths(Builder& builder, target::Isa isa, llvm::Type* type)
       : b_(builder),
+        isa_(isa),
         type_(type),
         bits_(type->getWithNewType(builder.getIntNTy(type->getScalarSizeInBits()))),
         format_(type->getScalarType()->isFloatTy() ? kSingle : kDouble) {}
 
   Value* Exp(Value* x) {
-    const double highest = (format_.bias + 2) * std::numbers::ln2;
-    const double lowest = -(format_.bias + format_.mantissa_bits) * std::numbers::ln2;
-    // Masked scores are often -inf, and reaching zero through subnormal numbers is very slow.
-    Value* vanishes = b_.CreateFCmpOLT(x, Real(lowest));
-    const auto [power, fraction] = Reduce(AtMost(b_.CreateSelect(vanishes, Real(0), x), highest));
-    // Two factors, since 2^power alone may be out of range.
-    Value* half = b_.CreateAShr(power, 1);
-    Value* scale = TwoTo(half);
-    Value* result = b_.CreateFMul(Fma(fraction, scale, scale), TwoTo(b_.CreateSub(power, half)));
-    return b_.CreateSelect(vanishes, Real(0), result);
+    const auto [scale, r] = Reduce(x);
+    Value* near = Fma(Polynomial(r, format_.exp_series), r, Real(1));
+    Value* bits = b_.CreateAdd(BitsOf(near), scale);
+    const double normal = (format_.bias - 2) * std::numbers::ln2;
+    return Unless(b_, AnyAbove(BitsOf(Abs(x)), BitsOf(Real(normal))), RealOf(bits), [&] {
+      // A subnormal number's bits count the smallest ones. Arithmetic that gives one is very slow.
+      const int places = format_.bias + format_.mantissa_bits - 1;
+      Value* count = RealOf(b_.CreateAdd(bits, Exponent(places)));
+      Value* whole = Real(std::ldexp(1, format_.mantissa_bits));
+      Value* subnormal = b_.CreateSub(BitsOf(b_.CreateFAdd(count, whole)), BitsOf(whole));
+      Value* result = RealOf(b_.CreateSelect(b_.CreateICmpSLT(bits, Exponent(1)), subnormal, bits));
+      result = b_.CreateSelect(b_.CreateFCmpOLT(x, Real(-(places + 1) * std::numbers::ln2)),
+                               Real(0), result);
+      return b_.CreateSelect(b_.CreateFCmpUGT(x, Real(format_.exp_limit)),
+                             b_.CreateFAdd(Abs(x), Real(kInfinity)), result);
+    });
   }
 
   // tanh |x| = g / (g + 2), where g = e^(2|x|) - 1.
   Value* Tanh(Value* x) {
-    const auto [power, fraction] = Reduce(b_.CreateFMul(AtMost(Abs(x), 20), Real(2)));
-    Value* scale = TwoTo(power);
+    Value* size = AtMost(Abs(x), 20);
+    const auto [power, r] = Reduce(b_.CreateFAdd(size, size));
+    Value* fraction = Fma(b_.CreateFMul(Polynomial(r, format_.growth_series), r), r, r);
+    Value* scale = RealOf(b_.CreateAdd(power, BitsOf(Real(1))));
     Value* growth = Fma(fraction, scale, b_.CreateFSub(scale, Real(1)));
     return b_.CreateCopySign(b_.CreateFDiv(growth, b_.CreateFAdd(growth, Real(2))), x);
   }
 
-  // With x = 2^e (1 + f) and s = f / (2 + f), log(1 + f) = 2 atanh s = f - s (f - 2s²/3 - ...).
   Value* Log(Value* x) {
-    const int shift = format_.mantissa_bits;
-    Value* subnormal = b_.CreateFCmpOLT(x, Real(std::ldexp(1, 1 - format_.bias)));
-    Value* bits = b_.CreateBitCast(
-        b_.CreateSelect(subnormal, b_.CreateFMul(x, Real(std::ldexp(1, shift))), x), bits_);
-    Value* exponent = b_.CreateAShr(
-        b_.CreateSub(bits, b_.CreateBitCast(Real(std::numbers::sqrt2 / 2), bits_)), shift);
-    Value* f = b_.CreateFSub(
-        b_.CreateBitCast(b_.CreateSub(bits, b_.CreateShl(exponent, shift)), type_), Real(1));
-    Value* e = b_.CreateSIToFP(b_.CreateTrunc(exponent, bits_->getWithNewBitWidth(32)), type_);
-    e = b_.CreateFSub(e, b_.CreateSelect(subnormal, Real(shift), Real(0)));
-    Value* s = b_.CreateFDiv(f, b_.CreateFAdd(f, Real(2)));
-    Value* square = b_.CreateFMul(s, s);
-    std::vector<double> series;
-    for (int n = 1; n <= format_.log_terms; ++n) series.push_back(2.0 / (2 * n + 1));
-    Value* near = Fma(s, Fma(square, Polynomial(square, series), b_.CreateFNeg(f)), f);
-    Value* result = Fma(e, Real(format_.ln2_high), Fma(e, Real(format_.ln2_low), near));
-    result = b_.CreateSelect(b_.CreateFCmpOEQ(x, Real(kInfinity)), x, result);
-    result = b_.CreateSelect(b_.CreateFCmpOEQ(x, Real(0)), Real(-kInfinity), result);
-    return b_.CreateSelect(b_.CreateFCmpULT(x, Real(0)), Real(kNaN), result);
+    Value* smallest = Real(std::ldexp(1, 1 - format_.bias));
+    Value* unusual =
+        AnyAbove(b_.CreateSub(BitsOf(x), BitsOf(smallest)),
+                 b_.CreateSub(Exponent(2 * format_.bias), llvm::ConstantInt::get(bits_, 1)));
+    return Unless(b_, unusual, LogOfNormal(BitsOf(x)), [&] {
+      // A subnormal number gets an exponent below the least.
+      const int shift = format_.mantissa_bits;
+      Value* raised =
+          b_.CreateSub(BitsOf(b_.CreateFMul(x, Real(std::ldexp(1, shift)))), Exponent(shift));
+      Value* result =
+          LogOfNormal(b_.CreateSelect(b_.CreateFCmpOLT(x, smallest), raised, BitsOf(x)));
+      result = b_.CreateSelect(b_.CreateFCmpOEQ(x, Real(kInfinity)), x, result);
+      result = b_.CreateSelect(b_.CreateFCmpOEQ(x, Real(0)), Real(-kInfinity), result);
+      return b_.CreateSelect(b_.CreateFCmpULT(x, Real(0)), Real(kNaN), result);
+    });
   }
 
   // f32 only. x P(x²) / Q(x²), fitted for the least relative error up to where erf rounds to 1.
   Value* Erf(Value* x) {
-    constexpr double kEnd = 3.92;
-    Value* size = Abs(x);
-    Value* square = b_.CreateFMul(x, x);
+    Value* size = AtMost(Abs(x), 4);
+    Value* square = b_.CreateFMul(size, size);
     Value* p = Polynomial(square, {1.12837911, 0.190406665, 0.0527487509, 0.00376562541,
                                    0.000284882932, 2.05008587e-06});
     Value* q = Polynomial(
         square, {1, 0.502076268, 0.114109196, 0.0149692334, 0.00116253749, 3.80917118e-05});
-    Value* ratio = AtMost(b_.CreateFDiv(b_.CreateFMul(size, p), q), 1);
-    return b_.CreateCopySign(b_.CreateSelect(b_.CreateFCmpOGE(size, Real(kEnd)), Real(1), ratio),
-                             x);
+    return b_.CreateCopySign(AtMost(b_.CreateFDiv(b_.CreateFMul(size, p), q), 1), x);
   }
 
   // In f64, to f32's precision: x = n pi + r, with n halfway between integers for the cosine.
@@ -107,20 +133,12 @@ class Maths {
     llvm::SmallVector<double> series;
     for (int term = 0; term < 7; ++term)
       series.push_back((term % 2 == 0 ? 1 : -1) * InverseFactorial(2 * term + 1));
-    Value* sine =
-        b_.CreateBitCast(b_.CreateFMul(r, Polynomial(b_.CreateFMul(r, r), series)), bits_);
-    Value* near = b_.CreateBitCast(
-        b_.CreateXor(sine, b_.CreateShl(b_.CreateBitCast(shifted, bits_), 63)), type_);
+    Value* sine = BitsOf(b_.CreateFMul(r, Polynomial(b_.CreateFMul(r, r), series)));
+    Value* near = RealOf(b_.CreateXor(sine, b_.CreateShl(BitsOf(shifted), 63)));
 
     Value* far = b_.CreateFCmpOGT(Abs(x), Real(0x1p30));
-    Value* mended = nullptr;
-    const auto [usual, rare] = Rarely(b_, AnyLane(b_, far), [&] {
-      mended = b_.CreateSelect(far, Library(cosine ? "cos" : "sin", {x}), near);
-    });
-    llvm::PHINode* result = b_.CreatePHI(type_, 2);
-    result->addIncoming(near, usual);
-    result->addIncoming(mended, rare);
-    return result;
+    return Unless(b_, AnyLane(b_, far), near,
+                  [&] { return b_.CreateSelect(far, Library(cosine ? "cos" : "sin", {x}), near); });
   }
 
   // In f64, to f32's precision, with C's special cases.
@@ -170,11 +188,26 @@ class Maths {
   // Adding this leaves the nearest integer in the low bits.
   Value* Rounder() const { return Real(std::ldexp(1.5, format_.mantissa_bits)); }
 
-  Value* TwoTo(Value* power) {
-    return b_.CreateBitCast(
-        b_.CreateShl(b_.CreateAdd(power, llvm::ConstantInt::get(bits_, format_.bias)),
-                     format_.mantissa_bits),
-        type_);
+  Value* BitsOf(Value* real) { return b_.CreateBitCast(real, bits_); }
+  Value* RealOf(Value* bits) { return b_.CreateBitCast(bits, type_); }
+  // Adding this to a number's bits multiplies it by 2^power.
+  Value* Exponent(uint64_t power) const {
+    return llvm::ConstantInt::get(bits_, power << format_.mantissa_bits);
+  }
+
+  // Whether any lane is above `limit`, unsigned. Several registers cost one comparison.
+  Value* AnyAbove(Value* bits, Value* limit) {
+    while (bits->getType()->getPrimitiveSizeInBits() > 8 * target::VectorBytes(isa_)) {
+      const unsigned half =
+          llvm::cast<llvm::FixedVectorType>(bits->getType())->getNumElements() / 2;
+      const auto part = [&](Value* vector, unsigned first) {
+        return b_.CreateShuffleVector(vector, llvm::createSequentialMask(first, half, 0));
+      };
+      Value* low = part(bits, 0);
+      bits = b_.CreateBinaryIntrinsic(Intrinsic::umax, low, part(bits, half));
+      limit = part(limit, 0);
+    }
+    return AnyLane(b_, b_.CreateICmpUGT(bits, limit));
   }
 
   // The constant term comes first.
@@ -185,25 +218,31 @@ class Maths {
     return sum;
   }
 
-  // The integer n and the fraction f for which e^x = 2^n (1 + f).
+  // For x = n ln 2 + r, with an integer n: Exponent(n), and r.
   std::pair<Value*, Value*> Reduce(Value* x) {
     Value* shifted = Fma(x, Real(std::numbers::log2e), Rounder());
     Value* n = b_.CreateFSub(shifted, Rounder());
     Value* r = Fma(n, Real(-format_.ln2_low), Fma(n, Real(-format_.ln2_high), x));
-    // Two terms at a time, which halves the chain of operations that wait for each other.
-    Value* square = b_.CreateFMul(r, r);
-    Value* sum = nullptr;
-    for (int degree = format_.exp_degree - 1; degree >= 0; degree -= 2) {
-      Value* pair =
-          degree == 0 ? r
-                      : Fma(r, Real(InverseFactorial(degree + 1)), Real(InverseFactorial(degree)));
-      sum = sum == nullptr ? pair : Fma(sum, square, pair);
-    }
-    return {b_.CreateSub(b_.CreateBitCast(shifted, bits_), b_.CreateBitCast(Rounder(), bits_)),
-            sum};
+    return {b_.CreateShl(BitsOf(shifted), format_.mantissa_bits), r};
+  }
+
+  // With x = 2^e (1 + f) and s = f / (2 + f), log(1 + f) = 2 atanh s = f - s (f - 2s²/3 - ...).
+  Value* LogOfNormal(Value* bits) {
+    const int shift = format_.mantissa_bits;
+    Value* exponent =
+        b_.CreateAShr(b_.CreateSub(bits, BitsOf(Real(std::numbers::sqrt2 / 2))), shift);
+    Value* f = b_.CreateFSub(RealOf(b_.CreateSub(bits, b_.CreateShl(exponent, shift))), Real(1));
+    Value* e = b_.CreateSIToFP(b_.CreateTrunc(exponent, bits_->getWithNewBitWidth(32)), type_);
+    Value* s = b_.CreateFDiv(f, b_.CreateFAdd(f, Real(2)));
+    Value* square = b_.CreateFMul(s, s);
+    std::vector<double> series;
+    for (int n = 1; n <= format_.log_terms; ++n) series.push_back(2.0 / (2 * n + 1));
+    Value* near = Fma(s, Fma(square, Polynomial(square, series), b_.CreateFNeg(f)), f);
+    return Fma(e, Real(format_.ln2_high), Fma(e, Real(format_.ln2_low), near));
   }
 
   Builder& b_;
+  target::Isa isa_;
   llvm::Type* type_;
   llvm::Type* bits_;
   const Format& format_;
@@ -211,12 +250,12 @@ class Maths {
 
 }  // namespace
 
-Value* EmitMaths(Builder& builder, ir::Op op, llvm::ArrayRef<Value*> args) {
+Value* EmitMaths(Builder& builder, target::Isa isa, ir::Op op, llvm::ArrayRef<Value*> args) {
   Value* x = args[0];
   llvm::Type* type = x->getType();
   llvm::Type* doubles = type->getWithNewType(builder.getDoubleTy());
-  Maths own(builder, type);
-  Maths wide(builder, doubles);
+  Maths own(builder, isa, type);
+  Maths wide(builder, isa, doubles);
   const auto widen = [&](Value* value) { return builder.CreateFPExt(value, doubles); };
   const bool single = type != doubles;
   switch (op) {

@@ -19,7 +19,7 @@ class Accessor {
       : b_(builder),
         isa_(isa),
         access_(access),
-        alignment_(access.element->getScalarSizeInBits() / 8),
+        alignment_(access.alignment),
         active_(CountActive()) {}
 
   Value* Load() {
@@ -27,7 +27,8 @@ class Accessor {
     const int lanes = access_.lanes;
     if (access_.stride == 1) {
       // A masked load is as fast as a plain one, where there is such an instruction.
-      const bool has_masks = target::HasMaskedLoads(isa_, alignment_.value());
+      const bool has_masks =
+          target::HasMaskedLoads(isa_, access_.element->getScalarSizeInBits() / 8);
       if (!active_ || (has_masks && active_ < lanes))
         return Tag(
             b_.CreateMaskedLoad(VectorOf(lanes), access_.address, alignment_, Mask(), Zeros()));
@@ -57,6 +58,25 @@ class Accessor {
     } else {
       Tag(b_.CreateMaskedScatter(value, Addresses(), alignment_, Mask()));
     }
+  }
+
+  void Stream(Value* value) {
+    const uint64_t bytes = value->getType()->getPrimitiveSizeInBits() / 8;
+    if (access_.stride != 1 || active_ != access_.lanes || bytes < 16 ||
+        !std::has_single_bit(bytes))
+      return Store(value);
+    const llvm::Align whole(std::min<uint64_t>(bytes, target::VectorBytes(isa_)));
+    Value* misaligned = b_.CreateIsNotNull(
+        b_.CreateAnd(b_.CreatePtrToInt(access_.address, b_.getInt64Ty()), whole.value() - 1));
+    Rarely(
+        b_, misaligned, [&] { Store(value); },
+        [&] {
+          llvm::StoreInst* store = b_.CreateAlignedStore(value, access_.address, whole);
+          store->setMetadata(
+              llvm::LLVMContext::MD_nontemporal,
+              llvm::MDNode::get(b_.getContext(), llvm::ConstantAsMetadata::get(b_.getInt32(1))));
+          Tag(store);
+        });
   }
 
  private:
@@ -180,6 +200,17 @@ Value* EmitLoad(Builder& builder, target::Isa isa, const Access& access) {
 
 void EmitStore(Builder& builder, target::Isa isa, const Access& access, Value* value) {
   Accessor(builder, isa, access).Store(value);
+}
+
+void EmitStreamingStore(Builder& builder, target::Isa isa, const Access& access, Value* value) {
+  Accessor(builder, isa, access).Stream(value);
+}
+
+void EmitStreamingFence(Builder& builder, target::Isa isa) {
+  // Arm orders its streaming stores like any others.
+  if (isa == target::Isa::kNeon) return;
+  builder.CreateCall(builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      "llvm.x86.sse.sfence", builder.getVoidTy()));
 }
 
 }  // namespace hone::emit

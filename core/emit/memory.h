@@ -9,7 +9,8 @@ namespace hone::emit {
 
 struct Access {
   llvm::Type* element;  // As it is in memory.
-  llvm::MDNode* tag;    // Differs between buffers, which never overlap.
+  llvm::Align alignment;
+  llvm::MDNode* tag;  // Differs between buffers, which never overlap.
   int lanes;
   // The first lane's address if the lanes are `stride` elements apart, else every lane's.
   llvm::Value* address;
@@ -19,5 +20,11 @@ struct Access {
 
 llvm::Value* EmitLoad(Builder& builder, target::Isa isa, const Access& access);
 void EmitStore(Builder& builder, target::Isa isa, const Access& access, llvm::Value* value);
+
+// Goes past the caches where it stores an aligned whole vector. Other threads may not see the value
+// until this one has passed a fence.
+void EmitStreamingStore(Builder& builder, target::Isa isa, const Access& access,
+                        llvm::Value* value);
+void EmitStreamingFence(Builder& builder, target::Isa isa);
 
 }  // namespace hone::emit

@@ -177,7 +177,7 @@ Value* FloatOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
     case Op::kFma:
       return b.CreateIntrinsic(Intrinsic::fma, {x->getType()}, args);
     default:
-      return EmitMaths(b, expr->op, args);
+      return EmitMaths(b, isa, expr->op, args);
   }
 }
 
@@ -265,6 +265,13 @@ Value* EmitOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
       for (int lane = 0; lane < expr->lanes; ++lane) order.push_back(lane ^ expr->id);
       return b.CreateShuffleVector(args[0], order);
     }
+    case Op::kShuffle: {
+      llvm::SmallVector<int> order;
+      for (int lane = 0; lane < expr->lanes; ++lane) order.push_back(expr[2 + lane]->bits);
+      return b.CreateShuffleVector(args[0], args[1], order);
+    }
+    case Op::kDot:
+      return EmitDotProduct(b, isa, expr, args);
     case Op::kSelect:
       return b.CreateSelect(args[0], args[1], args[2]);
     case Op::kCast:
@@ -279,19 +286,29 @@ Value* AnyLane(Builder& b, Value* mask) {
   return mask->getType()->isVectorTy() ? b.CreateOrReduce(mask) : mask;
 }
 
-std::pair<llvm::BasicBlock*, llvm::BasicBlock*> Rarely(Builder& b, Value* condition,
-                                                       llvm::function_ref<void()> body) {
-  llvm::BasicBlock* before = b.GetInsertBlock();
-  auto* rare = llvm::BasicBlock::Create(b.getContext(), "", before->getParent());
-  auto* after = llvm::BasicBlock::Create(b.getContext(), "", before->getParent());
-  b.CreateCondBr(b.CreateFreeze(condition), rare, after,
+void Rarely(Builder& b, Value* condition, llvm::function_ref<void()> rare,
+            llvm::function_ref<void()> usual) {
+  const auto block = [&] {
+    return llvm::BasicBlock::Create(b.getContext(), "", b.GetInsertBlock()->getParent());
+  };
+  llvm::BasicBlock* yes = block();
+  llvm::BasicBlock* no = block();
+  llvm::BasicBlock* after = block();
+  b.CreateCondBr(b.CreateFreeze(condition), yes, no,
                  llvm::MDBuilder(b.getContext()).createUnlikelyBranchWeights());
-  b.SetInsertPoint(rare);
-  body();
-  rare = b.GetInsertBlock();
-  b.CreateBr(after);
+  for (const auto& [start, body] : {std::pair(yes, rare), {no, usual}}) {
+    b.SetInsertPoint(start);
+    body();
+    b.CreateBr(after);
+  }
   b.SetInsertPoint(after);
-  return {before, rare};
+}
+
+Value* Unless(Builder& b, Value* condition, Value* usual, llvm::function_ref<Value*()> rare) {
+  llvm::PHINode* result = llvm::PHINode::Create(usual->getType(), 2);
+  const auto arrive = [&](Value* value) { result->addIncoming(value, b.GetInsertBlock()); };
+  Rarely(b, condition, [&] { arrive(rare()); }, [&] { arrive(usual); });
+  return b.Insert(result);
 }
 
 }  // namespace hone::emit

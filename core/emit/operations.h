@@ -19,14 +19,23 @@ llvm::Value* EmitOperation(Builder& builder, target::Isa isa, const ir::Expr& ex
 
 // maths.cc: exp, log, erf, tanh, sin, cos and pow, on f32 or f64. docs/architecture.md has their
 // errors.
-llvm::Value* EmitMaths(Builder& builder, ir::Op op, llvm::ArrayRef<llvm::Value*> args);
+llvm::Value* EmitMaths(Builder& builder, target::Isa isa, ir::Op op,
+                       llvm::ArrayRef<llvm::Value*> args);
+
+// dot_product.cc: a kDot.
+llvm::Value* EmitDotProduct(Builder& b, target::Isa isa, const ir::Expr& expr,
+                            llvm::ArrayRef<llvm::Value*> args);
 
 // Whether any lane of `mask` is set.
 llvm::Value* AnyLane(Builder& builder, llvm::Value* mask);
 
-// Runs `body` only if `condition`, which is expected not to hold. Returns the blocks that the code
-// after it is reached from: without the body, and with it.
-std::pair<llvm::BasicBlock*, llvm::BasicBlock*> Rarely(Builder& builder, llvm::Value* condition,
-                                                       llvm::function_ref<void()> body);
+// Runs `rare` if `condition`, which is expected not to hold, and `usual` if not.
+void Rarely(
+    Builder& builder, llvm::Value* condition, llvm::function_ref<void()> rare,
+    llvm::function_ref<void()> usual = [] {});
+
+// `usual`, or if `condition` holds, which it is expected not to, what `rare` computes.
+llvm::Value* Unless(Builder& builder, llvm::Value* condition, llvm::Value* usual,
+                    llvm::function_ref<llvm::Value*()> rare);
 
 }  // namespace hone::emit

@@ -63,10 +63,14 @@ enum class Op : uint8_t {
   // The rest appear only in the loop program, where every operand is evaluated, and where
   // kChecked has a third operand that says whether the check applies.
   kLoad,       // Element args[0] of buffer `id` where the mask args[1] holds; anything elsewhere.
+               // A type wider than the buffer's takes in the elements that follow.
   kRamp,       // Lane n is args[0] + n * args[1].
   kBroadcast,  // args[0] in every lane.
   kSwap,       // Lane n is lane n ^ `id` of args[0].
   kFma,        // args[0] * args[1] + args[2], rounded once.
+  kShuffle,    // Lane n is lane args[2 + n] of args[0] followed by args[1].
+  kDot,        // args[0] plus the products of the integers within each lane of args[1] and args[2],
+               // by the target's instruction `id`. A 16-bit lane holds two bytes, of its own sign.
 };
 
 struct Node;

@@ -58,6 +58,8 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {Op::kSin, "sin"},
     {Op::kCos, "cos"},
     {Op::kFma, "fma"},
+    {Op::kShuffle, "shuffle"},
+    {Op::kDot, "dot"},
 });
 
 Spelling SpellingOf(Op op) {

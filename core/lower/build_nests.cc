@@ -62,6 +62,7 @@ class NestBuilder {
       AddGuard(guard.index, Flatten(context_, guard.limit), guard.reduces, guards);
     const Loops loops = plan_.loops;
     if (!stage_.reduction) {
+      context_.loops.buffers[context_.BufferOf(id_)].streamed = context_.schedule.nest(id_).streams;
       return Nest(loops, loops.size(), guards, true, [&](const Guards&) {
         Block block;
         const Values values = Terms(block);
@@ -248,6 +249,7 @@ class NestBuilder {
       count *= loop.extent;
     }
     sums.buffer = AddRegisters(count, plan_.lanes);
+    context_.loops.buffers[sums.buffer].dot = plan_.dot;
     Block block = OverTile(sums.tile, {},
                            Assign(sums.buffer, sums.slot, stage_.reduction->identity, plan_.lanes));
 

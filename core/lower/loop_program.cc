@@ -66,6 +66,15 @@ ir::Expr Swap(ir::Expr value, int distance) {
                            .args = {std::move(value)}});
 }
 
+ir::Expr Shuffle(ir::Expr a, ir::Expr b, absl::Span<const int> order) {
+  ir::Node node{.op = ir::Op::kShuffle,
+                .type = a->type,
+                .lanes = static_cast<int>(order.size()),
+                .args = {a, std::move(b)}};
+  node.args.insert(node.args.end(), order.begin(), order.end());
+  return ir::Expr(std::move(node));
+}
+
 ir::Expr FirstLanes(const ir::Expr& count, int lanes) {
   const std::optional<int64_t> known = ir::AsInteger(count);
   if (known == lanes) return ir::Boolean(true);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/ir/program.h"
 #include "core/schedule/schedule.h"
+#include "core/target/dot_product.h"
 
 namespace hone::lower {
 
@@ -29,6 +31,9 @@ struct Buffer {
   int64_t offset = 0;
   int lanes = 1;  // Of a register. Outside a vector loop, a load gives its first lane.
   std::vector<ir::Expr> table;
+  std::optional<target::DotProduct>
+      dot;                // Of registers: the instruction that adds products to them.
+  bool streamed = false;  // Whether whole vectors are stored past the caches.
 
   int64_t elements() const;
   int64_t bytes() const;
@@ -65,6 +70,8 @@ ir::Expr Load(ir::Type type, int buffer, ir::Expr index, ir::Expr mask = ir::Boo
 ir::Expr Broadcast(ir::Expr value, int lanes);  // `value` itself if it has that many.
 ir::Expr Ramp(ir::Expr base, int64_t stride, int lanes);
 ir::Expr Swap(ir::Expr value, int distance);
+// Lane n is lane order[n] of `a` followed by `b`, which have as many lanes as each other.
+ir::Expr Shuffle(ir::Expr a, ir::Expr b, absl::Span<const int> order);
 // The mask of the first `count` lanes; the scalar `true` if that is all of them.
 ir::Expr FirstLanes(const ir::Expr& count, int lanes);
 void Append(Block& block, Block more);
@@ -91,6 +98,7 @@ struct LoopProgram {
   int64_t constant_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
+  uint32_t features = 0;  // Those of the target that it uses.
 
   // Returns the new buffer's id.
   int AddRegisters(const std::string& stem, ir::Type type, int64_t count, int lanes);

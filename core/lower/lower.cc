@@ -25,6 +25,7 @@ absl::StatusOr<LoopProgram> Lower(const schedule::Schedule& schedule,
       if (function == &program.run) block = Peel(program, block);
       block = Simplify(program, block, {}, Unrolling::kNow);
       block = Vectorize(program, block);
+      block = Tensorize(program, std::move(block));
       block = Transpose(program, std::move(block));
     }
   }

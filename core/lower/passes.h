@@ -19,6 +19,9 @@ Block Peel(const LoopProgram& program, const Block& block);
 // Replaces vector loops by operations on vectors, and drops the masks of loads that are safe.
 Block Vectorize(const LoopProgram& program, const Block& block);
 
+// Sums the neighbouring terms of a tensorised stage with the target's dot product.
+Block Tensorize(LoopProgram& program, Block block);
+
 // Replaces strided accesses to neighbouring columns by whole vectors and shuffles.
 Block Transpose(LoopProgram& program, Block block);
 

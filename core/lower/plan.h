@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/lower/span.h"
 #include "core/schedule/schedule.h"
+#include "core/target/dot_product.h"
 #include "core/target/target.h"
 
 namespace hone::lower {
@@ -37,9 +39,10 @@ struct StagePlan {
   bool in_parallel = false;  // Whether one of those is parallel.
   int64_t copies = 1;        // How many times unrolling those repeats it.
 
-  std::vector<PlannedLoop> loops;  // Outermost first.
-  int lanes = 1;                   // Of the innermost loop, if that is a vector.
-  std::vector<ir::Expr> indices;   // Each variable of the stage, in terms of loops.
+  std::vector<PlannedLoop> loops;         // Outermost first.
+  int lanes = 1;                          // Of the innermost loop, if that is a vector.
+  std::optional<target::DotProduct> dot;  // What sums its terms, several at a time.
+  std::vector<ir::Expr> indices;          // Each variable of the stage, in terms of loops.
   // For working out regions: each variable as a start and an offset that stays within a tile even
   // where the tile's loops overshoot it. A window's start is where the region would start, were it
   // neither cut off at 0 nor partly kept from the iteration before.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/lower/plan.h"
+#include "core/schedule/narrow.h"
 #include "core/status/macros.h"
 
 namespace hone::lower {
@@ -45,7 +46,9 @@ class LoopPlanner {
       loops().push_back(
           {loop, extents_[loop], nest_.loops[loop].kind, nest_.loops[loop].reduces, loop});
     }
+    if (nest_.tensorized) HONE_RETURN_IF_ERROR(ChooseDotProduct(target));
     CutVector(target);
+    if (result_.lanes == 1) result_.dot.reset();
     if (stage_.reduction) HONE_RETURN_IF_ERROR(PlaceAccumulators());
     HONE_RETURN_IF_ERROR(CheckKinds());
     return FindIndices();
@@ -85,6 +88,27 @@ class LoopPlanner {
     inner.variable = first + 1;
     inner.extent = extents_.emplace_back(std::min(inner.extent, factor));
     loops().insert(loops().begin() + position, outer);
+  }
+
+  absl::Status ChooseDotProduct(const target::Target& target) {
+    const auto refuse = [&](const auto&... reason) {
+      return Refusal(schedule_.Describe({id_, *nest_.tensorized}),
+                     " cannot be tensorised: ", reason...);
+    };
+    if (loops().back().kind != LoopKind::kVector) return refuse("no loop inside it is vectorised");
+    for (const PlannedLoop& loop :
+         absl::MakeSpan(loops()).subspan(nest_.PositionOf(*nest_.tensorized))) {
+      const std::string& name = nest_.loops[loop.source].name;
+      if (loop.kind != LoopKind::kUnrolled && loop.kind != LoopKind::kVector)
+        return refuse("`", name, "`, inside it, is neither unrolled nor vectorised");
+      if (nest_.loops[loop.source].pinned)
+        return refuse("`", name, "` holds a stage or a prefetch");
+    }
+    const auto factors = schedule::NarrowFactors(stage_);
+    if (!factors) return refuse("after later steps, its factors may not fit 16 bits");
+    const auto dot = target::FindDotProduct(target, (*factors)[0], (*factors)[1]);
+    if (dot->terms > 1) result_.dot = dot;
+    return absl::OkStatus();
   }
 
   bool HasMaths() const {

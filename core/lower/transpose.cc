@@ -52,7 +52,8 @@ class Transposer {
         ir::Visit(expr, [&](const Expr& node) {
           if (node->op != Op::kLoad) return;
           uses[node->id] |= 1;
-          Note(node->id, node[0], node[1], position, loads);
+          if (node->type == program_.buffers[node->id].type)
+            Note(node->id, node[0], node[1], position, loads);
         });
       }
     }

@@ -38,9 +38,10 @@ struct HoneProgram {
   int32_t constant_count;
   int32_t input_count;
   int32_t output_count;
-  int32_t threads;   // The count that it was tuned for.
-  int32_t parallel;  // Whether either function calls hone_parallel_for.
-  int32_t isa;       // A hone::target::Isa.
+  int32_t threads;    // The count that it was tuned for.
+  int32_t parallel;   // Whether either function calls hone_parallel_for.
+  int32_t isa;        // A hone::target::Isa.
+  uint32_t features;  // What the code uses beyond that Isa.
 };
 
 // Defined by generated code, with hidden visibility. Generated code also calls memcpy, memset and

@@ -3,12 +3,19 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#else
+extern "C" unsigned long getauxval(unsigned long type) noexcept;
 #endif
 
 namespace hone::runtime {
 
 // The values of HoneProgram::isa, which are those of target::Isa.
 enum : int { kIsaAvx2, kIsaAvx512, kIsaNeon };
+
+// The bits of HoneProgram::features, which are those of target::Target.
+inline constexpr unsigned kVnni = 1;
+inline constexpr unsigned kDot = 2;
+inline constexpr unsigned kMixedDot = 4;
 
 #if defined(__x86_64__)
 
@@ -30,10 +37,29 @@ inline bool Supports(int isa) {
          all(saved_registers, 0xe6);
 }
 
+// What a processor that supports `isa` has beyond it.
+inline unsigned Features(int isa) {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  __cpuid_count(7, isa == kIsaAvx512 ? 0 : 1, eax, ebx, ecx, edx);
+  return (isa == kIsaAvx512 ? ecx & bit_AVX512VNNI : eax & bit_AVXVNNI) != 0 ? kVnni : 0;
+}
+
 #else
 
 // Linux's calling convention for aarch64 already needs Advanced SIMD.
 inline bool Supports(int isa) { return isa == kIsaNeon; }
+
+inline unsigned Features(int /*isa*/) {
+  constexpr unsigned long kHwcap = 16;
+  constexpr unsigned long kHwcap2 = 26;
+  constexpr unsigned long kHwcapAsimddp = 1 << 20;
+  constexpr unsigned long kHwcap2I8mm = 1 << 13;
+  return ((getauxval(kHwcap) & kHwcapAsimddp) != 0 ? kDot : 0) |
+         ((getauxval(kHwcap2) & kHwcap2I8mm) != 0 ? kMixedDot : 0);
+}
 
 #endif
 

@@ -162,4 +162,14 @@ absl::Status Schedule::AddPrefetch(int stage, const Prefetch& prefetch) {
   return absl::OkStatus();
 }
 
+absl::Status Schedule::Stream(int stage) {
+  if (program_.stages[stage].reduction) {
+    return Refusal(
+        "`", program_.stages[stage].name,
+        "` cannot be streamed: a reduction reads back what it stores; `cache_write` first");
+  }
+  nests_[stage].streams = true;
+  return absl::OkStatus();
+}
+
 }  // namespace hone::schedule

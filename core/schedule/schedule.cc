@@ -104,6 +104,10 @@ absl::Status Schedule::Apply(const Step& step) {
         return Factor(stage, args[0], args[1]);
       case StepKind::kWinograd:
         return Refusal("`", program_.stages[stage].name, "` is not a convolution");
+      case StepKind::kWiden:
+        return Widen(stage);
+      case StepKind::kReciprocal:
+        return Reciprocal(stage);
       case StepKind::kSplit:
         return Split(stage, args[0], args.subspan(1));
       case StepKind::kFuse:
@@ -128,6 +132,10 @@ absl::Status Schedule::Apply(const Step& step) {
         return FoldStorage(stage, args[0]);
       case StepKind::kPrefetch:
         return AddPrefetch(stage, {static_cast<int>(args[0]), static_cast<int>(args[1]), args[2]});
+      case StepKind::kTensorize:
+        return Tensorize(stage, args[0]);
+      case StepKind::kStream:
+        return Stream(stage);
     }
     return absl::InternalError("unknown step");
   };

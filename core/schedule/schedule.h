@@ -23,6 +23,9 @@ enum class StepKind : uint8_t {
   kCacheWrite,  // No args.
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
   kWinograd,    // args: the tile's size along each of the window's axes.
+  // Rewrites that change a stage in place.
+  kWiden,       // No args.
+  kReciprocal,  // No args.
   // Loop steps.
   kSplit,        // args: a loop, then the extents of the inner loops that it becomes.
   kFuse,         // args: neighbouring loops, outermost first.
@@ -36,6 +39,8 @@ enum class StepKind : uint8_t {
   kStoreAt,      // args: a stage and one of its loops, or nothing for the root.
   kFoldStorage,  // args: an axis.
   kPrefetch,     // args: a tensor, a loop, and how many of its iterations to look ahead.
+  kTensorize,    // args: a loop.
+  kStream,       // No args.
 };
 
 // Stages and loops go by their ids, so a step is blind to names.
@@ -89,6 +94,8 @@ struct Nest {
   std::optional<Place> store_at;
   std::optional<int> folded_axis;
   std::vector<Prefetch> prefetches;
+  std::optional<int> tensorized;  // An unrolled loop whose terms an instruction sums.
+  bool streams = false;           // Its stores go past the caches.
 
   bool scheduled = false;  // Whether any loop step names the stage.
 
@@ -139,6 +146,13 @@ class Schedule {
   int AddStage(ir::Stage stage);
   void NoteReads(int stage);
 
+  // narrow.cc
+  absl::Status Widen(int stage);
+  absl::Status Tensorize(int stage, int loop);
+
+  // reciprocal.cc
+  absl::Status Reciprocal(int id);
+
   // loop_steps.cc
   absl::Status Split(int stage, int loop, absl::Span<const int64_t> extents);
   absl::Status Fuse(int stage, absl::Span<const int64_t> loops);
@@ -148,6 +162,7 @@ class Schedule {
   absl::Status StoreAt(int stage, std::optional<Place> place);
   absl::Status FoldStorage(int stage, int axis);
   absl::Status AddPrefetch(int stage, const Prefetch& prefetch);
+  absl::Status Stream(int stage);
   void Pin(Place place);
   absl::Status CheckPlain(Place place) const;
 

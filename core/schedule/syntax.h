@@ -23,13 +23,15 @@ struct Syntax {
 };
 
 // Indexed by StepKind.
-inline constexpr std::array<Syntax, 18> kSyntax = {{
+inline constexpr auto kSyntax = std::to_array<Syntax>({
     {"pack", "tp", true, "pack C B d1/16 d0 d1%16"},
     {"pad", "t", false, "pad Y X"},
     {"cache_read", "t", false, "cache_read C A"},
     {"cache_write", "", false, "cache_write C"},
     {"factor", "an", false, "factor C k 256"},
     {"winograd", "n", true, "winograd Y 4 4"},
+    {"widen", "", false, "widen B.pack"},
+    {"reciprocal", "", false, "reciprocal Y"},
     {"split", "ln", true, "split C i 6"},
     {"fuse", "ll", true, "fuse C i j"},
     {"reorder", "ll", true, "reorder C k j"},
@@ -42,7 +44,9 @@ inline constexpr std::array<Syntax, 18> kSyntax = {{
     {"store_at", "sh", false, "store_at Z Y i"},
     {"fold_storage", "a", false, "fold_storage Z i"},
     {"prefetch", "tln", false, "prefetch C B k 8"},
-}};
+    {"tensorize", "l", false, "tensorize C k.1"},
+    {"stream", "", false, "stream Y"},
+});
 
 inline const Syntax& SyntaxOf(StepKind kind) { return kSyntax[static_cast<int>(kind)]; }
 

@@ -1,1 +1,1 @@
-hone_library(hone_target)
+hone_library(hone_target hone_ir)

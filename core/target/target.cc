@@ -10,16 +10,15 @@ namespace {
 struct Instructions {
   std::string_view triple;
   std::string_view cpu;
-  int vector_bytes;
   int vector_registers;
 };
 
 // Indexed by Isa. Code uses these instructions and no others, whatever it is tuned for, so that
-// the Isa alone says where a library runs.
+// the Isa and the features say where a library runs.
 constexpr Instructions kInstructions[] = {
-    {"x86_64-unknown-linux-gnu", "x86-64-v3", 32, 16},
-    {"x86_64-unknown-linux-gnu", "x86-64-v4", 64, 32},
-    {"aarch64-unknown-linux-gnu", "generic", 16, 32},
+    {"x86_64-unknown-linux-gnu", "x86-64-v3", 16},
+    {"x86_64-unknown-linux-gnu", "x86-64-v4", 32},
+    {"aarch64-unknown-linux-gnu", "generic", 32},
 };
 
 // Caches and cores are those of a typical, modest machine of the kind.
@@ -31,6 +30,7 @@ struct Kind {
   int64_t l2_kib;
   int64_t l3_mib;
   int cores;
+  uint32_t features = 0;
 };
 
 constexpr Kind kKinds[] = {
@@ -39,24 +39,24 @@ constexpr Kind kKinds[] = {
     {"haswell", Isa::kAvx2, "haswell", 32, 256, 8, 4},
     {"broadwell", Isa::kAvx2, "broadwell", 32, 256, 8, 4},
     {"skylake", Isa::kAvx2, "skylake", 32, 256, 8, 4},
-    {"alderlake", Isa::kAvx2, "alderlake", 48, 1280, 18, 4},
+    {"alderlake", Isa::kAvx2, "alderlake", 48, 1280, 18, 4, kVnni},
     {"skylake-avx512", Isa::kAvx512, "skylake-avx512", 32, 1024, 24, 4},
-    {"cascadelake", Isa::kAvx512, "cascadelake", 32, 1024, 32, 4},
-    {"icelake-server", Isa::kAvx512, "icelake-server", 48, 1280, 48, 4},
-    {"sapphirerapids", Isa::kAvx512, "sapphirerapids", 48, 2048, 96, 4},
+    {"cascadelake", Isa::kAvx512, "cascadelake", 32, 1024, 32, 4, kVnni},
+    {"icelake-server", Isa::kAvx512, "icelake-server", 48, 1280, 48, 4, kVnni},
+    {"sapphirerapids", Isa::kAvx512, "sapphirerapids", 48, 2048, 96, 4, kVnni},
     {"znver1", Isa::kAvx2, "znver1", 32, 512, 8, 4},
     {"znver2", Isa::kAvx2, "znver2", 32, 512, 16, 4},
     {"znver3", Isa::kAvx2, "znver3", 32, 512, 32, 4},
-    {"znver4", Isa::kAvx512, "znver4", 32, 1024, 32, 4},
-    {"znver5", Isa::kAvx512, "znver4", 48, 1024, 32, 4},
+    {"znver4", Isa::kAvx512, "znver4", 32, 1024, 32, 4, kVnni},
+    {"znver5", Isa::kAvx512, "znver4", 48, 1024, 32, 4, kVnni},
     {"armv8-a", Isa::kNeon, "generic", 32, 256, 0, 4},
     {"cortex-a53", Isa::kNeon, "cortex-a53", 32, 128, 0, 4},
     {"cortex-a72", Isa::kNeon, "cortex-a72", 32, 256, 0, 4},
-    {"cortex-a76", Isa::kNeon, "cortex-a76", 64, 512, 2, 4},
-    {"neoverse-n1", Isa::kNeon, "neoverse-n1", 64, 1024, 32, 4},
-    {"neoverse-n2", Isa::kNeon, "neoverse-n2", 64, 1024, 32, 4},
-    {"neoverse-v1", Isa::kNeon, "neoverse-v1", 64, 1024, 32, 4},
-    {"neoverse-v2", Isa::kNeon, "neoverse-v2", 64, 2048, 32, 4},
+    {"cortex-a76", Isa::kNeon, "cortex-a76", 64, 512, 2, 4, kDot},
+    {"neoverse-n1", Isa::kNeon, "neoverse-n1", 64, 1024, 32, 4, kDot},
+    {"neoverse-n2", Isa::kNeon, "neoverse-n2", 64, 1024, 32, 4, kDot | kMixedDot},
+    {"neoverse-v1", Isa::kNeon, "neoverse-v1", 64, 1024, 32, 4, kDot | kMixedDot},
+    {"neoverse-v2", Isa::kNeon, "neoverse-v2", 64, 2048, 32, 4, kDot | kMixedDot},
 };
 
 }  // namespace
@@ -72,12 +72,13 @@ absl::StatusOr<Target> Named(std::string_view name) {
                   .triple = std::string(instructions.triple),
                   .cpu = std::string(instructions.cpu),
                   .tune = std::string(kind.tune),
-                  .vector_bytes = instructions.vector_bytes,
+                  .vector_bytes = VectorBytes(kind.isa),
                   .vector_registers = instructions.vector_registers,
                   .l1_bytes = kind.l1_kib << 10,
                   .l2_bytes = kind.l2_kib << 10,
                   .l3_bytes = kind.l3_mib << 20,
-                  .cores = kind.cores};
+                  .cores = kind.cores,
+                  .features = kind.features};
   }
   return absl::InvalidArgumentError(absl::StrCat("there is no target '", std::string(name),
                                                  "'; the targets are ",

@@ -12,7 +12,16 @@ namespace hone::target {
 
 enum class Isa : uint8_t { kAvx2, kAvx512, kNeon };
 
+// Instructions beyond an Isa's own, as bits. A library needs only those that its code uses.
+inline constexpr uint32_t kVnni = 1;      // AVX-VNNI with AVX2, and AVX-512 VNNI with AVX-512.
+inline constexpr uint32_t kDot = 2;       // Arm's sdot and udot.
+inline constexpr uint32_t kMixedDot = 4;  // Arm's usdot.
+
 inline constexpr int kCacheLine = 64;
+
+constexpr int VectorBytes(Isa isa) {
+  return isa == Isa::kAvx512 ? 64 : isa == Isa::kAvx2 ? 32 : 16;
+}
 
 // Whether one instruction loads some lanes of a vector of such elements, and leaves the rest alone.
 constexpr bool HasMaskedLoads(Isa isa, int element_bytes) {
@@ -31,6 +40,7 @@ struct Target {
   int64_t l2_bytes = 0;  // For each core.
   int64_t l3_bytes = 0;  // Shared; 0 if there is none.
   int cores = 1;
+  uint32_t features = 0;
 };
 
 // The kind of hardware that `--target NAME` names. The error lists the names that there are.

@@ -98,6 +98,19 @@ schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps
   return OrExit(schedule::Parse(program, steps, "steps"));
 }
 
+std::string RefusalOf(const ir::Program& program, std::string_view steps) {
+  const absl::StatusOr<schedule::Schedule> schedule = schedule::Parse(program, steps, "steps");
+  const absl::Status status =
+      schedule.ok() ? lower::Lower(*schedule, OrExit(target::Named("x86-64-v3"))).status()
+                    : schedule.status();
+  return absl::IsInvalidArgument(status) ? std::string(status.message()) : "";
+}
+
+std::string AssemblyOf(const schedule::Schedule& schedule, const target::Target& target) {
+  return OrExit(worker::BuildAssembly(
+      emit::EmitBitcode(OrExit(lower::Lower(schedule, target)), target, 2).bitcode));
+}
+
 absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
                                             const target::Target& target,
                                             absl::Span<const Tensor> inputs) {
@@ -116,8 +129,14 @@ absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
   HONE_ASSIGN_OR_RETURN(const worker::File result, worker::File::InMemory());
 
   std::vector<std::string> command = {HONE_CALLER};
-  if (target.isa == target::Isa::kNeon && !kOnArm)
-    command = {"qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", HONE_CALLER "_aarch64"};
+  if (target.isa == target::Isa::kNeon && !kOnArm) {
+    // A processor with the instructions that the target's name stands for, and no later ones.
+    const char* cpu = genuine.features == 0              ? "cortex-a72"
+                      : genuine.features == target::kDot ? "neoverse-n1"
+                                                         : "max";
+    command = {"qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"};
+    command.emplace_back(HONE_CALLER "_aarch64");
+  }
   for (const worker::File* file : {&library, &tensors, &result})
     command.push_back(absl::StrCat("/proc/", getpid(), "/fd/", file->descriptor()));
   const int status = RunToEnd(command);

@@ -44,6 +44,12 @@ std::vector<T> ElementsOf(const reference::Tensor& tensor) {
 ir::Program ProgramOf(std::string_view source);
 schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps);
 
+// Why `steps` are refused for x86-64-v3; empty if they are not.
+std::string RefusalOf(const ir::Program& program, std::string_view steps);
+
+// Ends the test program if the schedule is refused.
+std::string AssemblyOf(const schedule::Schedule& schedule, const target::Target& target);
+
 // The library's outputs, its error as OutOfRange, or Internal if it did not build or crashed.
 absl::StatusOr<std::vector<reference::Tensor>> Execute(const schedule::Schedule& schedule,
                                                        const target::Target& target,

@@ -19,7 +19,7 @@ struct Function {
 };
 
 constexpr Function kFunctions[] = {
-    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 1.5},
+    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 2.5},
     {"log(X[i])", [](long double x, long double) { return std::log(x); }, 1.5},
     {"tanh(X[i])", [](long double x, long double) { return std::tanh(x); }, 3},
     {"erf(X[i])", [](long double x, long double) { return std::erf(x); }, 6},

@@ -4,10 +4,11 @@
 
 # Each entry is a function that is as old as the architecture's port, or FUNCTION@VERSION.
 set(c_functions
-    aligned_alloc@2.16 clock_gettime@2.17 free getpid madvise memcpy@2.14 memmove memset mmap
-    mprotect munmap pthread_attr_destroy pthread_attr_init pthread_attr_setstacksize@2.34
-    pthread_create@2.34 pthread_getaffinity_np@2.32 pthread_join@2.34 pthread_self
-    pthread_setaffinity_np@2.34 pthread_sigmask@2.32 sched_getcpu@2.6 syscall __tls_get_addr@2.3)
+    aligned_alloc@2.16 clock_gettime@2.17 free getauxval@2.16 getpid madvise memcpy@2.14 memmove
+    memset mmap mprotect munmap pthread_attr_destroy pthread_attr_init
+    pthread_attr_setstacksize@2.34 pthread_create@2.34 pthread_getaffinity_np@2.32
+    pthread_join@2.34 pthread_self pthread_setaffinity_np@2.34 pthread_sigmask@2.32
+    sched_getcpu@2.6 syscall __tls_get_addr@2.3)
 set(m_functions exp@2.29 expf@2.27 exp2@2.29 exp2f@2.27 log@2.29 logf@2.27 pow@2.29 powf@2.27
     roundeven@2.25 roundevenf@2.25)
 foreach(function ceil cos erf floor fma fmod ldexp nearbyint rint sin sincos sqrt tanh trunc)

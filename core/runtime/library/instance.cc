@@ -32,6 +32,11 @@ constexpr const char* kMissingInstructions[] = {
     "this processor lacks instructions that the library needs: AVX-512 (x86-64-v4)",
     "this processor lacks instructions that the library needs: NEON",
 };
+constexpr const char* kMissingFeatures[] = {
+    "this processor lacks instructions that the library needs: AVX-VNNI",
+    "this processor lacks instructions that the library needs: AVX-512 VNNI",
+    "this processor lacks instructions that the library needs: Arm's 8-bit dot products",
+};
 
 size_t SharedScratchBytes() { return RoundUp(hone_program.scratch_bytes, kCacheLine); }
 
@@ -87,6 +92,9 @@ const char* HoneCreate(const DlTensor* constants, int32_t count, const Options* 
   if (instance == nullptr) return "instance is NULL";
   *instance = nullptr;
   if (!runtime::Supports(hone_program.isa)) return runtime::kMissingInstructions[hone_program.isa];
+  if (hone_program.features != 0 &&
+      (hone_program.features & ~runtime::Features(hone_program.isa)) != 0)
+    return runtime::kMissingFeatures[hone_program.isa];
   int32_t threads = hone_program.threads;
   if (options != nullptr) {
     if (options->size < sizeof(Options)) return "options->size must be sizeof(HoneOptions)";

@@ -1,0 +1,87 @@
+// The steps for products of narrow integers.
+#include "core/schedule/narrow.h"
+
+#include "core/schedule/schedule.h"
+#include "core/status/macros.h"
+
+namespace hone::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using ir::Type;
+
+std::optional<Type> Narrowest(ir::Interval range) {
+  if (range.within(0, UINT8_MAX)) return Type::kU8;
+  if (range.within(INT8_MIN, INT8_MAX)) return Type::kI8;
+  if (range.within(INT16_MIN, INT16_MAX)) return Type::kI16;
+  return std::nullopt;
+}
+
+// `expr`, for a `tensor` that now holds i16s.
+Expr ReadWidened(const Expr& expr, int tensor) {
+  const auto reads = [&](const Expr& node) {
+    const Expr& read = node->op == Op::kPad ? node[0] : node;
+    return read->op == Op::kRead && read->id == tensor;
+  };
+  const auto inside = [&](const Expr& arg) { return ReadWidened(arg, tensor); };
+  const Expr& source = expr->op == Op::kCast ? expr[0] : expr;
+  if (!reads(source)) return ir::MapArgs(expr, inside);
+  const bool padded = source->op == Op::kPad;
+  Expr wide = ir::Read(Type::kI16, tensor, ir::MapArgs(padded ? source[0] : source, inside)->args);
+  if (padded)
+    wide =
+        ir::Make(Op::kPad, {wide, ir::Facts().Simplify(ir::Cast(Type::kI16, inside(source[1])))});
+  return ir::Cast(expr->type, wide);
+}
+
+}  // namespace
+
+std::optional<std::array<Type, 2>> NarrowFactors(const ir::Stage& stage) {
+  if (!stage.reduction || stage.values.size() != 1) return std::nullopt;
+  const Expr& term = stage.values[0];
+  if (stage.reduction->combiner[0]->op != Op::kAdd || term->op != Op::kMul ||
+      (term->type != Type::kI32 && term->type != Type::kU32))
+    return std::nullopt;
+  const ir::Facts facts = ir::FactsOf(stage);
+  const std::optional<Type> left = Narrowest(facts.Bounds(term[0]));
+  const std::optional<Type> right = Narrowest(facts.Bounds(term[1]));
+  if (!left || !right) return std::nullopt;
+  return std::array{*left, *right};
+}
+
+absl::Status Schedule::Widen(int stage) {
+  ir::Stage& widened = program_.stages[stage];
+  if (widened.role != ir::Role::kTemporary || widened.reduction || widened.types.size() > 1 ||
+      (widened.types[0] != Type::kU8 && widened.types[0] != Type::kI8)) {
+    return Refusal("`", widened.name,
+                   "` cannot be widened: only a copy or a `let` of 8-bit integers can, and not a "
+                   "reduction");
+  }
+  widened.types = {Type::kI16};
+  widened.values = {ir::Cast(Type::kI16, widened.values[0])};
+  for (int reader : ReadersOf(stage)) {
+    ir::ChangeEachExpr(program_.stages[reader],
+                       [&](const Expr& expr) { return ReadWidened(expr, stage); });
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::Tensorize(int stage, int loop) {
+  const Place place{stage, loop};
+  HONE_RETURN_IF_ERROR(CheckPlain(place));
+  const auto refuse = [&](const char* reason) {
+    return Refusal(Describe(place), " cannot be tensorised: ", reason);
+  };
+  Nest& nest = nests_[stage];
+  if (!nest.loops[loop].reduces) return refuse("it is not a reduction's");
+  if (nest.tensorized) return refuse("another of the stage's loops is");
+  if (!NarrowFactors(program_.stages[stage]))
+    return refuse(
+        "the stage is not a 32-bit sum of products of two factors that fit u8, i8 or i16");
+  nest.loops[loop].kind = LoopKind::kUnrolled;
+  nest.tensorized = loop;
+  return absl::OkStatus();
+}
+
+}  // namespace hone::schedule

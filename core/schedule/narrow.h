@@ -1,0 +1,15 @@
+// What `tensorize` asks of a stage.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "core/ir/program.h"
+
+namespace hone::schedule {
+
+// If `stage` is a 32-bit integer sum of a product, and the values of each factor fit u8, i8 or i16:
+// the first of those that each fits.
+std::optional<std::array<ir::Type, 2>> NarrowFactors(const ir::Stage& stage);
+
+}  // namespace hone::schedule
