@@ -1,137 +1,147 @@
-"""Tunes each case on an empty database, races its library, and prints a Markdown table."""
+"""Races Hone against TVM, ONNX Runtime and PyTorch, and rewrites the manual's tables and chart."""
 
 import argparse
-import statistics
+import os
 import sys
 import tempfile
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from bench import library, onnx_runtime, pytorch, service
-from bench.race import THREADS, aligned, fma_peak, race
+from bench import report, results, service, unseen
+from bench.report import FIELDS, SUITE, UNSEEN
 from harness.cases import Case, load_cases
-from harness.command import DEFAULT_PROGRAM, CommandError, serving
-from harness.references import REFERENCES, mismatch, pose
+from harness.command import ROOT, CommandError
+from harness.references import REFERENCES
 
-PEERS = (onnx_runtime.NAME, pytorch.NAME)
-COLUMNS = (
-    *("Case", "Untuned, µs", "Tuned, µs", *(f"{peer}, µs" for peer in PEERS)),
-    *("Speed against the faster peer", "GFLOP/s", "Of peak", "Trials", "Trials/s", "Tuning, s"),
-)
+SERVICE = "service"
+OWN_SUITE = Path(__file__).with_name("cases.json")
 
 
-@dataclass(frozen=True)
-class Result:
-    case: Case
-    tuning: Any  # What `hone tune --json` printed.
-    seconds: dict[str, float]  # Of each contender that was right.
-    wrong: dict[str, str]  # How each other one was not.
-
-    def fastest(self, *families: str) -> float | None:
-        times = [time for name, time in self.seconds.items() if name.startswith(families)]
-        return min(times, default=None)
-
-    @property
-    def ratio(self) -> float | None:
-        peer = self.fastest(*PEERS)
-        return None if peer is None else peer / self.seconds["tuned"]
-
-
-def measure(case: Case, budget: str, folder: Path) -> Result:
-    workload = [*case.workload, "--threads", THREADS]
-    with serving(DEFAULT_PROGRAM, folder / "data") as hone:
-        hone.text("export", *workload, "--name", "untuned", "-o", folder)
-        tuning = hone.json("tune", *workload, "--budget", budget)
-        hone.text("export", *workload, "--name", "tuned", "-o", folder, "--require-tuned")
-
-    problem = pose(case)
-    problem.inputs = {name: aligned(array) for name, array in problem.inputs.items()}
-    with ExitStack() as stack:
-        ours = [
-            stack.enter_context(library.loaded(folder / f"lib{name}.so", name, problem))
-            for name in ("untuned", "tuned")
-        ]
-        field = [*ours, *onnx_runtime.contenders(case, problem), *pytorch.contenders(case, problem)]
-        stack.enter_context(pytorch.inference_mode())
-        wrong = {c.name: why for c in field if (why := mismatch(c.result(), problem.expected))}
-        for contender in ours:
-            if contender.name in wrong:
-                sys.exit(f"{case.name}, {contender.name}: {wrong[contender.name]}")
-        return Result(case, tuning, race([c for c in field if c.name not in wrong]), wrong)
-
-
-def row(result: Result, peak: float) -> list[str]:
-    times = [result.seconds["untuned"], result.seconds["tuned"], *map(result.fastest, PEERS)]
-    rate = result.tuning["operations"] / result.seconds["tuned"]
-    trials, elapsed = result.tuning["trials"], result.tuning["elapsed_seconds"]
-    return [
-        result.case.name,
-        *("wrong" if time is None else f"{time * 1e6:,.1f}" for time in times),
-        "" if result.ratio is None else f"{result.ratio:.2f}×",
-        *(f"{rate / 1e9:.0f}", f"{rate / peak:.0%}"),
-        *(str(trials), f"{trials / elapsed:.1f}", f"{elapsed:.1f}"),
-    ]
-
-
-def report(results: list[Result], budget: str, peak: float) -> str:
-    rows = [list(COLUMNS), ["---", *["---:"] * (len(COLUMNS) - 1)]]
-    rows += [row(result, peak) for result in results]
-    lines = [f"| {' | '.join(cells)} |" for cells in rows] + [""]
-    if ratios := [result.ratio for result in results if result.ratio is not None]:
-        mean = statistics.geometric_mean(ratios)
-        lines.append(f"Geometric mean {mean:.2f}×, worst case {min(ratios):.2f}×.")
-    lines.append(
-        f"{results[0].tuning['device']}, {THREADS} threads, FMA peak {peak / 1e9:.0f} GFLOP/s; "
-        f"tuned for {budget}; {onnx_runtime.NAME} {onnx_runtime.VERSION}, "
-        f"{pytorch.NAME} {pytorch.VERSION}."
-    )
-    for result in results:
-        for name, why in result.wrong.items():
-            lines.append(f"{name} is left out of {result.case.name}: {why}.")
-    return "\n".join(lines)
-
-
-def main() -> None:
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tests/bench/run.sh",
         description=__doc__,
         epilog="--python PYTHON names an interpreter that already has the peers.",
     )
-    parser.add_argument("names", nargs="*", metavar="CASE", help="default: every case in the file")
+
+    def option(name: str, metavar: str, default: object, meaning: str) -> None:
+        told = f"{meaning} (default: %(default)s)"
+        parser.add_argument(name, type=type(default), default=default, metavar=metavar, help=told)
+
     parser.add_argument(
-        "--cases",
-        type=Path,
-        default=Path(__file__).with_name("cases.json"),
-        metavar="FILE",
-        help="default: tests/bench/cases.json",
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"a case, or {SUITE}, {UNSEEN}, {FIELDS} or {SERVICE} (default: all four)",
     )
-    parser.add_argument("--budget", default="10s", metavar="TIME", help="default: 10s")
-    options = parser.parse_intermixed_args()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    option("--cases", "FILE", OWN_SUITE, "the suite")
+    option("--budget", "TIME", "10s", "Hone's tuning time for a case")
+    parser.add_argument(
+        "--tvm",
+        choices=("tune", "kept", "off"),
+        default="tune",
+        help="tune the suite's cases that have no records (the default), race only those that "
+        "have, or leave TVM out",
+    )
+    option("--tvm-records", "DIR", cache / "hone/tvm", "where TVM's records are kept")
+    option("--unseen-count", "N", 30, "how many shapes to draw")
+    option("--unseen-seed", "N", 0, "which shapes to draw")
+    option("--results", "FILE", ROOT / "build/bench-results.json", "the results of earlier runs")
+    option("--page", "FILE", ROOT / "docs/performance.md", "the page to rewrite")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--seeds", action="store_true", help="race the winners of five seeds for the named cases"
+    )
+    mode.add_argument("--report", action="store_true", help="measure nothing; rewrite the page")
+    return parser
 
-    try:
-        cases = {case.name: case for case in load_cases(options.cases)}
-    except (OSError, ValueError, KeyError) as error:
-        parser.error(f"cannot read the cases in {options.cases}: {error!r}")
-    names = options.names or list(cases)
+
+def choose(sets: Mapping[str, Sequence[Case]], names: Sequence[str]) -> list[Case]:
+    """The cases that `names` stand for, each once."""
+    known = {case.name: [case] for cases in sets.values() for case in cases} | {SERVICE: [], **sets}
+    chosen: dict[str, Case] = {}
     for name in names:
-        if name not in cases:
-            parser.error(f"there is no case {name}; there are {', '.join(cases)}")
-        if cases[name].kernel not in REFERENCES:
-            parser.error(f"the peers have no kernel {cases[name].kernel}")
+        if name not in known:
+            raise ValueError(f"there is no case {name}; there are {', '.join(known)}")
+        chosen |= {case.name: case for case in known[name]}
+    for case in chosen.values():
+        if case.kernel not in REFERENCES:
+            raise ValueError(f"the peers have no kernel {case.kernel}")
+    return list(chosen.values())
 
-    results = []
-    with tempfile.TemporaryDirectory() as folder:
-        for number, name in enumerate(names):
+
+def tune_with_tvm(cases: Sequence[Case], records: Path) -> None:
+    """Skips the cases that have records, and those whose kernels TVM has no definition of."""
+    from bench import tvm_kernels, tvm_tuning
+
+    for case in cases:
+        folder = tvm_tuning.folder_of(records, case)
+        if case.kernel in tvm_kernels.DEFINITIONS and tvm_tuning.kept_search(folder) is None:
+            print(f"{case.name}: tuning with TVM into {folder}", file=sys.stderr)
+            tvm_tuning.tune(case, folder)
+
+
+def measure_all(
+    cases: Sequence[Case], options: argparse.Namespace, kept: results.Results
+) -> list[str]:
+    """Adds to `kept`, and saves it after each case. Returns the cases on which Hone failed."""
+    from bench import measure  # Refusals and reports need no peers, which are slow to import.
+
+    failed = []
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        for case in cases:
             try:
-                results.append(measure(cases[name], options.budget, Path(folder, str(number))))
-            except CommandError as error:
-                sys.exit(str(error))
-            times = (f"{who} {time * 1e6:.1f} µs" for who, time in results[-1].seconds.items())
-            print(f"{name}: {', '.join(times)}", file=sys.stderr)
-        print(report(results, options.budget, fma_peak(Path(folder))))
-        print(service.report(options.budget, Path(folder)))
+                if options.seeds:
+                    kept.seeds.pop(case.name, None)
+                    kept.seeds[case.name] = measure.across_seeds(case, options.budget, scratch)
+                else:
+                    kept.cases.pop(case.name, None)
+                    records = options.tvm_records if options.tvm != "off" else None
+                    result = measure.against_peers(case, options.budget, scratch, records)
+                    kept.cases[case.name] = result
+                    print(f"{case.name}: {result}", file=sys.stderr)
+            except (CommandError, measure.WrongResultError) as error:
+                print(f"{case.name}: {error}", file=sys.stderr)
+                failed.append(case.name)
+            kept.save(options.results)
+    return failed
+
+
+def main() -> None:
+    parser = command_line()
+    options = parser.parse_intermixed_args()
+    if options.seeds and not options.names:
+        parser.error("--seeds needs the name of a case")
+    names = [] if options.report else options.names or [SUITE, UNSEEN, FIELDS, SERVICE]
+    try:
+        sets = {
+            SUITE: load_cases(options.cases),
+            UNSEEN: unseen.draw(load_cases(OWN_SUITE), options.unseen_count, options.unseen_seed),
+            FIELDS: load_cases(Path(__file__).with_name("fields.json")),
+        }
+        cases = choose(sets, names)
+        kept = results.load(options.results)
+        report.around_marks(options.page)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    except (KeyError, TypeError) as error:
+        parser.error(f"{options.cases} or {options.results} is malformed: {error!r}")
+    if options.report and kept == results.Results():
+        parser.error(f"{options.results} holds no results")
+
+    if cases and options.tvm == "tune" and not options.seeds:
+        tune_with_tvm([case for case in cases if case in sets[SUITE]], options.tvm_records)
+    failed = measure_all(cases, options, kept) if cases else []
+    if SERVICE in names:
+        with tempfile.TemporaryDirectory() as folder:
+            kept.service = service.report(options.budget, Path(folder))
+        kept.save(options.results)
+    report.rewrite(options.page, sets, kept)
+    print(report.markdown(sets, kept))
+    if failed:
+        sys.exit(f"Hone failed on {', '.join(failed)}")
 
 
 if __name__ == "__main__":

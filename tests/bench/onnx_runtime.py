@@ -10,10 +10,10 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from bench.race import THREADS, Contender, new_output, writing_to
+from bench.results import ONNX_RUNTIME
 from harness.cases import Case
 from harness.references import Array, Dims, Problem
 
-NAME = "ONNX Runtime"
 VERSION: str = onnxruntime.__version__
 OPSETS = {"": 20, "com.microsoft": 1}
 IR_VERSION = 9
@@ -251,5 +251,7 @@ def contenders(case: Case, problem: Problem) -> list[Contender]:
     found = []
     for build in GRAPHS.get(case.kernel, ()):
         graph = Graph(problem)
-        found.append(_contender(f"{NAME} ({build.__name__})", graph, build(graph, case.dims)))
+        found.append(
+            _contender(f"{ONNX_RUNTIME} ({build.__name__})", graph, build(graph, case.dims))
+        )
     return found

@@ -9,10 +9,10 @@ import torch
 from torch.nn import functional
 
 from bench.race import THREADS, Contender
+from bench.results import PYTORCH
 from harness.cases import Case
 from harness.references import YCBCR_MIX, YCBCR_OFFSET, Array, Dims, Problem
 
-NAME = "PyTorch"
 VERSION: str = torch.__version__
 
 # Each definition takes the dimensions and the const inputs, prepares them, and returns a function
@@ -230,6 +230,6 @@ def contenders(case: Case, problem: Problem) -> list[Contender]:
     inputs = [tensor for name, tensor in tensors.items() if name not in problem.constants]
     eager = DEFINITIONS[case.kernel](case.dims, *constants)
     return [
-        _contender(f"{NAME} (eager)", partial(eager, *inputs)),
-        _contender(f"{NAME} (frozen)", partial(_frozen(eager, inputs), *inputs)),
+        _contender(f"{PYTORCH} (eager)", partial(eager, *inputs)),
+        _contender(f"{PYTORCH} (frozen)", partial(_frozen(eager, inputs), *inputs)),
     ]

@@ -15,10 +15,12 @@ from harness.references import Array, Problem
 
 THREADS = 2
 ROUNDS = 5
-PAUSE_SECONDS = 0.25  # The last contender's threads spin for a while.
-BURST_SECONDS = 0.2
-BURST_CALLS = 7  # At least.
+PAUSE_SECONDS = 0.25  # A contender's threads spin for a while after its last call.
+BURST_SECONDS = 0.06
+BURST_CALLS = 5  # At least, unless that takes longer than LONGEST_BURST_SECONDS.
+LONGEST_BURST_SECONDS = 0.2
 PEAK_STEPS = 30_000_000
+PEAK_ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Contender:
     name: str
     call: Callable[[], object]  # What is timed.
     result: Callable[[], Array]  # Makes one call, and gives its output.
+    pause: float = PAUSE_SECONDS  # After its turn.
 
 
 def aligned(array: Array) -> Array:
@@ -53,8 +56,10 @@ def writing_to(output: Array, name: str, call: Callable[[], object]) -> Contende
 
 def _burst(call: Callable[[], object]) -> float:
     times: list[float] = []
-    end = time.perf_counter() + BURST_SECONDS
-    while len(times) < BURST_CALLS or time.perf_counter() < end:
+    began = time.perf_counter()
+    while time.perf_counter() - began < (
+        LONGEST_BURST_SECONDS if len(times) < BURST_CALLS else BURST_SECONDS
+    ):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -64,10 +69,12 @@ def _burst(call: Callable[[], object]) -> float:
 def race(contenders: Sequence[Contender]) -> dict[str, float]:
     """Each contender's seconds for a call: the median over the rounds of a burst's median."""
     rounds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
+    pause = max(contender.pause for contender in contenders)
     for _ in range(ROUNDS):
         for contender in contenders:
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(pause)
             rounds[contender.name].append(_burst(contender.call))
+            pause = contender.pause
     return {name: statistics.median(times) for name, times in rounds.items()}
 
 
@@ -76,13 +83,14 @@ def fma_peak(folder: Path) -> float:
     library = folder / "fma_peak.so"
     source = Path(__file__).with_name("fma_peak.c")
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-    subprocess.run(["clang-19", *flags, str(source), "-o", str(library)], check=True)
+    if not library.exists():
+        subprocess.run(["clang-19", *flags, str(source), "-o", str(library)], check=True)
     multiply_add = ctypes.CDLL(str(library)).multiply_add
     multiply_add.argtypes = [ctypes.c_long]
     multiply_add.restype = ctypes.c_double
     rates: list[float] = []
     with ThreadPoolExecutor(THREADS) as pool:
-        for _ in range(2 * ROUNDS):
+        for _ in range(PEAK_ATTEMPTS):
             start = time.perf_counter()
             operations = sum(pool.map(multiply_add, [PEAK_STEPS] * THREADS))
             rates.append(operations / (time.perf_counter() - start))

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Races tuned kernels against ONNX Runtime and PyTorch, and prints a Markdown table.
-# usage: tests/bench/run.sh [--python PYTHON] [--cases FILE] [--budget TIME] [CASE...]
+# Races Hone against TVM, ONNX Runtime and PyTorch, and rewrites docs/performance.md's figures.
+# usage: tests/bench/run.sh [--python PYTHON] [OPTION...] [NAME...]     (--help lists them)
 # The peers are installed under build/, unless --python names an interpreter that has them.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)

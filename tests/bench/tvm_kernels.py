@@ -85,14 +85,15 @@ def matmul_int8(g: Graph, d: Dims, a: Any, b: Any) -> None:
 
 
 def gemv_q4(g: Graph, d: Dims, x: Any, w: Any, scale: Any) -> None:
+    # The tuner does not inline a stage that decodes, and then cannot repack the weights.
     def product(x: Any, w: Any, scale: Any) -> Any:
-        def decode(j: Any, k: Any) -> Any:
-            nibble = (w[j, k // 2].astype("int32") >> (k % 2 * 4).astype("int32")) & 15
-            return (nibble - 8).astype("float32") * scale[j, k // 32]
-
-        full = te.compute((d["N"], d["K"]), decode, "decoded")
         k = _axis(d["K"])
-        return te.compute((d["N"],), lambda j: te.sum(x[k] * full[j, k], k), "product")
+
+        def element(j: Any) -> Any:
+            nibble = (w[j, k // 2].astype("int32") >> (k % 2 * 4).astype("int32")) & 15
+            return te.sum(x[k] * ((nibble - 8).astype("float32") * scale[j, k // 32]), k)
+
+        return te.compute((d["N"],), element, "product")
 
     g.apply(product, x, w, scale)
 
@@ -111,7 +112,7 @@ def nearest(g: Graph, d: Dims, points: Any, centres: Any) -> None:
 
 def conv2d_relu(g: Graph, d: Dims, x: Any, w: Any, bias: Any) -> None:
     def layer(x: Any, w: Any, bias: Any) -> Any:
-        if d["G"] == d["C"]== d["O"]:
+        if d["G"] == d["C"] == d["O"]:
             z = topi.nn.depthwise_conv2d_nchw(x, w, d["S"], d["P"], d["L"])
         else:
             z = topi.nn.group_conv2d_nchw(x, w, d["S"], d["P"], d["L"], d["G"])

@@ -1,10 +1,13 @@
 """Tunes a case with TVM's MetaSchedule, and keeps the records, because that takes minutes."""
 
 import json
+import math
 import os
 import re
 import shutil
-from contextlib import suppress
+import statistics
+import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,13 @@ import psutil
 import tvm
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule
+from tvm.s_tir.transform import RemoveWeightLayoutRewriteBlock
 
 from bench import tvm_kernels
 from bench.race import THREADS
+from bench.results import Search
 from harness.cases import Case
-from harness.references import Problem
+from harness.references import pose
 
 TRIALS = 256  # For each function.
 SUMMARY = "trials.json"  # Written last, so it marks a finished case.
@@ -35,7 +40,7 @@ def folder_of(records: Path, case: Case) -> Path:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     processor = re.sub(r"\W+", "-", " ".join([*model, target().attrs["mcpu"]]))
     sizes = (f"{name}{size}" for name, size in sorted(case.dims.items()))
-    return records / tvm.__version__ / processor / "-".join([case.kernel, *sizes])
+    return records / str(tvm.__version__) / processor / "-".join([case.kernel, *sizes])
 
 
 def _clock() -> float:
@@ -48,15 +53,28 @@ def _clock() -> float:
     return total / THREADS
 
 
-def tune(
-    case: Case, problem: Problem, folder: Path, builder: Any = "local", runner: Any = None
-) -> None:
-    """Fills `folder` anew. The builder and the runner are MetaSchedule's own unless given."""
+def _builder() -> Any:
+    """The default one, except that its workers do not import every device's intrinsics.
+
+    They have no use for them, and would spend most of the tuning time on it, anew in each round.
+    """
+
+    def build(module: Any, target: Any, parameters: Any) -> Any:
+        without_repacking = RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)
+        return tvm.driver.build(without_repacking(module), target=target)
+
+    return meta_schedule.builder.LocalBuilder(max_workers=THREADS, f_build=build)
+
+
+def tune(case: Case, folder: Path) -> None:
+    """Fills `folder` anew."""
+    import tvm.s_tir.tensor_intrin  # The tuner would, but on the clock.
+
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    functions = tvm_kernels.functions(case, problem)
+    functions = tvm_kernels.functions(case, pose(case))
+    builder, runner = _builder(), meta_schedule.runner.LocalRunner()
     start = _clock()
-    measuring = runner or meta_schedule.runner.LocalRunner()
     stamps: dict[str, float] = {}
     trials = []
 
@@ -65,7 +83,7 @@ def tune(
         def run(self, candidates: Any) -> Any:
             futures = []
             for candidate in candidates:
-                futures += measuring.run([candidate])
+                futures += runner.run([candidate])
                 stamps[candidate.artifact_path] = _clock() - start
             return futures
 
@@ -73,27 +91,38 @@ def tune(
     class Recorder(meta_schedule.measure_callback.PyMeasureCallback):  # type: ignore[misc]
         def apply(self, scheduler: Any, task: int, candidates: Any, built: Any, ran: Any) -> None:
             for build, run in zip(built, ran, strict=True):
-                times = [float(time) for time in run.run_secs or []]
-                trials.append(
-                    {
-                        "function": task,
-                        "at": stamps.get(build.artifact_path),
-                        "seconds": sum(times) / len(times) if times else None,
-                    }
-                )
+                seconds = statistics.fmean(map(float, run.run_secs)) if run.run_secs else None
+                at = stamps.get(build.artifact_path)
+                trials.append({"function": task, "at": at, "seconds": seconds})
 
-    meta_schedule.tune_tir(
-        tvm.IRModule({f"function{i}": function.body for i, function in enumerate(functions)}),
-        target(),
-        str(folder),
-        max_trials_global=TRIALS * len(functions),
-        max_trials_per_task=TRIALS,
-        builder=builder,
-        runner=StampingRunner(),
-        measure_callbacks=[*meta_schedule.MeasureCallback.create("default"), Recorder()],
-        num_tuning_cores=THREADS,
-    )
+    with redirect_stdout(sys.stderr):
+        meta_schedule.tune_tir(
+            tvm.IRModule({f"function{i}": function.body for i, function in enumerate(functions)}),
+            target(),
+            str(folder),
+            max_trials_global=TRIALS * len(functions),
+            max_trials_per_task=TRIALS,
+            builder=builder,
+            runner=StampingRunner(),
+            measure_callbacks=[*meta_schedule.MeasureCallback.create("default"), Recorder()],
+            num_tuning_cores=THREADS,
+        )
     summary = {"seconds": _clock() - start, "functions": len(functions), "trials": trials}
     unfinished = folder / f"{SUMMARY}.new"
     unfinished.write_text(json.dumps(summary))
     unfinished.rename(folder / SUMMARY)
+
+
+def kept_search(folder: Path) -> Search | None:
+    """How the tuning that filled `folder` went, or None if none has finished."""
+    if not (folder / SUMMARY).exists():
+        return None
+    summary = json.loads((folder / SUMMARY).read_text())
+    best = [math.inf] * summary["functions"]
+    progress = []
+    for trial in sorted((t for t in summary["trials"] if t["seconds"]), key=lambda t: t["at"]):
+        if trial["seconds"] < best[trial["function"]]:
+            best[trial["function"]] = trial["seconds"]
+            if math.inf not in best:
+                progress.append([trial["at"], sum(best)])
+    return Search(summary["seconds"], len(summary["trials"]), progress)

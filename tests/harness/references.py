@@ -231,7 +231,8 @@ def rgb_to_ycbcr(p: Problem, d: Dims) -> Any:
 
 
 def warp(p: Problem, d: Dims) -> Any:
-    x = p.input("X", d["C"], d["H"], d["W"])
+    # A bright image: the peers take coordinates from -1 to 1, which costs them a few bits.
+    x = p.input("X", d["C"], d["H"], d["W"], centre=2)
     # A turn of about 6 degrees about the first pixel, and noise.
     pixels = np.stack(np.meshgrid(range(d["W"]), range(d["H"])), axis=-1)
     places = p.input("Map", d["H"], d["W"], 2, centre=pixels @ [[0.995, -0.1], [0.1, 0.995]])
