@@ -72,7 +72,8 @@ class Allocator {
                                                          .type = stage.types[0],
                                                          .scope = Scope::kTable,
                                                          .shape = ir::Shape(stage),
-                                                         .table = stage.table});
+                                                         .table = stage.table,
+.coefficients = id >= schedule_.original().stages.size()});
       }
       if (stage.role == ir::Role::kConstantInput && ReadInRun(id)) {
         Buffer copy = loops_.buffers[homes_.in_prepare[id]];

@@ -87,8 +87,23 @@ class NestBuilder {
     if (limit->op == Op::kMin) {
       for (const Expr& side : limit->args) AddGuard(index, side, reduces, guards);
     } else if (!facts_.Proves(ir::Less(index, limit))) {
-      guards.push_back({facts_.Simplify(limit - index - 1), reduces});
+      guards.push_back({Undivided(facts_.Simplify(limit - index - 1)), reduces});
     }
+  }
+
+  // The outer of two fused loops has a slack of rest - fused / n. That is not negative just where
+  // rest * n + n - 1 - fused is not, which is linear in the loops, and so can shorten them.
+  Expr Undivided(const Expr& slack) const {
+    const ir::Linear sum(slack);
+    for (const auto& [atom, coefficient] : sum.terms) {
+      const int64_t divisor = atom->op == Op::kDiv ? ir::AsInteger(atom[1]).value_or(0) : 0;
+      if (coefficient != -1 || divisor <= 0 || !UsesAny(atom, plan_.loops)) continue;
+      const Expr scaled = (slack + atom) * divisor + (divisor - 1) - atom[0];
+      if (facts_.Bounds(slack).modest() && facts_.Bounds(atom[0]).modest() &&
+          facts_.Bounds(ir::Linear(slack + atom).ToExpr() * divisor).modest())
+        return Undivided(facts_.Simplify(scaled));
+    }
+    return slack;
   }
 
   // Opens the first `count` of `loops` around `body`, which gets the guards that are left. A guard

@@ -34,6 +34,7 @@ struct Buffer {
   std::optional<target::DotProduct>
       dot;                // Of registers: the instruction that adds products to them.
   bool streamed = false;  // Whether whole vectors are stored past the caches.
+  bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
 
   int64_t elements() const;
   int64_t bytes() const;

@@ -219,8 +219,8 @@ class LoopPlanner {
     // The loops that cover part of the stage only: the regions of its producers follow their ends.
     std::vector<bool> is_tile(extents_.size());
     std::fill_n(is_tile.begin(), stage_.rank(), nest_.compute_at.has_value());
-    for (const schedule::Relation& relation : relations_)
-      is_tile[relation.inner] = is_tile[relation.inner] || relation.factor > 0;
+    for (const auto& [whole, outer, inner, factor] : relations_)
+      is_tile[factor > 0 ? inner : whole] = factor > 0 || is_tile[outer];
 
     std::vector<Expr> offsets = values;
     for (auto relation = relations_.rbegin(); relation != relations_.rend(); ++relation) {

@@ -33,12 +33,18 @@ class Simplifier {
  private:
   Expr ReadTables(const Expr& expr) const {
     if (unrolling_ == Unrolling::kLater) return expr;
-    return ir::Rewrite(expr, [&](const Expr& node) {
-      if (node->op != ir::Op::kLoad) return node;
-      const std::vector<Expr>& table = program_.buffers[node->id].table;
-      const int64_t index = ir::AsInteger(node[0]).value_or(-1);
-      return index >= 0 && index < table.size() ? table[index] : node;
-    });
+    Expr read = ir::MapArgs(expr, [&](const Expr& arg) { return ReadTables(arg); });
+    if (read->op == ir::Op::kLoad) {
+      const std::vector<Expr>& table = program_.buffers[read->id].table;
+      const int64_t index = ir::AsInteger(read[0]).value_or(-1);
+      return index >= 0 && index < table.size() ? table[index] : read;
+    }
+    if (read->op != ir::Op::kFma || read[0]->op != ir::Op::kConstant) return read;
+    if (read[0]->real() == 1) return read[2] + read[1];
+    if (read[0]->real() == -1) return read[2] - read[1];
+    const bool dropped = read[0]->real() == 0 && expr[0]->op == ir::Op::kLoad &&
+                         program_.buffers[expr[0]->id].coefficients;
+    return dropped ? read[2] : read;
   }
 
   Block Assuming(const Expr& condition, const Block& block, Facts facts) const {

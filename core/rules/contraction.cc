@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/rules/family.h"
 
@@ -47,12 +46,6 @@ int ContiguousReduction(const Pattern& pattern, int lanes) {
   return pattern.extents[variable] >= lanes && std::ranges::all_of(pattern.reads, contiguous)
              ? variable
              : -1;
-}
-
-std::vector<int64_t> UpTo(int64_t most) {
-  std::vector<int64_t> values(most);
-  std::iota(values.begin(), values.end(), 1);
-  return values;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "core/rules/family.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace hone::rules {
 namespace {
@@ -38,6 +39,12 @@ std::vector<int64_t> Ladder(int64_t limit) {
   std::vector<int64_t> values = {1};
   while (values.back() < limit)
     values.push_back(values.size() < 3 ? values.back() + 1 : 2 * values[values.size() - 2]);
+  return values;
+}
+
+std::vector<int64_t> UpTo(int64_t most) {
+  std::vector<int64_t> values(most);
+  std::iota(values.begin(), values.end(), 1);
   return values;
 }
 

@@ -35,5 +35,7 @@ std::vector<int> LongAxes(const Pattern& pattern);
 
 // 1, 2, 3, 4, 6, 8, 12 and so on, up to the first that reaches `limit`.
 std::vector<int64_t> Ladder(int64_t limit);
+// Every number from 1.
+std::vector<int64_t> UpTo(int64_t most);
 
 }  // namespace hone::rules

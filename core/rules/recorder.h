@@ -35,6 +35,7 @@ class Recorder {
   void Mark(StepKind kind, int stage, int loop);
   void ComputeAt(int stage, std::optional<schedule::Place> place);
 
+  bool ok() const { return status_.ok(); }
   const ir::Program& program() const { return schedule_.program(); }
   absl::StatusOr<schedule::Schedule> Finish() &&;
 

@@ -5,6 +5,7 @@
 
 #include "core/ir/work.h"
 #include "core/rules/cluster_space.h"
+#include "core/rules/winograd_space.h"
 
 namespace hone::rules {
 namespace {
@@ -25,6 +26,21 @@ double BytesTouched(const ir::Program& program, const std::vector<Cluster>& clus
   return bytes;
 }
 
+// The groups of `cluster` one after another, with Winograd's algorithm where it applies; null if
+// that is nowhere.
+std::unique_ptr<const Part> WithWinograd(const ir::Program& program, const Cluster& cluster,
+                                         const target::Target& target, int threads, double bytes) {
+  Parts parts;
+  for (const Group& group : cluster.groups)
+    parts.push_back(WinogradSpace(program, group, target, threads, bytes));
+  if (std::ranges::count(parts, nullptr, &Parts::value_type::get) == parts.size()) return nullptr;
+  for (size_t n = 0; n < parts.size(); ++n) {
+    if (parts[n] == nullptr)
+      parts[n] = std::make_unique<ClusterSpace>(Cluster{{cluster.groups[n]}}, target, threads, bytes);
+  }
+  return Series(std::move(parts));
+}
+
 }  // namespace
 
 struct Space::Plan {
@@ -42,6 +58,11 @@ Space::Space(const ir::Program& program, const target::Target& target, const Opt
   for (const Cluster& cluster : clusters) {
     Parts variants;
     variants.push_back(std::make_unique<ClusterSpace>(cluster, target, options.threads, bytes));
+    if (!options.direct) {
+      variants.push_back(
+          WithWinograd(plan.simplified.program(), cluster, target, options.threads, bytes));
+    }
+    std::erase(variants, nullptr);
     parts.push_back(Choice(std::move(variants)));
     if (cluster.constant) parts.back() = Prepared(std::move(parts.back()));
   }

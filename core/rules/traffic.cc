@@ -35,12 +35,7 @@ class TrafficEstimator {
   }
 
  private:
-  // Cycles for each byte that comes from wherever a core keeps `bytes`.
-  double PerByte(double bytes) const {
-    if (bytes <= 0.75 * target_.l1_bytes) return 0;
-    if (bytes <= 0.7 * target_.l2_bytes) return 1.0 / 100;
-    return bytes <= std::min(target_.l3_bytes / 4, int64_t{12} << 20) ? 1.0 / 16 : 1.0 / 6;
-  }
+  double PerByte(double bytes) const { return CyclesPerByte(bytes, target_); }
 
   // What a tile has just used is fetched again behind its arithmetic; a first touch is not.
   double FromAfar(int tensor) const {
@@ -188,6 +183,12 @@ class TrafficEstimator {
 };
 
 }  // namespace
+
+double CyclesPerByte(double bytes, const target::Target& target) {
+  if (bytes <= 0.75 * target.l1_bytes) return 0;
+  if (bytes <= 0.7 * target.l2_bytes) return 1.0 / 100;
+  return bytes <= std::min(target.l3_bytes / 4, int64_t{12} << 20) ? 1.0 / 16 : 1.0 / 6;
+}
 
 Traffic EstimateTraffic(const Group& group, const Geometry& geometry, const target::Target& target,
                         Distance distance) {

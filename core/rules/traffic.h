@@ -12,6 +12,9 @@ inline constexpr int64_t kWayBytes = 4096;
 // it. That says which level of memory it comes from.
 using Distance = absl::FunctionRef<double(int tensor)>;
 
+// For each byte that comes from wherever a core keeps `bytes`.
+double CyclesPerByte(double bytes, const target::Target& target);
+
 struct Traffic {
   double cycles = 0;  // Of all tasks together.
   int whole_copies = 0;

@@ -6,6 +6,7 @@
 #include "core/ir/facts.h"
 #include "core/schedule/padding.h"
 #include "core/schedule/schedule.h"
+#include "core/schedule/winograd.h"
 #include "core/status/macros.h"
 
 namespace hone::schedule {
@@ -96,7 +97,7 @@ void Schedule::NoteReads(int stage) {
 
 int Schedule::AddStage(ir::Stage stage) {
   if (const int count = ++names_[stage.name]; count > 1) absl::StrAppend(&stage.name, count);
-  stage.role = ir::Role::kTemporary;
+  if (stage.computed()) stage.role = ir::Role::kTemporary;
   nests_.emplace_back(stage);
   readers_.emplace_back();
   program_.stages.push_back(std::move(stage));
@@ -239,6 +240,25 @@ absl::Status Schedule::Factor(int stage, int variable, int64_t terms) {
   for (int n = 0; n < total.types.size(); ++n)
     total.values[n] = ir::Read(total.types[n], id, position, n);
   nests_[stage] = Nest(total);
+  NoteReads(stage);
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::Winograd(int stage, absl::Span<const int64_t> tiles) {
+  HONE_RETURN_IF_ERROR(CheckUnscheduled(stage));
+  const ir::Stage& sum = program_.stages[stage];
+  HONE_ASSIGN_OR_RETURN(const Convolution convolution, FindConvolution(sum));
+  if (const absl::Status fit = CheckTiles(convolution, tiles); !fit.ok())
+    return Refusal("`", sum.name, "` cannot use Winograd's algorithm so: ", fit.message());
+  auto [stages, value] =
+      MakeWinograd(sum, convolution, tiles, static_cast<int>(program_.stages.size()));
+  for (const ir::Stage& added : stages) HONE_RETURN_IF_ERROR(CheckSize(added));
+  for (ir::Stage& added : stages) AddStage(std::move(added));
+
+  ir::Stage& copy = program_.stages[stage];
+  copy.reduction.reset();
+  copy.values = {value};
+  nests_[stage] = Nest(copy);
   NoteReads(stage);
   return absl::OkStatus();
 }

@@ -103,7 +103,7 @@ absl::Status Schedule::Apply(const Step& step) {
       case StepKind::kFactor:
         return Factor(stage, args[0], args[1]);
       case StepKind::kWinograd:
-        return Refusal("`", program_.stages[stage].name, "` is not a convolution");
+        return Winograd(stage, args);
       case StepKind::kWiden:
         return Widen(stage);
       case StepKind::kReciprocal:

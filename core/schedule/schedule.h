@@ -139,6 +139,7 @@ class Schedule {
   absl::Status CacheRead(int stage, int tensor);
   absl::Status CacheWrite(int stage);
   absl::Status Factor(int stage, int variable, int64_t terms);
+  absl::Status Winograd(int stage, absl::Span<const int64_t> tiles);
   absl::Status Inline(int stage);
   absl::Status CheckUnscheduled(int stage) const;
   absl::Status CheckOperand(int stage, int tensor) const;

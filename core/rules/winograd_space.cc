@@ -1,0 +1,308 @@
+#include "core/rules/winograd_space.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/rules/estimate.h"
+#include "core/rules/family.h"
+#include "core/rules/winograd_tiling.h"
+#include "core/schedule/transforms.h"
+#include "core/schedule/winograd.h"
+
+namespace hone::rules {
+namespace {
+
+using ir::Op;
+using ir::Variable;
+using schedule::Convolution;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// With fewer channels or features, the transforms cost more than the product saves.
+constexpr int64_t kMinChannels = 8;
+constexpr int64_t kMaxBand = 512;
+// In cycles: turning one vector round on its way in or out, and a turn of a transform's loop.
+constexpr double kTurn = 5;
+constexpr double kTransformLoop = 2.5;
+
+// Whether a last-place change of stage `id` could change a result by a whole step. A plain sum of
+// whole numbers is exact in any order, and Winograd's is not.
+bool FeedsStep(const ir::Program& program, int id) {
+  std::vector<bool> fed(program.stages.size());
+  fed[id] = true;
+  const auto is_fed = [&](const ir::Expr& node) { return node->op == Op::kRead && fed[node->id]; };
+  const auto steps = [&](const ir::Expr& node) {
+    const bool rounds = node->op == Op::kFloor || node->op == Op::kCeil || node->op == Op::kRound;
+    return !node->args.empty() && ir::IsFloat(node[0]->type) &&
+           (rounds || !ir::IsFloat(node->type)) && ir::Contains(node, is_fed);
+  };
+  for (int reader : ir::TopologicalOrder(program)) {
+    const ir::Stage& stage = program.stages[reader];
+    if (std::ranges::none_of(ir::Reads(stage), is_fed)) continue;
+    fed[reader] = true;
+    bool found = stage.types.size() > 1;
+    ir::ForEachExpr(stage, [&](const ir::Expr& expr) { found |= ir::Contains(expr, steps); });
+    if (found) return true;
+  }
+  return false;
+}
+
+// The product, as the estimate is to see it: a batch of matrix products with constant weights.
+enum ProductVariable : uint8_t { kPoint, kTile, kFeature, kChannel };
+enum ProductStage : uint8_t { kData, kWeights, kProduct };
+Group ProductGroup(const ir::Stage& sum, const Convolution& convolution) {
+  const ir::Type type = sum.values[0]->type;
+  const ir::Axis points{"point", 1 << 20};
+  const ir::Axis tiles{"tile", kMaxBand * kMaxBand};
+  const ir::Axis features{"feature", convolution.features};
+  const ir::Axis channels{"channel", convolution.channels};
+  ir::Program program;
+  program.stages = {
+      {.types = {type}, .axes = {points, tiles, channels}},
+      {.types = {type}, .axes = {points, features, channels}},
+      {.types = {type},
+       .axes = {points, tiles, features},
+       .values = {ir::Read(type, kData, {Variable(kPoint), Variable(kTile), Variable(kChannel)}) *
+                  ir::Read(type, kWeights,
+                           {Variable(kPoint), Variable(kFeature), Variable(kChannel)})},
+       .reduction = {{{channels}, sum.reduction->identity, sum.reduction->combiner}}}};
+  return {.main = Pattern(program, {false, true, false}, kProduct), .last_axes = Sequence(3)};
+}
+
+// Of one vector through `matrix`, whose entries of 0 are free and each row's first nearly so.
+double TransformCycles(const schedule::Transforms::Matrix& matrix) {
+  double terms = 0;
+  for (const std::vector<double>& row : matrix)
+    terms += static_cast<double>(row.size() - std::ranges::count(row, 0));
+  const auto rows = static_cast<double>(matrix.size());
+  return kTransformLoop + std::max(rows, (terms - rows / 2) / 2);
+}
+
+class WinogradPart : public Part {
+ public:
+  WinogradPart(const ir::Stage& sum, Group group, Convolution convolution, target::Target target,
+               int threads, double program_bytes)
+      : group_(std::move(group)),
+        convolution_(std::move(convolution)),
+        product_(ProductGroup(sum, convolution_)),
+        target_(std::move(target)),
+        threads_(threads),
+        program_bytes_(program_bytes),
+        parameters_{{"band", {}},
+                    {"shared", {0, 1}},
+                    {"panels", {1, 2, 4}},
+                    {"rows", UpTo(14)},
+                    {"columns", UpTo(4)},
+                    {"unroll", {1, 2, 4}},
+                    {"prefetch", {0, 16, 64}}} {
+    int64_t tiles = 1;
+    for (int axis : convolution_.batch) tiles *= group_.main.extents[axis];
+    for (const schedule::Window& window : convolution_.windows) {
+      tiles *= window.dilation * schedule::TileCount(window, 2);
+      Parameter& size = parameters_.emplace_back(
+          Parameter{absl::StrCat("tile", parameters_.size() - kTiles),
+                    UpTo(std::clamp<int64_t>(window.positions, 2,
+                                             schedule::kMaxPoints + 1 - window.taps))});
+      size.values.erase(size.values.begin());
+      std::vector<Costs>& costs = costs_.emplace_back();
+      for (int64_t value : size.values) {
+        const schedule::Transforms transforms(value, window.taps);
+        costs.push_back({TransformCycles(transforms.data), TransformCycles(transforms.output)});
+      }
+    }
+    parameters_[kBand].values = Ladder(std::min(tiles, kMaxBand));
+    for (Point point(parameters_.size(), 2); NextTiles(point, sizes_);) {
+    }
+  }
+
+  std::vector<Parameter> Parameters(const std::string& prefix) const override {
+    std::vector<Parameter> parameters = parameters_;
+    for (Parameter& parameter : parameters) parameter.name.insert(0, prefix);
+    return parameters;
+  }
+
+  double Cycles(Values point) const override {
+    const WinogradTiling tiling = TilingOf(point);
+    if (std::ranges::count(sizes_, tiling.tiles) == 0) return kInfinity;
+    const WinogradGeometry g(group_, convolution_, tiling, target_);
+    const int bytes = group_.main.write.bytes;
+    const auto vectors = [&](int64_t elements) { return ir::CeilDiv(elements, g.lanes); };
+
+    // For one tile and one vector of channels or features: what passes, and the transforms' cycles.
+    double points = 1;
+    double outputs = 1;
+    double copied = 1;
+    double phases = 1;
+    double in = 0;
+    double out = 0;
+    for (size_t n = 0; n < tiling.tiles.size(); ++n) {
+      const schedule::Window& window = convolution_.windows[n];
+      const int64_t size = tiling.tiles[n];
+      const int64_t count = size + window.taps - 1;
+      const WinogradGeometry::Strip& strip = g.strips[g.strips.size() - tiling.tiles.size() + n];
+      in = in * count + points * costs_[n][size - 2].in;
+      out = out * count + outputs * costs_[n][size - 2].out;
+      points *= count;
+      outputs *= size;
+      copied *= size + (window.taps - 1.0) / (tiling.shared != 0 ? strip.steps : strip.band);
+      phases *= window.phases;
+    }
+    double tiles = phases;  // In a band.
+    double fill = 1;        // The mean band's share of that.
+    for (const WinogradGeometry::Strip& strip : g.strips) {
+      tiles *= strip.band * strip.runs;
+      fill *= static_cast<double>(strip.steps) / ir::RoundUp(strip.steps, strip.band);
+    }
+
+    const double data_bytes = tiles * points * convolution_.channels * bytes;
+    const double product_bytes = tiles * points * g.block * bytes;
+    const double weight_bytes = phases * points * convolution_.groups * convolution_.channels *
+                                convolution_.features * bytes;
+    const double blocks = static_cast<double>(convolution_.features) / g.block;
+    const auto distance = [&](int tensor) {
+      const double near = product_bytes * (1 + static_cast<double>(convolution_.channels) / tiles *
+                                                   phases);
+      if (tensor == kProduct) return near;
+      if (tensor == kData) return near + data_bytes;
+      return (weight_bytes + program_bytes_) / (tiling.shared != 0 && g.bands == 1 ? threads_ : 1);
+    };
+    const double product =
+        Estimate(product_, ProductGeometry(tiling, g, points * tiles / g.rows), 1, target_, distance)
+            .cycles;
+    double epilogue = 0;
+    for (const Operation& operation : group_.last().operations)
+      epilogue += group_.epilogue ? operation.weight / 2 : 0;
+    const double block = product + tiles * vectors(g.block) * (out + outputs * (kTurn + epilogue)) +
+                         product_bytes * CyclesPerByte(product_bytes, target_);
+    const double data = tiles * vectors(convolution_.channels) * (in + copied * kTurn) +
+                        data_bytes * CyclesPerByte(data_bytes * (tiling.shared != 0 ? g.bands : 1),
+                                                   target_);
+    // A short last band has no code of its own, and takes as long as a whole one.
+    const auto share = [&](double each, double tasks) {
+      return threads_ > 1 && tasks > 1 ? Shared(each, tasks, threads_) : each * tasks;
+    };
+    if (tiling.shared == 0) return share(data + blocks * block, g.bands);
+    const double lines = ir::CeilDiv(convolution_.channels, g.line);
+    // Each thread then reads what the others wrote.
+    return share(data * fill * g.bands / lines, lines) +
+           data_bytes * g.bands * CyclesPerByte(target_.l2_bytes, target_) +
+           share(block, g.bands * std::ceil(blocks));
+  }
+
+  std::vector<float> Features(Values point) const override {
+    const WinogradTiling tiling = TilingOf(point);
+    const WinogradGeometry g(group_, convolution_, tiling, target_);
+    return FeaturesOf(product_, ProductGeometry(tiling, g, 1));
+  }
+
+  void Write(Values point, Recorder& recorder) const override {
+    WriteWinograd(recorder, group_, convolution_, TilingOf(point), target_, threads_);
+  }
+
+  Point Best() const override {
+    return std::ranges::min(Alternatives({}), {}, [&](const Point& one) { return Cycles(one); });
+  }
+
+  // The best with and without sharing, for each size of tile.
+  std::vector<Point> Alternatives(const Point& /*best*/) const override {
+    std::vector<Point> points;
+    for (const std::vector<int64_t>& tiles : sizes_) {
+      if (std::ranges::max(tiles) > 2 * std::ranges::min(tiles)) continue;
+      for (int64_t shared : {0, 1}) {
+        std::vector<Point> found;
+        for (int64_t columns : {2, 3, 4}) {
+          Point& point = found.emplace_back(Point{parameters_[kBand].values.back(), shared, 1,
+                                                  target_.vector_registers * 3 / 4 / columns,
+                                                  columns, 1, 0});
+          point.insert(point.end(), tiles.begin(), tiles.end());
+          Descend(point);
+        }
+        points.push_back(std::ranges::min(found, {}, [&](const Point& one) { return Cycles(one); }));
+      }
+    }
+    return points;
+  }
+
+ private:
+  enum Position : uint8_t { kBand, kShared, kPanels, kRows, kColumns, kUnroll, kPrefetch, kTiles };
+  struct Costs {
+    double in;
+    double out;
+  };
+
+  // Notes the tile sizes of `point` if they are allowed, and counts on to the next.
+  bool NextTiles(Point& point, std::vector<std::vector<int64_t>>& allowed) const {
+    if (schedule::CheckTiles(convolution_, TilingOf(point).tiles).ok())
+      allowed.push_back(TilingOf(point).tiles);
+    for (size_t n = kTiles; n < point.size(); ++n) {
+      if (++point[n] <= parameters_[n].values.back()) return true;
+      point[n] = 2;
+    }
+    return false;
+  }
+
+  static WinogradTiling TilingOf(Values point) {
+    return {.tiles = {point.begin() + kTiles, point.end()},
+            .band = point[kBand],
+            .shared = point[kShared],
+            .panels = point[kPanels],
+            .product = {.rows = point[kRows],
+                        .columns = point[kColumns],
+                        .unroll = point[kUnroll],
+                        .packs = 1,
+                        .prefetch = point[kPrefetch]}};
+  }
+
+  Geometry ProductGeometry(const WinogradTiling& tiling, const WinogradGeometry& g,
+                           double count) const {
+    const Site site{{std::llround(count), g.rows, g.block, convolution_.channels}, 1};
+    return {product_, {.row = kTile, .column = kFeature}, tiling.product, site, target_};
+  }
+
+  void Descend(Point& point) const {
+    double least = Cycles(point);
+    for (int n : {kBand, kRows, kPanels, kUnroll, kBand, kRows}) {
+      Point other = point;
+      for (int64_t value : parameters_[n].values) {
+        other[n] = value;
+        if (const double cycles = Cycles(other); cycles < least)
+          std::tie(least, point[n]) = std::pair(cycles, value);
+      }
+    }
+  }
+
+  const Group group_;
+  const Convolution convolution_;
+  const Group product_;
+  const target::Target target_;
+  const int threads_;
+  const double program_bytes_;
+  std::vector<Parameter> parameters_;
+  std::vector<std::vector<Costs>> costs_;    // For each window, and each size of tile from 2.
+  std::vector<std::vector<int64_t>> sizes_;  // The tiles that are accurate enough.
+};
+
+}  // namespace
+
+std::unique_ptr<const Part> WinogradSpace(const ir::Program& program, const Group& group,
+                                          const target::Target& target, int threads,
+                                          double program_bytes) {
+  const ir::Stage& sum = program.stages[group.main.stage];
+  absl::StatusOr<Convolution> convolution = schedule::FindConvolution(sum);
+  if (!convolution.ok() || std::min(convolution->channels, convolution->features) < kMinChannels)
+    return nullptr;
+  const auto varies = [&](const ir::Expr& node) {
+    return node->op == Op::kRead && std::ranges::any_of(group.main.reads, [&](const Access& read) {
+             return read.tensor == node->id && !read.constant;
+           });
+  };
+  const std::vector<int64_t> smallest(convolution->windows.size(), 2);
+  if (ir::Contains(convolution->filter, varies) || !ir::Contains(convolution->data, varies) ||
+      !schedule::CheckTiles(*convolution, smallest).ok() || FeedsStep(program, group.main.stage))
+    return nullptr;
+  return std::make_unique<WinogradPart>(sum, group, *std::move(convolution), target, threads,
+                                        program_bytes);
+}
+
+}  // namespace hone::rules

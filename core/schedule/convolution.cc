@@ -1,0 +1,168 @@
+#include "core/schedule/convolution.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "core/schedule/schedule.h"
+
+namespace hone::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using ir::Variable;
+
+constexpr size_t kMaxWindows = 3;
+constexpr int64_t kMaxTaps = 7;
+constexpr int64_t kMaxPhases = 4;
+constexpr int64_t kMaxDilation = 1 << 12;
+// The extent that a position is given, so that nothing is concluded from its true one.
+constexpr int64_t kFar = int64_t{1} << 40;
+
+// How many steps of `axis` move some index of `data` as far as one step of `tap` does; 0 if none.
+int64_t Dilation(const Expr& data, int axis, int tap) {
+  int64_t found = 0;
+  ir::Visit(data, [&](const Expr& node) {
+    if (node->op != Op::kRead) return;
+    for (const Expr& index : node->args) {
+      const int64_t by_axis = ir::Stride(index, axis).value_or(0);
+      const int64_t by_tap = ir::Stride(index, tap).value_or(0);
+      if (by_axis != 0 && by_tap != 0 && ir::FloorMod(by_tap, by_axis) == 0)
+        found = ir::FloorDiv(by_tap, by_axis);
+    }
+  });
+  return found >= -kMaxDilation && found <= kMaxDilation ? found : 0;
+}
+
+class Finder {
+ public:
+  Finder(const ir::Stage& stage, const Expr& data, const Expr& filter)
+      : stage_(stage), facts_(ir::FactsOf(stage)), next_variable_(stage.variable_count()) {
+    found_.data = facts_.Simplify(data);
+    found_.filter = facts_.Simplify(filter);
+    for (int variable = 0; variable < stage.variable_count(); ++variable) {
+      if (ExtentOf(variable) > 1) (variable < stage.rank() ? axes_ : terms_).push_back(variable);
+    }
+  }
+
+  std::optional<Convolution> Run() && {
+    for (int axis : std::vector(axes_)) {
+      if (found_.windows.size() < kMaxWindows && TakeWindow(axis)) std::erase(axes_, axis);
+    }
+    if (found_.windows.empty() || terms_.size() != 1) return std::nullopt;
+    found_.channel = terms_[0];
+    found_.channels = ExtentOf(found_.channel);
+    found_.batch = axes_;
+    std::ranges::stable_sort(axes_, std::greater(), [&](int axis) { return ExtentOf(axis); });
+    if (std::ranges::none_of(axes_, [&](int axis) { return TakeFeature(axis); }))
+      return std::nullopt;
+    std::erase(found_.batch, found_.feature);
+    return std::move(found_);
+  }
+
+ private:
+  int64_t ExtentOf(int variable) const { return stage_.axis(variable).extent->bits; }
+
+  bool TakeWindow(int axis) {
+    for (int64_t phases = 1; phases <= kMaxPhases; ++phases) {
+      for (int tap : terms_) {
+        if (ExtentOf(axis) % phases != 0 || ExtentOf(tap) > kMaxTaps ||
+            !TakeWindow({.axis = axis,
+                         .tap = tap,
+                         .phase = next_variable_,
+                         .positions = ExtentOf(axis) / phases,
+                         .taps = ExtentOf(tap),
+                         .phases = phases}))
+          continue;
+        ++next_variable_;
+        std::erase(terms_, tap);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool TakeWindow(Window window) {
+    ir::Facts facts = facts_;
+    facts.Bind(window.axis, kFar);
+    facts.Bind(window.phase, window.phases);
+    const Expr position = Variable(window.axis);
+    const Expr tap = Variable(window.tap);
+    Expr data = found_.data;
+    Expr filter = found_.filter;
+    const auto replace = [&](int variable, const Expr& value) {
+      for (Expr* factor : {&data, &filter})
+        *factor = facts.Simplify(ir::Substitute(*factor, variable, value));
+    };
+    replace(window.axis, position * window.phases + Variable(window.phase));
+    const int64_t dilation = Dilation(data, window.axis, window.tap);
+    window.dilation = std::abs(dilation);
+    // With fewer positions, some of the data between the taps would never be read.
+    if (dilation == 0 || window.positions < window.dilation) return false;
+    if (dilation < 0) replace(window.tap, (window.taps - 1) - tap);
+    if (ir::Uses(filter, window.axis)) return false;
+    replace(window.axis, position - tap * window.dilation);
+    if (ir::Uses(data, window.tap)) return false;
+    found_.data = data;
+    found_.filter = filter;
+    found_.windows.push_back(window);
+    facts_ = std::move(facts);
+    return true;
+  }
+
+  bool TakeFeature(int axis) {
+    int64_t features = ExtentOf(axis);
+    ir::Visit(found_.data, [&](const Expr& node) {
+      if (node->op == Op::kDiv && node[0] == Variable(axis))
+        features = ir::AsInteger(node[1]).value_or(0);
+    });
+    if (features < 2 || ExtentOf(axis) % features != 0) return false;
+    const int group = next_variable_;
+    ir::Facts facts = facts_;
+    facts.Bind(group, ExtentOf(axis) / features);
+    facts.Assume(ir::Less(Variable(axis), features));
+    const auto grouped = [&](const Expr& factor) {
+      return facts.Simplify(
+          ir::Substitute(factor, axis, Variable(group) * features + Variable(axis)));
+    };
+    if (ir::Uses(grouped(found_.data), axis)) return false;
+    found_.data = grouped(found_.data);
+    found_.filter = grouped(found_.filter);
+    found_.feature = axis;
+    found_.group = group;
+    found_.features = features;
+    found_.groups = ExtentOf(axis) / features;
+    return true;
+  }
+
+  const ir::Stage& stage_;
+  ir::Facts facts_;
+  int next_variable_;
+  std::vector<int> axes_;  // The long axes and reduction's variables that have no part yet.
+  std::vector<int> terms_;
+  Convolution found_{};
+};
+
+}  // namespace
+
+absl::StatusOr<Convolution> FindConvolution(const ir::Stage& stage) {
+  const auto refuse = [&](const char* reason) {
+    return Refusal("`", stage.name, "` is not a convolution: ", reason);
+  };
+  const Expr& term = stage.values[0];
+  if (!stage.reduction || !ir::IsFloatSum(*stage.reduction) || term->op != Op::kMul)
+    return refuse("it is not a floating-point sum of products");
+  if (ir::HasCheck(term)) return refuse("it checks an index at run time");
+  for (int variable = 0; variable < stage.variable_count(); ++variable) {
+    const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
+    if (extent < 1 || extent > kFar / kMaxDilation) return refuse("its extents are not fixed");
+  }
+  for (int side : {0, 1}) {
+    if (auto found = Finder(stage, term[side], term[1 - side]).Run()) return *std::move(found);
+  }
+  return refuse(
+      "that takes one to three windows of stride 1 and up to 7 taps, a sum over channels, and an "
+      "axis that moves the filter alone");
+}
+
+}  // namespace hone::schedule
