@@ -53,7 +53,7 @@ class Finder {
     found_.channel = terms_[0];
     found_.channels = ExtentOf(found_.channel);
     found_.batch = axes_;
-    std::ranges::stable_sort(axes_, std::greater(), [&](int axis) { return ExtentOf(axis); });
+    std::ranges::sort(axes_, {}, [&](int axis) { return std::pair(-ExtentOf(axis), axis); });
     if (std::ranges::none_of(axes_, [&](int axis) { return TakeFeature(axis); }))
       return std::nullopt;
     std::erase(found_.batch, found_.feature);
