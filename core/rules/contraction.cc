@@ -93,6 +93,7 @@ std::optional<Family> Contraction(const Group& group, const target::Target& targ
     family.knobs.push_back(
         {"pack_rows", &Tiling::pack_rows, {kInPlace, kForEachPanel, kForEachBlock, kWhole}});
   }
+  family.fixed.tensorize = pattern.factors.has_value();
   AddLoopKnobs(pattern, family);
   return family;
 }

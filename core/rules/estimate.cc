@@ -36,6 +36,7 @@ class Estimator {
       const double steps = std::ceil(static_cast<double>(g_.block[variable]) / g_.tile[variable]);
       if (steps > 1) entries_ = std::exchange(steps_, steps_ * steps);
     }
+    if (form_.along < 0) unroll_ = std::ceil(unroll_ / g_.terms);
   }
 
   Cost Run(int threads) const {
@@ -71,7 +72,7 @@ class Estimator {
     return form_.along < 0 ? std::ceil(elements / g_.lanes) : elements;
   }
   double Width() const {
-    return std::ceil(static_cast<double>(g_.TileAlong(form_.along)) / g_.lanes);
+    return std::ceil(static_cast<double>(g_.TileAlong(form_.along)) / (g_.lanes * g_.terms));
   }
 
   // The loads or stores for one vector of `access`.
@@ -114,6 +115,7 @@ class Estimator {
       arithmetic += weight * copies(variables & Bit(form_.row), variables & Bit(form_.column),
                                     variables & Bit(form_.along));
     }
+    if (g_.grouped >= 0) arithmetic = (g_.widens ? 1.1 : 1) * copies(true, true, true);
     double loads = 0;
     double rare = 0;
     double overhead = kLoopInstructions;
@@ -124,6 +126,12 @@ class Estimator {
         each = PerVector(read, g_.vector(), std::min<double>(g_.lanes, g_.tile[g_.vector()]));
         if (Transposes(read)) each = std::min(each, 4.0);
         if (!packed && Straddles(read)) each += 1;
+      }
+      // In place, a lane's terms may have to be widened, or else gathered and put side by side.
+      if (!packed && g_.Grouped(read)) {
+        const bool together = read.motions[g_.grouped].stride == 1 &&
+                              (form_.along >= 0 || !g_.Moves(read, form_.column));
+        each *= together ? 1 + 2 * g_.Widens(read) : 3 * g_.terms;
       }
       const double count = copies(g_.Moves(read, form_.row), g_.Moves(read, form_.column),
                                   g_.Moves(read, form_.along));

@@ -41,16 +41,17 @@ class Stager {
         continue;
       int tensor = read.tensor;
       const std::optional<Place> whole = read.nearby ? places_.band : std::nullopt;
-      if (padding != kInPlace) {
-        tensor = recorder_.Rewrite(StepKind::kPad, main_.stage, {tensor});
-        Copy(tensor, Sequence(recorder_.program().stages[tensor].rank()),
-             padding == kWhole ? whole : places_.block);
-      } else if (staging != kInPlace) {
-        const std::optional<Place> panel = variable == form_.row ? places_.row : places_.column;
-        tensor = Pack(read, variable,
-                      staging == kWhole          ? whole
-                      : staging == kForEachPanel ? panel
-                                                 : places_.block);
+      const std::optional<Place> panel =
+          geometry_.Moves(read, form_.column) && variable != form_.row ? places_.column
+                                                                       : places_.row;
+      const std::optional<Place> place = staging == kWhole || padding == kWhole ? whole
+                                         : staging == kForEachPanel             ? panel
+                                                                                : places_.block;
+      if (padding != kInPlace) tensor = recorder_.Rewrite(StepKind::kPad, main_.stage, {tensor});
+      if (staging != kInPlace) {
+        tensor = Pack(read, tensor, variable, place);
+      } else if (padding != kInPlace) {
+        Copy(tensor, Sequence(recorder_.program().stages[tensor].rank()), place);
       }
       if (prefetches && recorder_.program().stages[tensor].types.size() == 1) {
         const int64_t distance = std::max<int64_t>(
@@ -62,9 +63,11 @@ class Stager {
 
  private:
   // Lays the operand out in the order that the tiles read it.
-  int Pack(const Access& read, int variable, std::optional<Place> place) {
-    const int tiled = read.motions[variable].dimension;
-    const int rank = static_cast<int>(read.motions[variable].slopes.size());
+  // `source` is its tensor, or a padded copy of that; `variable` is the tile's, or -1.
+  int Pack(const Access& read, int source, int variable, std::optional<Place> place) {
+    const int tiled = variable < 0 ? -1 : read.motions[variable].dimension;
+    const int grouped = geometry_.Grouped(read) ? read.motions[geometry_.grouped].dimension : -1;
+    const int rank = static_cast<int>(read.motions[0].slopes.size());
     // A dimension goes by the innermost of the reduction's variables that moves it.
     const auto depth_of = [&](int dimension) {
       int depth = dimension == tiled ? 0 : -1;
@@ -74,31 +77,45 @@ class Stager {
       return depth;
     };
     Loops dimensions = Sequence(rank);
-    std::ranges::sort(dimensions, {},
-                      [&](int dimension) { return std::pair(depth_of(dimension), dimension); });
-    std::vector<int64_t> args = {read.tensor};
-    for (int dimension : dimensions)
-      args.insert(args.end(), {dimension, dimension == tiled ? geometry_.tile[variable] : 1, 0});
-    args.insert(args.end(), {tiled, 1, geometry_.tile[variable]});
+    if (tiled >= 0) {
+      std::ranges::sort(dimensions, {},
+                        [&](int dimension) { return std::pair(depth_of(dimension), dimension); });
+    }
+    // A lane's terms go side by side, unless they are already.
+    const bool interleaves =
+        grouped >= 0 && geometry_.terms > 1 && (tiled >= 0 || grouped != rank - 1);
+    const auto part = [&](int dimension) {
+      return dimension == tiled                    ? geometry_.tile[variable]
+             : dimension == grouped && interleaves ? geometry_.terms
+                                                   : 1;
+    };
+    std::vector<int64_t> args = {source};
+    for (int dimension : dimensions) args.insert(args.end(), {dimension, part(dimension), 0});
+    if (tiled >= 0) args.insert(args.end(), {tiled, 1, part(tiled)});
+    if (interleaves) args.insert(args.end(), {grouped, 1, part(grouped)});
     const int packed = recorder_.Rewrite(StepKind::kPack, main_.stage, args);
+    if (source != read.tensor) recorder_.Apply(StepKind::kInline, source, {});
+    if (geometry_.Widens(read)) recorder_.Apply(StepKind::kWiden, packed, {});
 
     // Where the tile's axis is contiguous in the source too, the copy reads it from start to end.
-    Loops order = Sequence(rank + 1);
-    const bool contiguous = read.motions[variable].stride == 1;
+    Loops order = Sequence(rank + (tiled >= 0));
+    const bool contiguous = tiled < 0 || read.motions[variable].stride == 1;
     if (contiguous && !read.constant)
       std::ranges::sort(order.begin(), order.end() - 1, {},
                         [&](int loop) { return dimensions[loop]; });
-    Copy(packed, order, place, !contiguous && !read.constant);
+    Copy(packed, order, place, !contiguous && !read.constant && !interleaves,
+         interleaves ? static_cast<int>(order.size()) : kNoLoop);
     return packed;
   }
 
-  // Schedules a stage that only moves data. One that `transposes` works on squares.
-  void Copy(int stage, Loops order, std::optional<Place> place, bool transposes = false) {
+  // Schedules a stage that only moves data. One that `transposes` works on squares; else `square`
+  // may name a short loop to unroll.
+  void Copy(int stage, Loops order, std::optional<Place> place, bool transposes = false,
+            int square = kNoLoop) {
     const std::vector<int64_t> shape = ir::Shape(recorder_.program().stages[stage]);
     if (order.empty() || stage == main_.stage) return;
     const int last = order.back();
     order.pop_back();
-    int square = kNoLoop;
     Loops shared;
     int64_t count = 1;
     for (int loop : order) {

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/schedule/narrow.h"
 #include "core/schedule/padding.h"
 
 namespace hone::rules {
@@ -156,6 +157,7 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   widest = ir::WidestBytes(own);
   components = static_cast<int>(own.types.size());
   operations = OperationsOf(own);
+  factors = schedule::NarrowFactors(own);
 
   absl::flat_hash_map<int, bool> paddable;
   absl::flat_hash_map<int, int> counts;

@@ -2,6 +2,7 @@
 // arithmetic lies between.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -56,8 +57,9 @@ struct Pattern {
   int components;
   std::vector<Access> reads;  // Each distinct one.
   Access write;
-  std::vector<Operation> operations;  // For each term, the combiner's included.
-  double latency = 0;                 // Of the combiner, in cycles.
+  std::vector<Operation> operations;               // For each term, the combiner's included.
+  double latency = 0;                              // Of the combiner, in cycles.
+  std::optional<std::array<ir::Type, 2>> factors;  // schedule::NarrowFactors.
 };
 
 constexpr uint64_t Bit(int variable) {

@@ -142,8 +142,15 @@ class StepWriter {
       if ((main_.varying & Bit(variable)) != 0)
         rest.extents[variable] = std::numeric_limits<int64_t>::max();
       serial.push_back(Outer(rest, variable, geometry_.tile[variable]));
-      if (variable != form_.along) unrolled.push_back(rest.loops[variable]);
+      if (variable != form_.along && variable != geometry_.grouped)
+        unrolled.push_back(rest.loops[variable]);
     }
+    int terms = geometry_.grouped < 0 ? kNoLoop : rest.loops[geometry_.grouped];
+    if (geometry_.grouped >= 0 && form_.along >= 0) {
+      std::tie(rest.loops[form_.along], terms) =
+          recorder_.Split(stage, terms, rest.extents[form_.along], geometry_.terms);
+    }
+    unrolled.push_back(terms);
     // The inner loop's operands stay in registers, so it should be the shorter one.
     const int64_t column = form_.along >= 0 ? 1 : geometry_.lanes;
     const int64_t rows = geometry_.TileAlong(form_.row);
@@ -159,7 +166,9 @@ class StepWriter {
     OpenTasks(stage, tasks);
     if (depth != kNoLoop) block_ = row_ = column_ = Place{stage, depth};
     if (with_tiles) OpenTiles(stage, tiles);
-    for (int loop : unrolled) recorder_.Mark(StepKind::kUnroll, stage, loop);
+    for (int loop : unrolled)
+      recorder_.Mark(loop == terms && vector != kNoLoop ? StepKind::kTensorize : StepKind::kUnroll,
+                     stage, loop);
     recorder_.Mark(StepKind::kVectorize, stage, vector);
     std::erase(serial, kNoLoop);
     if (!serial.empty()) innermost_ = serial.back();

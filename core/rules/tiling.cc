@@ -30,6 +30,15 @@ Geometry::Geometry(const Group& group, const Form& given, const Tiling& paramete
     tile[variable] = unroll;
     unroll /= extents[variable];
   }
+  const auto* longest = std::max_element(extents.begin() + rank, extents.end());
+  if (tiling.tensorize != 0) {
+    const auto [left, right] = *group.main.factors;
+    const target::DotProduct dot = *target::FindDotProduct(target, left, right);
+    grouped = form.along >= 0 ? form.along : static_cast<int>(longest - extents.begin());
+    terms = dot.terms;
+    widens = dot.left == ir::Type::kI16;
+    tile[grouped] *= terms;
+  }
   for (int variable = 0; variable < count; ++variable)
     tile[variable] = std::min(tile[variable], extents[variable]);
 
@@ -47,7 +56,6 @@ Geometry::Geometry(const Group& group, const Form& given, const Tiling& paramete
   for (int axis = 0; axis < rank; ++axis) tasks *= ir::CeilDiv(extents[axis], block[axis]);
   parallel = tiling.parallel != 0 && site.threads > 1 && tasks > 1;
 
-  const auto* longest = std::max_element(extents.begin() + rank, extents.end());
   if (longest == extents.end()) return;
   const int variable = static_cast<int>(longest - extents.begin());
   divide(variable, tiling.depth_blocks);
@@ -66,7 +74,15 @@ double Geometry::Blocks() const {
 }
 
 std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
-  if (form.along >= 0 || access.guarded || tiling.packs == 0) return {kInPlace, -1};
+  if (form.along >= 0 || tiling.packs == 0) return {kInPlace, -1};
+  if (Grouped(access) && (!access.guarded || PaddingOf(access) != kInPlace)) {
+    const bool across = Moves(access, form.column);
+    const int variable = across && access.motions[form.column].dimension >= 0 ? form.column : -1;
+    if (access.guarded) return {PaddingOf(access), -1};
+    if (access.constant || !access.alone) return {kWhole, variable};
+    return {static_cast<Staging>(across ? tiling.pack_columns : tiling.pack_rows), variable};
+  }
+  if (access.guarded) return {kInPlace, -1};
   for (const auto& [variable, other] :
        {std::pair(form.column, form.row), {form.row, form.column}}) {
     if (variable < 0 || access.motions[variable].dimension < 0 || tile[variable] == 1) continue;

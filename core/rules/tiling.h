@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "core/rules/fusion.h"
-#include "core/target/target.h"
+#include "core/target/dot_product.h"
 
 namespace hone::rules {
 
@@ -48,7 +48,8 @@ struct Tiling {
   int64_t pack_columns = kInPlace;
   int64_t pack_rows = kInPlace;
   int64_t pad = kInPlace;
-  int64_t prefetch = 0;  // How many terms ahead to fetch the operands that the vectors load.
+  int64_t prefetch = 0;   // How many terms ahead to fetch the operands that the vectors load.
+  int64_t tensorize = 0;  // Whether to sum products of narrow integers several at a time.
   int64_t parallel = 0;
 };
 
@@ -79,11 +80,19 @@ struct Geometry {
   // Where `access` is packed and along which variable; kInPlace if it is not.
   std::pair<Staging, int> PackingOf(const Access& access) const;
   Staging PaddingOf(const Access& access) const;
+  // Whether `access` is an operand of the dot product, and whether a copy of it is to be 16-bit.
+  bool Grouped(const Access& access) const {
+    return grouped >= 0 && access.bytes <= 2 && access.motions[grouped].dimension >= 0;
+  }
+  bool Widens(const Access& access) const { return Grouped(access) && widens && access.bytes == 1; }
 
   Form form;
   Tiling tiling;
   int lanes;
-  int depth = -1;  // The reduction's variable that is cut into blocks.
+  int depth = -1;    // The reduction's variable that is cut into blocks.
+  int grouped = -1;  // The reduction's variable along which an instruction sums `terms` at once.
+  int terms = 1;
+  bool widens = false;
   using Sizes = absl::InlinedVector<int64_t, 12>;
   Sizes extents;
   Sizes block;

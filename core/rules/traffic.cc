@@ -130,6 +130,7 @@ class TrafficEstimator {
     double per_vector = 5;
     if (variable >= 0)
       per_vector = read.motions[variable].stride == 1 ? 1.5 : lanes == g_.lanes ? 4 : 10;
+    if (variable < 0 && g_.Grouped(read) && read.motions[g_.grouped].stride == 1) per_vector = 1;
     const double per_element = per_vector / lanes;
     if (staging == kWhole) {
       const double bytes = static_cast<double>(read.elements) * read.bytes;
