@@ -182,8 +182,26 @@ class FunctionEmitter {
                  ? b_.CreateExtractElement(value, uint64_t{0})
                  : value;
     }
-    Value* value = EmitLoad(b_, target_.isa, AccessOf(load->id, load->type, load[0], load[1]));
+    Value* value = LoadFromMemory(load);
     return load->type == ir::Type::kBool ? b_.CreateIsNotNull(value) : value;
+  }
+
+  // Where no instruction masks such a load, a condition that all lanes share becomes a branch.
+  Value* LoadFromMemory(const Expr& load) {
+    const Expr& index = load[0];
+    const bool has_tail = load[1]->op == Op::kAnd;
+    const Expr& shared = has_tail ? load[1][0] : load[1];
+    const bool branches =
+        index->op == Op::kRamp && shared->op == Op::kBroadcast &&
+        !(ir::IsTrue(index[1]) && target::HasMaskedLoads(target_.isa, ir::Bytes(load->type)));
+    const Access access = AccessOf(load->id, load->type, index,
+                                   !branches  ? load[1]
+                                   : has_tail ? load[1][1]
+                                              : ir::Boolean(true));
+    if (!branches) return EmitLoad(b_, target_.isa, access);
+    Value* zeros =
+        llvm::Constant::getNullValue(llvm::FixedVectorType::get(access.element, access.lanes));
+    return Unless(b_, ValueOf(shared[0]), zeros, [&] { return EmitLoad(b_, target_.isa, access); });
   }
 
   Value* Check(const Expr& checked) {

@@ -24,7 +24,7 @@ struct Format {
   int bias;
   double ln2_high;  // ln 2 rounded to the format, and what that leaves over.
   double ln2_low;
-  double exp_limit;  // The largest number whose exponential is finite.
+
   // For |r| <= ln 2 / 2: (e^r - 1) / r, for the least relative error in e^r; and
   // (e^r - 1 - r) / r², for the least in e^r - 1.
   llvm::ArrayRef<double> exp_series;
@@ -44,13 +44,13 @@ constexpr auto kTaylor = [] {
   return series;
 }();
 
-constexpr Format kSingle{23,           127,        0.693147182464599609375, -1.9046542999577679e-9,
-                         0x1.62e42ep6, kFittedExp, kFittedGrowth,           4};
+constexpr Format kSingle{
+    23, 127, 0.693147182464599609375, -1.9046542999577679e-9, kFittedExp, kFittedGrowth, 4};
 constexpr Format kDouble{52,
                          1023,
                          std::numbers::ln2,
                          2.3190468138462996e-17,
-                         0x1.62e42fefa39efp9,
+
                          kTaylor,
                          {kTaylor.data() + 1, kTaylor.size() - 1},
                          10};
@@ -66,30 +66,35 @@ class Maths {
         format_(type->getScalarType()->isFloatTy() ? kSingle : kDouble) {}
 
   Value* Exp(Value* x) {
-    const auto [scale, r] = Reduce(x);
+    const auto [shifted, r] = Reduce(x);
+    // Counted from the least power that is sure to give a normal number.
+    const int usual = format_.bias - 2;
+    Value* unusual = AnyAbove(b_.CreateSub(BitsOf(shifted), BitsOf(Rounder(-usual))),
+                              llvm::ConstantInt::get(bits_, 2 * usual));
     Value* near = Fma(Polynomial(r, format_.exp_series), r, Real(1));
-    Value* bits = b_.CreateAdd(BitsOf(near), scale);
-    const double normal = (format_.bias - 2) * std::numbers::ln2;
-    return Unless(b_, AnyAbove(BitsOf(Abs(x)), BitsOf(Real(normal))), RealOf(bits), [&] {
+    Value* bits = b_.CreateAdd(BitsOf(near), ExponentOf(shifted));
+    return Unless(b_, unusual, RealOf(bits), [&] {
       // A subnormal number's bits count the smallest ones. Arithmetic that gives one is very slow.
       const int places = format_.bias + format_.mantissa_bits - 1;
       Value* count = RealOf(b_.CreateAdd(bits, Exponent(places)));
       Value* whole = Real(std::ldexp(1, format_.mantissa_bits));
       Value* subnormal = b_.CreateSub(BitsOf(b_.CreateFAdd(count, whole)), BitsOf(whole));
-      Value* result = RealOf(b_.CreateSelect(b_.CreateICmpSLT(bits, Exponent(1)), subnormal, bits));
-      result = b_.CreateSelect(b_.CreateFCmpOLT(x, Real(-(places + 1) * std::numbers::ln2)),
-                               Real(0), result);
-      return b_.CreateSelect(b_.CreateFCmpUGT(x, Real(format_.exp_limit)),
-                             b_.CreateFAdd(Abs(x), Real(kInfinity)), result);
+      Value* capped = b_.CreateBinaryIntrinsic(Intrinsic::smin, bits, BitsOf(Real(kInfinity)));
+      Value* result =
+          RealOf(b_.CreateSelect(b_.CreateICmpSLT(bits, Exponent(1)), subnormal, capped));
+      result = b_.CreateSelect(b_.CreateFCmpOLT(shifted, Rounder(-places - 1)), Real(0), result);
+      Value* infinite_or_nan = b_.CreateFAdd(shifted, Real(kInfinity));
+      return b_.CreateSelect(b_.CreateFCmpUGT(shifted, Rounder(format_.bias + 1)), infinite_or_nan,
+                             result);
     });
   }
 
   // tanh |x| = g / (g + 2), where g = e^(2|x|) - 1.
   Value* Tanh(Value* x) {
     Value* size = AtMost(Abs(x), 20);
-    const auto [power, r] = Reduce(b_.CreateFAdd(size, size));
+    const auto [shifted, r] = Reduce(b_.CreateFAdd(size, size));
     Value* fraction = Fma(b_.CreateFMul(Polynomial(r, format_.growth_series), r), r, r);
-    Value* scale = RealOf(b_.CreateAdd(power, BitsOf(Real(1))));
+    Value* scale = RealOf(b_.CreateAdd(ExponentOf(shifted), BitsOf(Real(1))));
     Value* growth = Fma(fraction, scale, b_.CreateFSub(scale, Real(1)));
     return b_.CreateCopySign(b_.CreateFDiv(growth, b_.CreateFAdd(growth, Real(2))), x);
   }
@@ -186,7 +191,7 @@ class Maths {
     return b_.CreateSelect(b_.CreateFCmpOLT(Real(limit), x), Real(limit), x);
   }
   // Adding this leaves the nearest integer in the low bits.
-  Value* Rounder() const { return Real(std::ldexp(1.5, format_.mantissa_bits)); }
+  Value* Rounder(int plus = 0) const { return Real(std::ldexp(1.5, format_.mantissa_bits) + plus); }
 
   Value* BitsOf(Value* real) { return b_.CreateBitCast(real, bits_); }
   Value* RealOf(Value* bits) { return b_.CreateBitCast(bits, type_); }
@@ -194,6 +199,8 @@ class Maths {
   Value* Exponent(uint64_t power) const {
     return llvm::ConstantInt::get(bits_, power << format_.mantissa_bits);
   }
+  // The same, for a power that has had Rounder() added.
+  Value* ExponentOf(Value* shifted) { return b_.CreateShl(BitsOf(shifted), format_.mantissa_bits); }
 
   // Whether any lane is above `limit`, unsigned. Several registers cost one comparison.
   Value* AnyAbove(Value* bits, Value* limit) {
@@ -218,12 +225,12 @@ class Maths {
     return sum;
   }
 
-  // For x = n ln 2 + r, with an integer n: Exponent(n), and r.
+  // For x = n ln 2 + r, with an integer n: Rounder(n), and r.
   std::pair<Value*, Value*> Reduce(Value* x) {
     Value* shifted = Fma(x, Real(std::numbers::log2e), Rounder());
     Value* n = b_.CreateFSub(shifted, Rounder());
     Value* r = Fma(n, Real(-format_.ln2_low), Fma(n, Real(-format_.ln2_high), x));
-    return {b_.CreateShl(BitsOf(shifted), format_.mantissa_bits), r};
+    return {shifted, r};
   }
 
   // With x = 2^e (1 + f) and s = f / (2 + f), log(1 + f) = 2 atanh s = f - s (f - 2s²/3 - ...).

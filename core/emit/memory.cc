@@ -37,6 +37,8 @@ class Accessor {
     if (!access_.stride || !active_)
       return Tag(b_.CreateMaskedGather(VectorOf(lanes), Addresses(), alignment_, Mask(), Zeros()));
     const int64_t stride = *access_.stride;
+    if (stride == -1)
+      return Resize(b_.CreateVectorReverse(LoadAt(VectorOf(*active_), 1 - *active_)), lanes);
     if (std::abs(stride) <= kMaxShuffledStride && (*active_ - 1) * std::abs(stride) + 1 >= lanes)
       return LoadShuffled(stride);
     Value* result = Zeros();
@@ -52,6 +54,8 @@ class Accessor {
       if (active_ == access_.lanes || (active_ && isa_ != target::Isa::kAvx512))
         return StoreAt(Resize(value, *active_), 0);
       Tag(b_.CreateMaskedStore(value, access_.address, alignment_, Mask()));
+    } else if (access_.stride == -1 && active_) {
+      StoreAt(b_.CreateVectorReverse(Resize(value, *active_)), 1 - *active_);
     } else if (access_.stride && active_) {
       for (int lane = 0; lane < *active_; ++lane)
         StoreAt(b_.CreateExtractElement(value, lane), lane * *access_.stride);

@@ -1,7 +1,9 @@
 #include "core/emit/operations.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/MDBuilder.h"
 
 namespace hone::emit {
@@ -83,10 +85,10 @@ Value* FloatExtreme(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x,
   llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(ir::Bits(expr->type)));
   Value* one = b.CreateBitCast(pick(x, y), bits);
   Value* other = b.CreateBitCast(pick(y, x), bits);
-  Value* both =
-      least ? b.CreateOr(one, other)
-            : b.CreateOr(b.CreateAnd(one, other), b.CreateSExt(b.CreateFCmpUNO(x, y), bits));
-  return b.CreateBitCast(both, x->getType());
+  // The two differ only for a NaN, or in the sign of a zero, which the subtraction clears.
+  Value* either = b.CreateBitCast(b.CreateOr(one, other), x->getType());
+  return least ? either
+               : b.CreateFSub(either, b.CreateBitCast(b.CreateXor(one, other), x->getType()));
 }
 
 Value* FloatToInteger(Builder& b, Type type, Value* x) {
@@ -132,9 +134,29 @@ Value* Convert(Builder& b, Type from, Type to, int lanes, Value* x) {
     return ir::IsFloat(from) ? b.CreateFCmpUNE(x, zero) : b.CreateICmpNE(x, zero);
   if (ir::IsFloat(from))
     return ir::IsFloat(to) ? b.CreateFPCast(x, result) : FloatToInteger(b, to, x);
+  if (Value* weight = from == Type::kI32 && to == Type::kF32 ? NibbleToFloat(b, x) : nullptr)
+    return weight;
   if (ir::IsFloat(to))
     return ir::IsSigned(from) ? b.CreateSIToFP(x, result) : b.CreateUIToFP(x, result);
   return b.CreateIntCast(x, result, ir::IsSigned(from));
+}
+
+Value* Shuffle(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x, Value* y) {
+  llvm::SmallVector<int> order;
+  for (int lane = 0; lane < expr->lanes; ++lane) order.push_back(expr[2 + lane]->bits);
+  if (std::ranges::max(order) >= expr[0]->lanes) return b.CreateShuffleVector(x, y, order);
+  // A narrow field of each word of one register is about to be widened again, so it needs no
+  // more than a shift.
+  const int stride = expr[0]->lanes / expr->lanes;
+  const int bits = static_cast<int>(x->getType()->getScalarSizeInBits());
+  if (stride * bits == 32 && stride > 1 && expr[0]->lanes == stride * expr->lanes &&
+      4 * expr->lanes <= target::VectorBytes(isa) &&
+      order == llvm::createStrideMask(order[0], stride, expr->lanes)) {
+    Value* words = b.CreateBitCast(x, TypeOf(b.getContext(), Type::kU32, expr->lanes));
+    return b.CreateTrunc(b.CreateLShr(words, order[0] * bits),
+                         TypeOf(b.getContext(), expr->type, expr->lanes));
+  }
+  return b.CreateShuffleVector(x, order);
 }
 
 Value* FloatOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
@@ -265,11 +287,8 @@ Value* EmitOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
       for (int lane = 0; lane < expr->lanes; ++lane) order.push_back(lane ^ expr->id);
       return b.CreateShuffleVector(args[0], order);
     }
-    case Op::kShuffle: {
-      llvm::SmallVector<int> order;
-      for (int lane = 0; lane < expr->lanes; ++lane) order.push_back(expr[2 + lane]->bits);
-      return b.CreateShuffleVector(args[0], args[1], order);
-    }
+    case Op::kShuffle:
+      return Shuffle(b, isa, expr, args[0], args[1]);
     case Op::kDot:
       return EmitDotProduct(b, isa, expr, args);
     case Op::kSelect:

@@ -26,6 +26,10 @@ llvm::Value* EmitMaths(Builder& builder, target::Isa isa, ir::Op op,
 llvm::Value* EmitDotProduct(Builder& b, target::Isa isa, const ir::Expr& expr,
                             llvm::ArrayRef<llvm::Value*> args);
 
+// nibbles.cc: the i32 vector `integer` as f32s, if it is four bits of something less a zero point;
+// else null.
+llvm::Value* NibbleToFloat(Builder& b, llvm::Value* integer);
+
 // Whether any lane of `mask` is set.
 llvm::Value* AnyLane(Builder& builder, llvm::Value* mask);
 

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/lower/passes.h"
+#include "core/lower/shuffles.h"
 
 namespace hone::lower {
 namespace {
@@ -11,8 +13,8 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-// A shuffle or two already serves a load with a shorter stride.
-constexpr int64_t kMinLoadStride = 5;
+// Up to this stride, columns that leave no gap are moved as one long vector.
+constexpr int64_t kMaxInterleaved = 4;
 
 // Vector accesses that run down neighbouring columns of one matrix.
 struct Columns {
@@ -23,6 +25,37 @@ struct Columns {
   int rows;                          // The lanes that their mask leaves in.
   std::map<int64_t, int> positions;  // By offset from the origin: the statement with each.
 };
+
+// Neighbouring columns that are moved together.
+struct Group {
+  int64_t first;
+  int width;
+  bool interleaved;  // They are all that there is of each row.
+};
+
+// Covers each run of neighbouring columns. Unless interleaved, a group's width is a power of two up
+// to `widest`; so the last may overlap the one before, and no access needs a mask.
+std::vector<Group> Groups(const Columns& columns, int widest) {
+  std::vector<Group> groups;
+  for (auto next = columns.positions.begin(); next != columns.positions.end();) {
+    const int64_t first = next->first;
+    int count = 0;
+    for (; next != columns.positions.end() && next->first == first + count; ++next) ++count;
+    const bool interleaved =
+        columns.stride > 1 && columns.stride <= std::min<int64_t>(kMaxInterleaved, count);
+    for (int done = 0; count - done > 1;) {
+      const int width =
+          interleaved
+              ? columns.stride
+              : std::min<int>({widest, static_cast<int>(std::bit_ceil<unsigned>(count - done)),
+                               static_cast<int>(std::bit_floor<unsigned>(count))});
+      const int start = std::min(done, count - width);
+      groups.push_back({first + start, width, interleaved});
+      done = start + width;
+    }
+  }
+  return groups;
+}
 
 // n, if `mask` holds in the first n lanes alone.
 std::optional<int> LeadingLanes(const Expr& mask, int lanes) {
@@ -59,11 +92,21 @@ class Transposer {
     }
     // Accesses move past each other, so only a buffer that the run does not both read and write.
     for (const Columns& columns : loads) {
-      if (uses[columns.buffer] == 1 && std::abs(columns.stride) >= kMinLoadStride)
-        ForEachSquare(columns, &Transposer::LoadSquare);
+      if (uses[columns.buffer] != 1) continue;
+      const int widest = BlockLanes(program_.buffers[columns.buffer].type, columns.lanes);
+      for (const Group& group : Groups(columns, widest)) LoadGroup(columns, group);
+    }
+    if (!loaded_.empty()) {
+      ChangeEachExpr(run_, [&](const Expr& expr) {
+        return ir::Rewrite(expr, [&](const Expr& node) {
+          const auto found = loaded_.find(node);
+          return found == loaded_.end() ? node : found->second;
+        });
+      });
     }
     for (const Columns& columns : stores) {
-      if (uses[columns.buffer] == 2) ForEachSquare(columns, &Transposer::StoreSquare);
+      if (uses[columns.buffer] != 2) continue;
+      for (const Group& group : Groups(columns, columns.lanes)) StoreGroup(columns, group);
     }
     Block result;
     for (int position = 0; position < before_.size(); ++position) {
@@ -78,9 +121,10 @@ class Transposer {
                    std::vector<Columns>& found) {
     if (index->op != Op::kRamp || std::abs(index[1]->bits) == 1) return;
     const std::optional<int> rows = LeadingLanes(mask, index->lanes);
-    if (!rows || ir::Contains(index, [](const Expr& node) {
-          return node->op == Op::kLoad || node->op == Op::kChecked;
-        }))
+    if (rows < 2 ||
+        ir::Contains(
+            index,
+            [](const Expr& node) { return node->op == Op::kLoad || node->op == Op::kChecked; }))
       return;
     ir::Linear start(index[0]);
     const int64_t offset = std::exchange(start.constant, 0);
@@ -93,91 +137,66 @@ class Transposer {
     same->positions.emplace(offset, position);
   }
 
-  // Calls `rewrite` on each run of neighbouring columns that is enough to pay for the shuffles.
-  void ForEachSquare(const Columns& columns, void (Transposer::*rewrite)(const Columns&, int64_t,
-                                                                         const std::vector<int>&)) {
-    for (auto next = columns.positions.begin(); next != columns.positions.end();) {
-      const int64_t first = next->first;
-      std::vector<int> positions;
-      for (; next != columns.positions.end() && next->first == first + positions.size() &&
-             positions.size() < columns.lanes;
-           ++next) {
-        positions.push_back(next->second);
-      }
-      if (3 * positions.size() * columns.rows >= columns.lanes * columns.lanes)
-        (this->*rewrite)(columns, first, positions);
-    }
+  static Expr Index(const Columns& columns, int64_t offset, int64_t stride, int lanes) {
+    return Ramp(ir::Linear(columns.origin + offset).ToExpr(), stride, lanes);
   }
 
-  static Expr RowIndex(const Columns& columns, int64_t first, int row) {
-    return Ramp(ir::Linear(columns.origin + (first + row * columns.stride)).ToExpr(), 1,
-                columns.lanes);
+  // The statements that first access each of the group's columns.
+  static std::vector<int> Positions(const Columns& columns, const Group& group) {
+    std::vector<int> positions(group.width);
+    for (int n = 0; n < group.width; ++n) positions[n] = columns.positions.at(group.first + n);
+    return positions;
   }
 
-  Expr Hold(const Expr& value, Block& block) {
-    const int id = program_.AddRegisters("square", value->type, 1, value->lanes);
-    block.push_back(Store(id, 0, value));
-    return Expr(ir::Node{.op = Op::kLoad,
-                         .type = value->type,
-                         .lanes = value->lanes,
-                         .id = id,
-                         .args = {0, ir::Boolean(true)}});
-  }
-
-  // Exchanges lane j of vector i with lane i of vector j, by swapping ever smaller blocks.
-  std::vector<Expr> Transposed(std::vector<Expr> vectors, int lanes, Block& block) {
-    vectors.resize(lanes, Broadcast(ir::Zero(vectors[0]->type), lanes));
-    for (int distance = lanes / 2; distance > 0; distance /= 2) {
-      const auto constant = [&](int value) {
-        return Broadcast(ir::Integer(ir::Type::kI32, value), lanes);
-      };
-      const Expr stays = ir::Equal(
-          ir::Make(Op::kBitAnd, {Ramp(ir::Zero(ir::Type::kI32), 1, lanes), constant(distance)}),
-          constant(0));
-      for (int low = 0; low < lanes; ++low) {
-        if ((low & distance) != 0) continue;
-        const Expr a = vectors[low];
-        const Expr b = vectors[low + distance];
-        vectors[low] = Hold(ir::Select(stays, a, Swap(b, distance)), block);
-        vectors[low + distance] = Hold(ir::Select(stays, Swap(a, distance), b), block);
-      }
-    }
-    return vectors;
-  }
-
-  void LoadSquare(const Columns& columns, int64_t first, const std::vector<int>& positions) {
-    Block& block = before_[std::ranges::min(positions)];
+  void LoadGroup(const Columns& columns, const Group& group) {
+    Block& block = before_[std::ranges::min(Positions(columns, group))];
     const ir::Type type = program_.buffers[columns.buffer].type;
-    std::vector<Expr> rows;
-    rows.reserve(columns.lanes);
-    for (int row = 0; row < columns.rows; ++row) {
-      rows.push_back(Hold(Load(type, columns.buffer, RowIndex(columns, first, row),
-                               FirstLanes(positions.size(), columns.lanes)),
-                          block));
+    const auto load = [&](int row, int count) {
+      return Load(type, columns.buffer,
+                  Index(columns, group.first + row * columns.stride, 1, count));
+    };
+    std::vector<Expr> values;
+    if (group.interleaved) {
+      const Expr all = Hold(program_, block, load(0, columns.rows * group.width));
+      for (int n = 0; n < group.width; ++n)
+        values.push_back(Slice(all, n, group.width, columns.lanes));
+    } else {
+      std::vector<Expr> rows(columns.lanes);
+      for (int row = 0; row < columns.lanes; ++row)
+        rows[row] = load(std::min(row, columns.rows - 1), group.width);
+      values = ColumnsOf(program_, block, rows);
     }
-    const std::vector<Expr> loaded = Transposed(std::move(rows), columns.lanes, block);
-    for (int column = 0; column < positions.size(); ++column) {
-      const Expr start = ir::Linear(columns.origin + (first + column)).ToExpr();
-      const Expr load = Load(type, columns.buffer, Ramp(start, columns.stride, columns.lanes),
-                             FirstLanes(columns.rows, columns.lanes));
-      Expr& value = run_[positions[column]].value;
-      value = ir::Rewrite(value,
-                          [&](const Expr& node) { return node == load ? loaded[column] : node; });
+    for (int n = 0; n < group.width; ++n) {
+      loaded_.emplace(
+          Load(type, columns.buffer, Index(columns, group.first + n, columns.stride, columns.lanes),
+               FirstLanes(columns.rows, columns.lanes)),
+          values[n]);
     }
   }
 
-  void StoreSquare(const Columns& columns, int64_t first, const std::vector<int>& positions) {
+  void StoreGroup(const Columns& columns, const Group& group) {
+    const std::vector<int> positions = Positions(columns, group);
     std::vector<Expr> values;
     for (int position : positions) {
-      Block held;
-      values.push_back(Hold(run_[position].value, held));
-      run_[position] = held[0];
+      const auto [held, is_new] = held_.try_emplace(position);
+      if (is_new) {
+        Block statement;
+        held->second = Hold(program_, statement, run_[position].value);
+        run_[position] = statement[0];
+      }
+      values.push_back(held->second);
     }
     Block block;
-    const std::vector<Expr> rows = Transposed(std::move(values), columns.lanes, block);
-    for (int row = 0; row < columns.rows; ++row) {
-      block.push_back(Store(columns.buffer, RowIndex(columns, first, row), rows[row],
-                            FirstLanes(positions.size(), columns.lanes)));
+    const auto store = [&](int row, const Expr& value) {
+      block.push_back(Store(columns.buffer,
+                            Index(columns, group.first + row * columns.stride, 1, value->lanes),
+                            value));
+    };
+    if (group.interleaved) {
+      store(0, Interleave(values, columns.rows));
+    } else {
+      const std::vector<Expr> rows = RowsOf(program_, block, std::move(values));
+      for (int row = 0; row < columns.rows; ++row) store(row, rows[row]);
     }
     Block& after = before_[std::ranges::max(positions) + 1];
     after.insert(after.begin(), block.begin(), block.end());
@@ -185,7 +204,9 @@ class Transposer {
 
   LoopProgram& program_;
   Block run_;
-  std::vector<Block> before_;  // What to insert before each statement, and at the end.
+  std::vector<Block> before_;               // What to insert before each statement, and at the end.
+  absl::flat_hash_map<Expr, Expr> loaded_;  // What replaces each strided load.
+  absl::flat_hash_map<int, Expr> held_;     // The register that a strided store now fills.
 };
 
 }  // namespace

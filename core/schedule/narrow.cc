@@ -1,4 +1,4 @@
-// The steps for products of narrow integers.
+// The steps for narrow types.
 #include "core/schedule/narrow.h"
 
 #include "core/schedule/schedule.h"
@@ -18,20 +18,20 @@ std::optional<Type> Narrowest(ir::Interval range) {
   return std::nullopt;
 }
 
-// `expr`, for a `tensor` that now holds i16s.
-Expr ReadWidened(const Expr& expr, int tensor) {
-  const auto reads = [&](const Expr& node) {
-    const Expr& read = node->op == Op::kPad ? node[0] : node;
-    return read->op == Op::kRead && read->id == tensor;
-  };
-  const auto inside = [&](const Expr& arg) { return ReadWidened(arg, tensor); };
+// `expr`, for a `tensor` that now holds the wider `type`.
+Expr ReadWidened(const Expr& expr, int tensor, Type type) {
+  const auto inside = [&](const Expr& arg) { return ReadWidened(arg, tensor, type); };
   const Expr& source = expr->op == Op::kCast ? expr[0] : expr;
-  if (!reads(source)) return ir::MapArgs(expr, inside);
-  const bool padded = source->op == Op::kPad;
-  Expr wide = ir::Read(Type::kI16, tensor, ir::MapArgs(padded ? source[0] : source, inside)->args);
-  if (padded)
-    wide =
-        ir::Make(Op::kPad, {wide, ir::Facts().Simplify(ir::Cast(Type::kI16, inside(source[1])))});
+  const Expr& read = source->op == Op::kPad ? source[0] : source;
+  if (read->op != Op::kRead || read->id != tensor) return ir::MapArgs(expr, inside);
+  Expr wide = ir::Read(type, tensor, ir::MapArgs(read, inside)->args);
+  if (source->op == Op::kPad) {
+    // A constant's bits do not depend on its width.
+    const Expr& fill = source[1];
+    wide = ir::Make(Op::kPad, {wide, fill->op == Op::kConstant
+                                         ? Expr(ir::Node{.type = type, .bits = fill->bits})
+                                         : ir::Cast(type, inside(fill))});
+  }
   return ir::Cast(expr->type, wide);
 }
 
@@ -52,17 +52,19 @@ std::optional<std::array<Type, 2>> NarrowFactors(const ir::Stage& stage) {
 
 absl::Status Schedule::Widen(int stage) {
   ir::Stage& widened = program_.stages[stage];
+  const Type narrow = widened.types[0];
   if (widened.role != ir::Role::kTemporary || widened.reduction || widened.types.size() > 1 ||
-      (widened.types[0] != Type::kU8 && widened.types[0] != Type::kI8)) {
+      (narrow != Type::kU8 && narrow != Type::kI8 && !ir::IsHalf(narrow))) {
     return Refusal("`", widened.name,
-                   "` cannot be widened: only a copy or a `let` of 8-bit integers can, and not a "
-                   "reduction");
+                   "` cannot be widened: only a copy or a `let` of 8-bit integers or 16-bit floats "
+                   "can, and not a reduction");
   }
-  widened.types = {Type::kI16};
-  widened.values = {ir::Cast(Type::kI16, widened.values[0])};
+  const Type type = ir::IsHalf(narrow) ? Type::kF32 : Type::kI16;
+  widened.types = {type};
+  widened.values = {ir::Cast(type, widened.values[0])};
   for (int reader : ReadersOf(stage)) {
     ir::ChangeEachExpr(program_.stages[reader],
-                       [&](const Expr& expr) { return ReadWidened(expr, stage); });
+                       [&](const Expr& expr) { return ReadWidened(expr, stage, type); });
   }
   return absl::OkStatus();
 }

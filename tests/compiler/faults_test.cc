@@ -227,7 +227,7 @@ TEST_P(Compiler, SquaresOfAnySizeAreTransposedWithShuffles) {
          {"j.1 i.1\nunroll Y j.1\nvectorize Y i.1", "i.1 j.1\nunroll Y i.1\nvectorize Y j.1"}) {
       const schedule::Schedule schedule = ScheduleOf(
           program, absl::StrCat("split Y j 16\nsplit Y i 16\nreorder Y j.0 i.0 ", order));
-      EXPECT_THAT(lower::Print(*lower::Lower(schedule, GetParam())), HasSubstr("swap"));
+      EXPECT_THAT(lower::Print(*lower::Lower(schedule, GetParam())), HasSubstr("shuffle("));
       EXPECT_EQ(Discrepancy(schedule, GetParam()), "") << type << " " << order;
     }
   }

@@ -140,6 +140,36 @@ TEST_P(Narrow, ReadersOfAWidenedStageSeeTheSameValues) {
             "");
 }
 
+TEST_P(Narrow, FourBitWeightsAreExactInEveryPosition) {
+  const ir::Program program =
+      ProgramOf(R"(kernel k(W: const u8[19, 10], V: i32[19]) -> (Y: f32[20, 19], Z: f32[31, 19]) {
+    Y[k, j] = f32(((i32(W[j, k / 2]) >> i32(4 * (k % 2))) & 15) - 8)
+    Z[k, j] = f32(((V[j] >> i32(k)) & 15) - 3) })");
+  for (const char* layout : {"d1 d0", "d1/4 d0 d1%4"}) {
+    const std::string steps =
+        absl::StrCat("pack Y W ", layout, "\nunroll Y k\nvectorize Y j\nunroll Z k\nvectorize Z j");
+    std::mt19937_64 random(6);
+    EXPECT_EQ(Discrepancy(ScheduleOf(program, steps), GetParam()), "") << layout;
+    EXPECT_EQ(DiscrepancyAtExtremes(ScheduleOf(program, steps), GetParam(), random), "") << layout;
+  }
+}
+
+TEST_P(Narrow, SixteenBitFloatsAreWidenedInRegistersOrInACopy) {
+  for (const char* type : {"f16", "bf16"}) {
+    const ir::Program program = ProgramOf(
+        absl::Substitute("kernel k(A: $0[5, 22], B: const $0[22, 19]) -> (C: $0[5, 19]) {"
+                         "  C[i, j] = $0(sum[k < 22](f32(pad(A[i, k - 1], 0.5)) * f32(B[k, j]))) }",
+                         type));
+    for (const char* copies : {"", "pad C.sum A\nwiden A.pad\npack C.sum B d0/2 d1 d0%2\n"}) {
+      const std::string steps =
+          absl::StrCat(copies,
+                       "split C.sum k 2\nreorder C.sum k.0 k.1 i j\nunroll C.sum k.1\n"
+                       "unroll C.sum i\nvectorize C.sum j\nvectorize C j");
+      EXPECT_EQ(Discrepancy(ScheduleOf(program, steps), GetParam()), "") << type << copies;
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Target, Narrow, testing::ValuesIn(Targets()), NameOfTarget);
 
 TEST(Tensorize, UsesEachTargetsInstruction) {
@@ -209,7 +239,7 @@ TEST(Tensorize, IsRefusedWithTheLoopAndTheReason) {
          "may not fit 16 bits");
 }
 
-TEST(Widen, TakesOnlyATemporaryOfBytes) {
+TEST(Widen, TakesOnlyANarrowTemporary) {
   const ir::Program program = Product(Type::kI16, Type::kI8, 4, 4, 4);
   EXPECT_THAT(RefusalOf(program, "widen B"), HasSubstr("`B` is not computed"));
   EXPECT_THAT(RefusalOf(program, "widen C"), HasSubstr("`C` cannot be widened"));
