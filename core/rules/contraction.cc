@@ -67,6 +67,11 @@ std::optional<Family> Contraction(const Group& group, const target::Target& targ
       if (form.row >= 0) form.outer_row = Companion(pattern, row, column);
       if (form.outer_row == form.outer_column) form.outer_column = -1;
       family.forms.push_back(form);
+      // Where a row of an image leaves vectors part empty, let them run on into the next.
+      if (const int merged = std::min(Mergeable(group, column), column - 1 - form.row);
+          merged > 0 && form.outer_column >= column - merged) {
+        family.forms.push_back({.row = form.row, .column = column, .merged = merged});
+      }
       form.along = along;
       if (along >= 0 && row <= column) family.forms.push_back(form);
     }
@@ -92,6 +97,8 @@ std::optional<Family> Contraction(const Group& group, const target::Target& targ
         {"pack_columns", &Tiling::pack_columns, {kInPlace, kForEachPanel, kForEachBlock, kWhole}});
     family.knobs.push_back(
         {"pack_rows", &Tiling::pack_rows, {kInPlace, kForEachPanel, kForEachBlock, kWhole}});
+  } else if (std::ranges::any_of(pattern.reads, &Access::padded)) {
+    family.knobs.push_back({"pack_columns", &Tiling::pack_columns, {kInPlace, kForEachBlock}});
   }
   family.fixed.tensorize = pattern.factors.has_value();
   AddLoopKnobs(pattern, family);

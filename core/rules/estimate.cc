@@ -80,7 +80,7 @@ class Estimator {
     const std::optional<int64_t> stride = access.motions[variable].stride;
     if (stride == 1 || access.motions[variable].StillWithin(g_.lanes)) return 1;
     if (!stride) return 4 * lanes;
-    return std::abs(*stride) <= 4 ? 1.5 * std::abs(*stride) + 0.5 : 2 * lanes;
+    return std::abs(*stride) <= kMaxShuffledStride ? 1.5 * std::abs(*stride) + 0.5 : 2 * lanes;
   }
 
   // Whether more of a tile's rows fall in one set of the first cache than it has ways.
@@ -122,7 +122,9 @@ class Estimator {
     for (const Access& read : main_.reads) {
       const bool packed = g_.PackingOf(read).first != kInPlace;
       double each = 1;
-      if (g_.vector() >= 0 && !(packed && g_.PackingOf(read).second == g_.vector())) {
+      if (packed && g_.PhasesOf(read) > 1) {
+        each += Straddles(read);
+      } else if (g_.vector() >= 0 && !(packed && g_.PackingOf(read).second == g_.vector())) {
         each = PerVector(read, g_.vector(), std::min<double>(g_.lanes, g_.tile[g_.vector()]));
         if (Transposes(read)) each = std::min(each, 4.0);
         if (!packed && Straddles(read)) each += 1;
@@ -151,7 +153,8 @@ class Estimator {
     double spare = rows > 1 && columns > 1 ? std::min(rows, columns) + 1 : 1;
     if (SlidesAlongRows()) spare = rows + columns;
     const double spilled = std::max(
-        accumulators + spare + (main_.operations.size() > 1) - target_.vector_registers, 0.0);
+        accumulators + spare + (main_.operations.size() > 1) + g_.widens - target_.vector_registers,
+        0.0);
     loads += 4 * spilled;
     const double instructions = (arithmetic + loads) * unroll_ + overhead;
     const double busy =

@@ -3,26 +3,6 @@
 #include "core/rules/family.h"
 
 namespace hone::rules {
-namespace {
-
-// How many of the axes just outside `column` carry on where it ends, in every access.
-int Mergeable(const Pattern& pattern, int column) {
-  int64_t run = pattern.extents[column];
-  int axis = column - 1;
-  for (; axis >= 0; run *= pattern.extents[axis--]) {
-    const auto runs_on = [&](const Access& access) {
-      const std::optional<int64_t> step = access.motions[column].stride;
-      return !access.guarded && (step == 0 || step == 1) &&
-             access.motions[axis].stride == *step * run;
-    };
-    if (pattern.extents[axis] > 1 &&
-        !(runs_on(pattern.write) && std::ranges::all_of(pattern.reads, runs_on)))
-      break;
-  }
-  return column - 1 - axis;
-}
-
-}  // namespace
 
 Family Fallback(const Group& group) {
   const Pattern& pattern = group.main;
@@ -38,7 +18,7 @@ Family Fallback(const Group& group) {
   Family family;
   for (int column : axes) {
     if (column != axes[0] && !is_contiguous(column) && pattern.extents[axes[0]] >= 8) continue;
-    const int merged = column == axes[0] && !pattern.reduces() ? Mergeable(pattern, column) : 0;
+    const int merged = column == axes[0] && !pattern.reduces() ? Mergeable(group, column) : 0;
     if (merged > 0) family.forms.push_back({.column = column, .merged = merged});
     const size_t before = family.forms.size();
     for (int row : axes) {

@@ -56,6 +56,26 @@ std::vector<int> LongAxes(const Pattern& pattern) {
   return axes;
 }
 
+int Mergeable(const Group& group, int column) {
+  const auto carries_on = [](const Pattern& pattern, int outer, int inner, int64_t run) {
+    const auto runs_on = [&](const Access& access) {
+      const std::optional<int64_t> step = access.motions[inner].stride;
+      return !access.guarded && (step == 0 || step == 1) &&
+             access.motions[outer].stride == *step * run;
+    };
+    return pattern.extents[outer] == 1 ||
+           (runs_on(pattern.write) && std::ranges::all_of(pattern.reads, runs_on));
+  };
+  const std::vector<int>& last = group.last_axes;
+  int64_t run = group.main.extents[column];
+  int axis = column - 1;
+  while (axis >= 0 && last[axis] >= 0 && last[axis] + 1 == last[axis + 1] &&
+         carries_on(group.main, axis, column, run) &&
+         carries_on(group.last(), last[axis], last[column], run))
+    run *= group.main.extents[axis--];
+  return column - 1 - axis;
+}
+
 void AddLoopKnobs(const Pattern& pattern, Family& family) {
   int64_t rows = 1;
   int64_t columns = 1;

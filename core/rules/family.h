@@ -33,6 +33,9 @@ void AddLoopKnobs(const Pattern& pattern, Family& family);
 // The stage's own axes that have more than one element: the innermost few, innermost first.
 std::vector<int> LongAxes(const Pattern& pattern);
 
+// How many of the axes just outside `column` carry on where it ends, in every access.
+int Mergeable(const Group& group, int column);
+
 // 1, 2, 3, 4, 6, 8, 12 and so on, up to the first that reaches `limit`.
 std::vector<int64_t> Ladder(int64_t limit);
 // Every number from 1.

@@ -48,6 +48,10 @@ class Stager {
                                          : staging == kForEachPanel             ? panel
                                                                                 : places_.block;
       if (padding != kInPlace) tensor = recorder_.Rewrite(StepKind::kPad, main_.stage, {tensor});
+      if (staging != kInPlace && form_.merged > 0 && geometry_.Moves(read, form_.column)) {
+        tensor = recorder_.Rewrite(StepKind::kCacheRead, main_.stage, {tensor});
+        Flatten(recorder_, tensor, read.motions[form_.column].dimension, form_.merged);
+      }
       if (staging != kInPlace) {
         tensor = Pack(read, tensor, variable, place);
       } else if (padding != kInPlace) {
@@ -91,6 +95,11 @@ class Stager {
     };
     std::vector<int64_t> args = {source};
     for (int dimension : dimensions) args.insert(args.end(), {dimension, part(dimension), 0});
+    const int64_t phases = tiled < 0 ? geometry_.PhasesOf(read) : 1;
+    if (phases > 1) {
+      args.back() = phases;
+      args.insert(args.end(), {rank - 1, phases, 0});
+    }
     if (tiled >= 0) args.insert(args.end(), {tiled, 1, part(tiled)});
     if (interleaves) args.insert(args.end(), {grouped, 1, part(grouped)});
     const int packed = recorder_.Rewrite(StepKind::kPack, main_.stage, args);
@@ -103,8 +112,12 @@ class Stager {
     if (contiguous && !read.constant)
       std::ranges::sort(order.begin(), order.end() - 1, {},
                         [&](int loop) { return dimensions[loop]; });
-    Copy(packed, order, place, !contiguous && !read.constant && !interleaves,
-         interleaves ? static_cast<int>(order.size()) : kNoLoop);
+    const bool transposes = !contiguous && !read.constant && !interleaves;
+    // A border takes a mask, which only a load along the source's rows can have.
+    if (transposes && read.guarded) std::swap(order[rank - 1], order[rank]);
+    int unrolled = interleaves ? static_cast<int>(order.size()) : kNoLoop;
+    if (phases > 1) unrolled = std::exchange(order.back(), rank);
+    Copy(packed, order, place, transposes, unrolled);
     return packed;
   }
 
@@ -126,9 +139,10 @@ class Stager {
     if (transposes)
       std::tie(order.back(), square) =
           recorder_.Split(stage, order.back(), shape[order.back()], geometry_.lanes);
-    const auto [vectors, lanes] =
-        recorder_.Split(stage, last, shape[last],
-                        shape[last] <= 8 * geometry_.lanes ? shape[last] : 2 * geometry_.lanes);
+    const int64_t size = square != kNoLoop                    ? geometry_.lanes
+                         : shape[last] <= 8 * geometry_.lanes ? shape[last]
+                                                              : 2 * geometry_.lanes;
+    const auto [vectors, lanes] = recorder_.Split(stage, last, shape[last], size);
     recorder_.Reorder(stage, order + Loops{vectors, square, lanes});
     if (!place && threads_ > 1 && count > 1 &&
         ir::ElementCount(recorder_.program().stages[stage]) >= kParallelCopy) {
@@ -148,6 +162,11 @@ class Stager {
 };
 
 }  // namespace
+
+void Flatten(Recorder& recorder, int stage, int axis, int count) {
+  for (int outer = axis - count; outer < axis; ++outer)
+    recorder.Apply(StepKind::kFlatten, stage, {outer});
+}
 
 void StageOperands(Recorder& recorder, const Pattern& pattern, const Geometry& geometry,
                    const Places& places, int threads) {

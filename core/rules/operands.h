@@ -17,6 +17,9 @@ struct Places {
   int innermost = kNoLoop;  // The stage's innermost loop that is not unrolled.
 };
 
+// Makes `stage`'s `axis` run over the `count` axes just outside it too.
+void Flatten(Recorder& recorder, int stage, int axis, int count);
+
 void StageOperands(Recorder& recorder, const Pattern& pattern, const Geometry& geometry,
                    const Places& places, int threads);
 

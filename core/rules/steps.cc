@@ -49,6 +49,7 @@ class StepWriter {
       const int fused = recorder_.Fuse(last.stage, {end - form_.merged - 1, end});
       std::fill(end - form_.merged - 1, end, kNoLoop);
       last.loops[form_.column] = fused;
+      if (group_.epilogue) Flatten(recorder_, main_.stage, form_.column, form_.merged);
     }
 
     // The epilogue's axes that the reduction lacks have one element.

@@ -75,6 +75,11 @@ double Geometry::Blocks() const {
 
 std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
   if (form.along >= 0 || tiling.packs == 0) return {kInPlace, -1};
+  for (int n = 1; n <= form.merged && Moves(access, form.column); ++n) {
+    const int dimension = access.motions[form.column - n].dimension;
+    if (dimension < 0 || dimension + n != access.motions[form.column].dimension || !access.alone)
+      return {kInPlace, -1};
+  }
   if (Grouped(access) && (!access.guarded || PaddingOf(access) != kInPlace)) {
     const bool across = Moves(access, form.column);
     const int variable = across && access.motions[form.column].dimension >= 0 ? form.column : -1;
@@ -82,7 +87,16 @@ std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
     if (access.constant || !access.alone) return {kWhole, variable};
     return {static_cast<Staging>(across ? tiling.pack_columns : tiling.pack_rows), variable};
   }
-  if (access.guarded) return {kInPlace, -1};
+  if (access.guarded || (PhasesOf(access) > 1 && !access.constant)) {
+    // A padded copy may as well be in the order that suits the vectors.
+    const auto staging =
+        access.guarded ? PaddingOf(access) : static_cast<Staging>(tiling.pack_columns);
+    const Motion& motion = access.motions[form.column];
+    const bool turns = motion.dimension >= 0 && motion.stride != 1 && tile[form.column] > 1;
+    if (tiling.pack_columns == kInPlace || !access.alone || !(turns || PhasesOf(access) > 1))
+      return {kInPlace, -1};
+    return {staging, PhasesOf(access) > 1 ? -1 : form.column};
+  }
   for (const auto& [variable, other] :
        {std::pair(form.column, form.row), {form.row, form.column}}) {
     if (variable < 0 || access.motions[variable].dimension < 0 || tile[variable] == 1) continue;
@@ -99,6 +113,14 @@ std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
     return {access.alone || staging == kInPlace ? staging : kWhole, variable};
   }
   return {kInPlace, -1};
+}
+
+int64_t Geometry::PhasesOf(const Access& access) const {
+  const Motion& motion = access.motions[form.column];
+  const int64_t stride = motion.stride.value_or(0);
+  const bool suits =
+      stride > 1 && stride <= kMaxShuffledStride && motion.slopes.back() > 1 && !Grouped(access);
+  return suits ? stride : 1;
 }
 
 Staging Geometry::PaddingOf(const Access& access) const {

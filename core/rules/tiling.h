@@ -30,6 +30,9 @@ struct Form {
   bool operator==(const Form&) const = default;
 };
 
+// The longest stride whose vectors a few shuffles pick out of whole ones.
+inline constexpr int64_t kMaxShuffledStride = 4;
+
 // Where a copy of an operand is made.
 enum Staging : uint8_t { kInPlace, kForEachPanel, kForEachBlock, kWhole };
 
@@ -77,8 +80,12 @@ struct Geometry {
   // has.
   double DepthBlocks() const;
   double Blocks() const;
-  // Where `access` is packed and along which variable; kInPlace if it is not.
+  // Where `access` is packed, kInPlace if it is not; and the variable whose tiles the copy keeps
+  // together, or -1.
   std::pair<Staging, int> PackingOf(const Access& access) const;
+  // The stride of the vectors along `access`'s last dimension, if a copy could sort that by its
+  // remainders, and so make them contiguous; else 1.
+  int64_t PhasesOf(const Access& access) const;
   Staging PaddingOf(const Access& access) const;
   // Whether `access` is an operand of the dot product, and whether a copy of it is to be 16-bit.
   bool Grouped(const Access& access) const {

@@ -263,6 +263,42 @@ absl::Status Schedule::Winograd(int stage, absl::Span<const int64_t> tiles) {
   return absl::OkStatus();
 }
 
+absl::Status Schedule::Flatten(int stage, int axis) {
+  ir::Stage flat = program_.stages[stage];
+  const auto refuse = [&](const char* reason) {
+    return Refusal("`", flat.name, "` cannot be flattened: ", reason);
+  };
+  if (flat.role == ir::Role::kOutput) return refuse("it is an output");
+  if (axis + 1 >= flat.rank()) return refuse("that takes one of its own axes, and not the last");
+  if (nests_[stage].beside || std::ranges::any_of(nests_, [&](const Nest& nest) {
+        return nest.beside && nest.compute_at->stage == stage;
+      }))
+    return refuse("`compute_with` ties its shape to another stage's");
+  const Expr inner = flat.axes[axis + 1].extent;
+  std::vector<Expr> indices = Variables(0, flat.variable_count());
+  indices[axis] = ir::Variable(axis + 1) / inner;
+  indices[axis + 1] = ir::Variable(axis + 1) % inner;
+  ir::ChangeEachExpr(flat, [&](const Expr& expr) { return ir::Substitute(expr, indices); });
+  flat.axes[axis + 1].extent =
+      ir::Facts().Simplify(std::exchange(flat.axes[axis].extent, 1) * inner);
+  HONE_RETURN_IF_ERROR(CheckComplexity(flat));
+
+  std::vector<std::pair<int, ir::Stage>> changed = {{stage, flat}};
+  for (int id : ReadersOf(stage)) {
+    ir::Stage& reader = changed.emplace_back(id, program_.stages[id]).second;
+    ir::ChangeEachExpr(reader, [&](const Expr& expr) {
+      return ReplaceReads(program_, expr, stage, [&](const Expr& read) {
+        std::vector<Expr> position = read->args;
+        position[axis + 1] = std::exchange(position[axis], 0) * inner + position[axis + 1];
+        return ir::Read(read->type, stage, position, read->component);
+      });
+    });
+    HONE_RETURN_IF_ERROR(CheckComplexity(reader));
+  }
+  for (auto& [id, replacement] : changed) program_.stages[id] = std::move(replacement);
+  return absl::OkStatus();
+}
+
 absl::Status Schedule::Inline(int stage) {
   HONE_RETURN_IF_ERROR(CheckUnscheduled(stage));
   const ir::Stage& inlined = program_.stages[stage];

@@ -104,6 +104,8 @@ absl::Status Schedule::Apply(const Step& step) {
         return Factor(stage, args[0], args[1]);
       case StepKind::kWinograd:
         return Winograd(stage, args);
+      case StepKind::kFlatten:
+        return Flatten(stage, args[0]);
       case StepKind::kWiden:
         return Widen(stage);
       case StepKind::kReciprocal:

@@ -24,6 +24,7 @@ enum class StepKind : uint8_t {
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
   kWinograd,    // args: the tile's size along each of the window's axes.
   // Rewrites that change a stage in place.
+  kFlatten,     // args: an axis.
   kWiden,       // No args.
   kReciprocal,  // No args.
   // Loop steps.
@@ -140,6 +141,7 @@ class Schedule {
   absl::Status CacheWrite(int stage);
   absl::Status Factor(int stage, int variable, int64_t terms);
   absl::Status Winograd(int stage, absl::Span<const int64_t> tiles);
+  absl::Status Flatten(int stage, int axis);
   absl::Status Inline(int stage);
   absl::Status CheckUnscheduled(int stage) const;
   absl::Status CheckOperand(int stage, int tensor) const;
