@@ -162,6 +162,14 @@ class Widener {
     if (facts_.Bounds(load[0]).within(0, buffer.elements() - 1))
       return Load(load->type, load->id, index);
     const Expr mask = Active(load[1], index->lanes > 1);
+    // Lanes that are loaded one by one would each need a branch. The first element is always there.
+    if (!ir::IsTrue(mask) && index->lanes > 1 && index->op != Op::kRamp && buffer.elements() > 0) {
+      const Expr safe = FitsI32(buffer.elements())
+                            ? ir::Cast(Type::kI64, ir::Select(Broadcast(mask), Narrow(load[0]),
+                                                              Broadcast(ir::Zero(Type::kI32))))
+                            : ir::Select(Broadcast(mask), index, Broadcast(0));
+      return Load(load->type, load->id, safe);
+    }
     if (ir::IsTrue(mask) || mask->lanes == index->lanes)
       return Load(load->type, load->id, index, mask);
     return Load(load->type, load->id, Broadcast(index), Broadcast(mask));

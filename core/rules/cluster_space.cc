@@ -38,7 +38,7 @@ ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int th
     const Group& group = cluster_.groups[index];
     std::optional<Family> contraction = Contraction(group, target);
     Family& family =
-        families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group));
+        families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group, target));
     Knob form{"form", &Tiling::form, std::vector<int64_t>(family.forms.size())};
     std::iota(form.values.begin(), form.values.end(), 0);
     slots_.push_back({index, std::move(form)});

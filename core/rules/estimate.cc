@@ -54,7 +54,8 @@ class Estimator {
     // Prefetchers hide much of the smaller of the two. Smaller code wins a tie.
     double total =
         std::max(arithmetic, traffic) + 0.4 * std::min(arithmetic, traffic) + kLoopEntry * g_.tasks;
-    total *= 1 + 5e-5 * instructions + (g_.tiling.prefetch > 0 ? 0.005 : 0);
+    total *= 1 + 5e-5 * instructions + (g_.tiling.prefetch > 0 ? 0.005 : 0) -
+             (g_.tiling.stream != 0 ? 0.2 : 0);
     if (!g_.parallel) return {total, shared};
     // Blocks at the edges are short, so the others are longer than the mean.
     const double uneven = g_.tasks * g_.DepthBlocks() / g_.Blocks();
@@ -118,6 +119,7 @@ class Estimator {
     if (g_.grouped >= 0) arithmetic = (g_.widens ? 1.1 : 1) * copies(true, true, true);
     double loads = 0;
     double rare = 0;
+    double held = 0;
     double overhead = kLoopInstructions;
     for (const Access& read : main_.reads) {
       const bool packed = g_.PackingOf(read).first != kInPlace;
@@ -134,17 +136,22 @@ class Estimator {
         const bool together = read.motions[g_.grouped].stride == 1 &&
                               (form_.along >= 0 || !g_.Moves(read, form_.column));
         each *= together ? 1 + 2 * g_.Widens(read) : 3 * g_.terms;
+      } else if (!packed && g_.Widens(read)) {
+        arithmetic += 2 * copies(g_.Moves(read, form_.row), false, false);
       }
       const double count = copies(g_.Moves(read, form_.row), g_.Moves(read, form_.column),
                                   g_.Moves(read, form_.along));
       if (read.guarded && g_.PaddingOf(read) == kInPlace) {
         // At a border the load is masked: by an instruction, or else by a branch for each lane.
-        const double masking = target::HasMaskedLoads(target_.isa, read.bytes) ? 2 : 3 * g_.lanes;
+        double masking = target::HasMaskedLoads(target_.isa, read.bytes) ? 2 : 3 * g_.lanes;
+        if (!g_.Moves(read, g_.vector())) masking = 1;
         each *= 1 + BorderShare() * masking;
         rare += count * masking;
       }
       if (!packed && g_.Moves(read, form_.row) && RowsCollide(read, rows)) each *= 2;
       loads += each * count;
+      // What serves several unrolled terms is kept in registers meanwhile.
+      if (main_.reduces() && unroll_ > 1 && read.motions.back().period > unroll_) held += count;
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.
       if (main_.reduces() && !read.motions.back().stride && unroll_ < read.motions.back().period)
         overhead += 2 * unroll_ + 2;
@@ -152,9 +159,11 @@ class Estimator {
     const double accumulators = main_.reduces() ? rows * columns * width * main_.components : 0;
     double spare = rows > 1 && columns > 1 ? std::min(rows, columns) + 1 : 1;
     if (SlidesAlongRows()) spare = rows + columns;
-    const double spilled = std::max(
-        accumulators + spare + (main_.operations.size() > 1) + g_.widens - target_.vector_registers,
-        0.0);
+    if (held > 0) spare += 2 * held + 3;
+    const double spilled =
+        std::max(accumulators + spare + (main_.operations.size() > 1) +
+                     (g_.widens && unroll_ > 2 ? 4 : 0) - target_.vector_registers,
+                 0.0);
     loads += 4 * spilled;
     const double instructions = (arithmetic + loads) * unroll_ + overhead;
     const double busy =
@@ -204,7 +213,8 @@ class Estimator {
     const Pattern& last = group_.last();
     const int column = group_.last_axes[form_.column];
     const bool ragged = std::fmod(elements, g_.lanes) != 0;
-    double each = PerVector(last.write, column, std::min<double>(elements, g_.lanes)) * 0.7;
+    double each = PerVector(last.write, column, std::min<double>(elements, g_.lanes));
+    each *= each > 2 * kMaxShuffledStride ? 1.5 : 0.7;
     if (group_.epilogue && form_.row >= 0 &&
         last.write.motions[group_.last_axes[form_.row]].stride == 1)
       each = std::min(each, 9.0);

@@ -4,7 +4,7 @@
 
 namespace hone::rules {
 
-Family Fallback(const Group& group) {
+Family Fallback(const Group& group, const target::Target& target) {
   const Pattern& pattern = group.main;
   std::vector<int> axes = LongAxes(pattern);
   // An axis that chooses how long the reduction is must stay outside it.
@@ -45,6 +45,11 @@ Family Fallback(const Group& group) {
       {"columns", &Tiling::columns, offered(&Form::column, {1, 2, 4, 8})},
       {"width", &Tiling::width, offered(&Form::along, {1, 2, 4, 8})},
   };
+  // Stores that go past the caches are slower unless the output is far too large for them.
+  if (!pattern.reduces() &&
+      pattern.write.elements / 2 >
+          std::max(target.l3_bytes, target.l2_bytes * target.cores) / pattern.write.bytes)
+    family.knobs.push_back({"stream", &Tiling::stream, {0, 1}});
   AddLoopKnobs(pattern, family);
   return family;
 }

@@ -25,7 +25,7 @@ struct Family {
 std::optional<Family> Contraction(const Group& group, const target::Target& target);
 
 // Any stage at all: vectors along whichever index is cheapest, and threads.
-Family Fallback(const Group& group);
+Family Fallback(const Group& group, const target::Target& target);
 
 // The knobs that both have: blocks and their order, unrolling, padding and threads.
 void AddLoopKnobs(const Pattern& pattern, Family& family);

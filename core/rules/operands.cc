@@ -24,6 +24,7 @@ class Stager {
         threads_(threads) {}
 
   void Run() {
+    if (geometry_.tiling.stream != 0) recorder_.Apply(StepKind::kStream, main_.stage, {});
     absl::flat_hash_set<int> done;
     for (const Access& read : main_.reads) {
       const auto [staging, variable] = geometry_.PackingOf(read);
@@ -70,7 +71,7 @@ class Stager {
   // `source` is its tensor, or a padded copy of that; `variable` is the tile's, or -1.
   int Pack(const Access& read, int source, int variable, std::optional<Place> place) {
     const int tiled = variable < 0 ? -1 : read.motions[variable].dimension;
-    const int grouped = geometry_.Grouped(read) ? read.motions[geometry_.grouped].dimension : -1;
+    const auto [grouped, word] = geometry_.WordOf(read);
     const int rank = static_cast<int>(read.motions[0].slopes.size());
     // A dimension goes by the innermost of the reduction's variables that moves it.
     const auto depth_of = [&](int dimension) {
@@ -87,10 +88,10 @@ class Stager {
     }
     // A lane's terms go side by side, unless they are already.
     const bool interleaves =
-        grouped >= 0 && geometry_.terms > 1 && (tiled >= 0 || grouped != rank - 1);
+        grouped >= 0 && grouped != tiled && (tiled >= 0 || grouped != rank - 1);
     const auto part = [&](int dimension) {
       return dimension == tiled                    ? geometry_.tile[variable]
-             : dimension == grouped && interleaves ? geometry_.terms
+             : dimension == grouped && interleaves ? word
                                                    : 1;
     };
     std::vector<int64_t> args = {source};

@@ -97,7 +97,7 @@ int64_t PeriodOf(const Expr& index, int variable) {
 }
 
 Access AccessOf(const ir::Stage& tensor, const Expr& read, absl::Span<const int64_t> extents) {
-  Access access{read->id, ir::Bytes(read->type), ir::ElementCount(tensor)};
+  Access access{read->id, read->type, ir::Bytes(read->type), ir::ElementCount(tensor)};
   const std::vector<int64_t> shape = ir::Shape(tensor);
   Expr flat = 0;
   for (int n = 0; n < shape.size(); ++n) flat = flat * shape[n] + read[n];

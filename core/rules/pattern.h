@@ -24,6 +24,7 @@ struct Motion {
 
 struct Access {
   int tensor;
+  ir::Type type;
   int bytes;  // Of an element.
   int64_t elements;
   bool constant = false;        // The same on every call.

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace hone::rules {
+namespace {
+
+constexpr int64_t kLaneBytes = 4;
+
+}  // namespace
 
 Geometry::Geometry(const Group& group, const Form& given, const Tiling& parameters,
                    const Site& site, const target::Target& target)
@@ -97,6 +102,8 @@ std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
       return {kInPlace, -1};
     return {staging, PhasesOf(access) > 1 ? -1 : form.column};
   }
+  if (Widens(access) && access.alone && !access.constant)
+    return {static_cast<Staging>(tiling.pack_rows), -1};
   for (const auto& [variable, other] :
        {std::pair(form.column, form.row), {form.row, form.column}}) {
     if (variable < 0 || access.motions[variable].dimension < 0 || tile[variable] == 1) continue;
@@ -113,6 +120,21 @@ std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
     return {access.alone || staging == kInPlace ? staging : kWhole, variable};
   }
   return {kInPlace, -1};
+}
+
+bool Geometry::Widens(const Access& access) const {
+  if (Grouped(access)) return widens && access.bytes == 1;
+  // Converting a vector is as cheap as loading it, but a single value takes its own instructions.
+  return ir::IsHalf(access.type) && form.along < 0 && !Moves(access, form.column);
+}
+
+std::pair<int, int64_t> Geometry::WordOf(const Access& access) const {
+  if (Grouped(access)) return {terms > 1 ? access.motions[grouped].dimension : -1, terms};
+  // Bytes that share an index, as packed weights do, are taken apart after one load of a lane.
+  const Motion& motion = access.motions.back();
+  const bool packed = access.bytes == 1 && motion.period > 1 && motion.slopes.back() > 0;
+  const bool whole = tile.back() % (kLaneBytes * motion.period) == 0;
+  return {packed && whole && access.constant ? motion.slopes.size() - 1 : -1, kLaneBytes};
 }
 
 int64_t Geometry::PhasesOf(const Access& access) const {

@@ -53,6 +53,7 @@ struct Tiling {
   int64_t pad = kInPlace;
   int64_t prefetch = 0;   // How many terms ahead to fetch the operands that the vectors load.
   int64_t tensorize = 0;  // Whether to sum products of narrow integers several at a time.
+  int64_t stream = 0;     // Whether to store past the caches.
   int64_t parallel = 0;
 };
 
@@ -87,11 +88,15 @@ struct Geometry {
   // remainders, and so make them contiguous; else 1.
   int64_t PhasesOf(const Access& access) const;
   Staging PaddingOf(const Access& access) const;
-  // Whether `access` is an operand of the dot product, and whether a copy of it is to be 16-bit.
+  // Whether `access` is an operand of the dot product.
   bool Grouped(const Access& access) const {
     return grouped >= 0 && access.bytes <= 2 && access.motions[grouped].dimension >= 0;
   }
-  bool Widens(const Access& access) const { return Grouped(access) && widens && access.bytes == 1; }
+  // Whether a copy of `access` holds a wider type, which the tile would otherwise convert to.
+  bool Widens(const Access& access) const;
+  // The dimension along which a copy of `access` puts several elements side by side in each lane,
+  // and how many; -1 if there is none.
+  std::pair<int, int64_t> WordOf(const Access& access) const;
 
   Form form;
   Tiling tiling;

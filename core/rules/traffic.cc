@@ -130,7 +130,7 @@ class TrafficEstimator {
     double per_vector = 5;
     if (variable >= 0)
       per_vector = read.motions[variable].stride == 1 ? 1.5 : lanes == g_.lanes ? 4 : 10;
-    if (variable < 0 && g_.Grouped(read) && read.motions[g_.grouped].stride == 1) per_vector = 1;
+    if (variable < 0 && g_.Widens(read) && read.motions.back().stride == 1) per_vector = 1;
     const double per_element = per_vector / lanes;
     if (staging == kWhole) {
       const double bytes = static_cast<double>(read.elements) * read.bytes;
@@ -147,7 +147,9 @@ class TrafficEstimator {
                              ? read.Footprint(tile) * CountIn(g_.block, tile)
                              : read.Footprint(g_.block);
     traffic.cycles +=
-        g_.Blocks() * (kCopyStart + bytes / read.bytes * per_element +
+        g_.Blocks() * (kCopyStart +
+                       bytes / read.bytes * per_element *
+                           (read.guarded ? std::min(Scatter(read, g_.block), 3.0) : 1) +
                        bytes * PerByte(read.Footprint(staging == kForEachPanel ? tile : g_.block)));
   }
 
