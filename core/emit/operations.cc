@@ -85,10 +85,10 @@ Value* FloatExtreme(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x,
   llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(ir::Bits(expr->type)));
   Value* one = b.CreateBitCast(pick(x, y), bits);
   Value* other = b.CreateBitCast(pick(y, x), bits);
-  // The two differ only for a NaN, or in the sign of a zero, which the subtraction clears.
-  Value* either = b.CreateBitCast(b.CreateOr(one, other), x->getType());
-  return least ? either
-               : b.CreateFSub(either, b.CreateBitCast(b.CreateXor(one, other), x->getType()));
+  Value* both =
+      least ? b.CreateOr(one, other)
+            : b.CreateOr(b.CreateAnd(one, other), b.CreateSExt(b.CreateFCmpUNO(x, y), bits));
+  return b.CreateBitCast(both, x->getType());
 }
 
 Value* FloatToInteger(Builder& b, Type type, Value* x) {

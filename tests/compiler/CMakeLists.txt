@@ -11,3 +11,6 @@ add_custom_command(
 add_custom_target(guarded_call_emulated DEPENDS guarded_call_aarch64)
 add_dependencies(compiler_test guarded_call guarded_call_emulated)
 target_compile_definitions(compiler_test PRIVATE HONE_CALLER="$<TARGET_FILE:guarded_call>")
+
+# Its sweeps check billions of values.
+set_source_files_properties(maths_test.cc PROPERTIES COMPILE_OPTIONS -O2)

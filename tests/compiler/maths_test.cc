@@ -1,13 +1,22 @@
 // The inline maths against the C library's long doubles, over each function's whole range.
+#include <dlfcn.h>
+
 #include <bit>
 #include <cmath>
 #include <iostream>
 #include <limits>
 #include <random>
+#include <thread>
 
 #include "absl/strings/substitute.h"
+#include "core/emit/llvm.h"
+#include "core/lower/lower.h"
+#include "core/runtime/interface.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/compiler/execute.h"
+#include "worker/builder/build.h"
+#include "worker/process/file.h"
 
 namespace hone {
 namespace {
@@ -15,16 +24,17 @@ namespace {
 struct Function {
   const char* call;
   long double (*exact)(long double, long double);
-  double ulps;  // The bound that docs/architecture.md gives.
+  double ulps;              // The bound that docs/architecture.md gives.
+  double (*quick)(double);  // Exact enough for f32; null for a function of two arguments.
 };
 
 constexpr Function kFunctions[] = {
-    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 2.5},
-    {"log(X[i])", [](long double x, long double) { return std::log(x); }, 1.5},
-    {"tanh(X[i])", [](long double x, long double) { return std::tanh(x); }, 3},
-    {"erf(X[i])", [](long double x, long double) { return std::erf(x); }, 6},
-    {"sin(X[i])", [](long double x, long double) { return std::sin(x); }, 1},
-    {"cos(X[i])", [](long double x, long double) { return std::cos(x); }, 1},
+    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 2.5, std::exp},
+    {"log(X[i])", [](long double x, long double) { return std::log(x); }, 1.5, std::log},
+    {"tanh(X[i])", [](long double x, long double) { return std::tanh(x); }, 3, std::tanh},
+    {"erf(X[i])", [](long double x, long double) { return std::erf(x); }, 6, std::erf},
+    {"sin(X[i])", [](long double x, long double) { return std::sin(x); }, 1, std::sin},
+    {"cos(X[i])", [](long double x, long double) { return std::cos(x); }, 1, std::cos},
     {"pow(X[i], P[i])", [](long double x, long double y) { return std::pow(x, y); }, 1},
 };
 
@@ -75,7 +85,7 @@ template <typename T, typename Bits>
 void ExpectAccurate(const char* type, const target::Target& target) {
   constexpr int kCount = 200003;
   const auto [first, second] = Arguments<T, Bits>(kCount);
-  for (const auto& [call, exact, bound] : kFunctions) {
+  for (const auto& [call, exact, bound, quick] : kFunctions) {
     const ir::Program program = ProgramOf(absl::Substitute(
         "kernel k(X: $0[$1], P: $0[$1]) -> (Y: $0[$1]) { Y[i] = $2 }", type, kCount, call));
     const auto outputs = Execute(ScheduleOf(program, "split Y i 16\nvectorize Y i.1"), target,
@@ -100,7 +110,104 @@ TEST_P(Maths, DoublePrecisionIsWithinItsBound) {
   ExpectAccurate<double, uint64_t>("f64", GetParam());
 }
 
+TEST_P(Maths, LimitsAreExact) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const ir::Program program = ProgramOf(R"(kernel k(X: f32[5]) -> (Y: f32[3, 5]) {
+    Y[n, i] = n == 0 ? exp(X[i]) : n == 1 ? tanh(X[i]) : erf(X[i]) })");
+  const auto outputs = Execute(ScheduleOf(program, "vectorize Y i"), GetParam(),
+                               {TensorOf<float>({-kInfinity, -104, 0, 88.72284F, kInfinity})});
+  ASSERT_TRUE(outputs.ok()) << outputs.status();
+  EXPECT_THAT(
+      ElementsOf<float>((*outputs)[0]),
+      testing::ElementsAre(0, 0, 1, kInfinity, kInfinity, -1, -1, 0, 1, 1, -1, -1, 0, 1, 1));
+}
+
+// A lane out of the usual range sends its whole vector down another path.
+TEST_P(Maths, AValueDoesNotDependOnItsNeighbours) {
+  const ir::Program program = ProgramOf(R"(kernel k(X: f32[4096]) -> (Y: f32[2, 4096]) {
+    Y[n, i] = n == 0 ? exp(X[i]) : log(X[i]) })");
+  const reference::Tensor arguments = TensorOf(Arguments<float, uint32_t>(4096).first);
+  const auto results = [&](const char* steps) {
+    return ElementsOf<float>(
+        Execute(ScheduleOf(program, steps), GetParam(), {arguments}).value()[0]);
+  };
+  const std::vector<float> alone = results("");
+  const std::vector<float> together = results("split Y i 32\nvectorize Y i.1");
+  for (size_t n = 0; n < alone.size(); ++n)
+    ASSERT_TRUE(alone[n] == together[n] || (std::isnan(alone[n]) && std::isnan(together[n]))) << n;
+}
+
 INSTANTIATE_TEST_SUITE_P(Target, Maths, testing::ValuesIn(RunnableTargets()), NameOfTarget);
+
+// The greatest error of an f32 function, and where, over every `step`-th run of arguments.
+std::pair<double, float> Sweep(const Function& function, uint64_t step) {
+  constexpr int64_t kRun = 4096;
+  const target::Target& target = RunnableTargets()[0];
+  const ir::Program program = ProgramOf(
+      absl::Substitute("kernel k(X: f32[$0]) -> (Y: f32[$0]) { Y[i] = $1 }", kRun, function.call));
+  const lower::LoopProgram loops =
+      lower::Lower(ScheduleOf(program, "split Y i 16\nvectorize Y i.1"), target).value();
+  const worker::File file =
+      worker::File::InMemory(
+          worker::BuildLibrary(emit::EmitBitcode(loops, target, 1).bitcode, "k").value())
+          .value();
+  void* library = dlopen(file.path().c_str(), RTLD_NOW);
+  const auto create = reinterpret_cast<decltype(&HoneCreate)>(dlsym(library, "k_create"));
+  const auto run = reinterpret_cast<decltype(&HoneRun)>(dlsym(library, "k_run"));
+  const auto destroy = reinterpret_cast<decltype(&HoneDestroy)>(dlsym(library, "k_destroy"));
+  const bool periodic = std::isnan(function.quick(HUGE_VAL));
+
+  std::vector<std::pair<double, float>> worst(std::thread::hardware_concurrency());
+  const auto work = [&](uint64_t thread) {
+    std::vector<float> arguments(kRun);
+    std::vector<float> results(kRun);
+    const auto describe = [&](std::vector<float>& data) {
+      return runtime::DlTensor{data.data(), runtime::kDlCpu, 0, 1, 2, 32, 1, &kRun};
+    };
+    const runtime::DlTensor tensors[] = {describe(arguments), describe(results)};
+    runtime::Instance* instance = nullptr;
+    ASSERT_EQ(create(nullptr, 0, nullptr, &instance), nullptr);
+    std::pair<double, float> own;
+    for (uint64_t turn = thread; turn * step * kRun >> 32 == 0; turn += worst.size()) {
+      for (int n = 0; n < kRun; ++n)
+        arguments[n] = std::bit_cast<float>(static_cast<uint32_t>(turn * step * kRun + n));
+      // There both sides call the C library, which is slow.
+      if (periodic && std::abs(arguments[0]) > 0x1p30 && turn % 61 != 0) continue;
+      ASSERT_EQ(run(instance, tensors, 2), nullptr);
+      for (int n = 0; n < kRun; ++n) {
+        const double exact = function.quick(arguments[n]);
+        const double binade =
+            std::bit_cast<double>(std::bit_cast<uint64_t>(exact) & 0x7ffULL << 52);
+        if (results[n] == static_cast<float>(exact) ||
+            std::abs(results[n] - exact) <= own.first * 0x1p-23 * std::max(binade, 0x1p-126) ||
+            (std::isnan(results[n]) && std::isnan(exact)))
+          continue;
+        own = std::max(own, {Ulps(results[n], exact), arguments[n]});
+      }
+    }
+    worst[thread] = own;
+    destroy(instance);
+  };
+  std::vector<std::thread> threads(worst.size());
+  for (size_t n = 0; n < threads.size(); ++n) threads[n] = std::thread(work, n);
+  for (std::thread& thread : threads) thread.join();
+  dlclose(library);
+  return std::ranges::max(worst);
+}
+
+void ExpectSweepsWithinBounds(uint64_t step) {
+  for (const Function& function : kFunctions) {
+    if (function.quick == nullptr) continue;
+    const auto [error, argument] = Sweep(function, step);
+    std::cout << function.call << ": " << error << " ulp at " << argument << std::endl;
+    EXPECT_LE(error, function.ulps) << function.call;
+  }
+}
+
+TEST(MathsSweep, ASampleOfEveryBinadeIsWithinItsBound) { ExpectSweepsWithinBounds(509); }
+
+// All 2^32 arguments take minutes: run this with --gtest_also_run_disabled_tests.
+TEST(MathsSweep, DISABLED_EveryArgumentIsWithinItsBound) { ExpectSweepsWithinBounds(1); }
 
 }  // namespace
 }  // namespace hone

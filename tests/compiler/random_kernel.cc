@@ -307,8 +307,13 @@ class Generator {
       if (from_end > 2 && Chance(60)) right.push_back(axes[n]);
       if (from_end == 1) columns.push_back(axes[n]);
     }
-    const Text a = Factor(type, left + reduced);
-    const Text b = Factor(type, right + reduced + columns);
+    const auto factor = [&](const Indices& at) {
+      return type == Type::kI32
+                 ? Cast(type, Input(Pick({Type::kU8, Type::kI8, Type::kI16}), Shuffled(at)))
+                 : Factor(type, at);
+    };
+    const Text a = factor(left + reduced);
+    const Text b = factor(right + reduced + columns);
     const Text bounds = Joined(reduced, /*bounds=*/true);
     if (Chance(10)) return StrFormat("%s[%s](%s + %s)", Word({"min", "max"}), bounds, a, b);
     if (Chance(10)) return StrFormat("sum[%s]((%s - %s) * (%s - %s))", bounds, a, b, a, b);
@@ -359,6 +364,7 @@ class Generator {
     }
 
     Type type = contraction || window ? NumberType() : AnyType();
+    if (contraction && Chance(20)) type = Type::kI32;
     Text value = contraction ? Contraction(type, axes)
                  : window    ? Window(type, axes)
                              : Value(type, axes, 1 + Below(3));

@@ -21,6 +21,7 @@ class Drawer {
       : schedule_(program), target_(target), random_(random) {}
 
   schedule::Schedule Run() && {
+    if (Below(4) == 0) Try(StepKind::kReciprocal, Pick(Stages()), {});
     for (int n = Below(5); n > 0; --n) Rewrite(Pick(Stages()));
     std::vector<int> stages = Stages();
     for (int stage : stages) Reshape(stage);
@@ -86,6 +87,7 @@ class Drawer {
       default:
         Try(StepKind::kPack, stage, Layout(tensor));
     }
+    if (Below(3) == 0) Try(StepKind::kWiden, Pick(Stages()), {});
   }
 
   std::vector<int64_t> Layout(int tensor) {
@@ -145,6 +147,10 @@ class Drawer {
     const std::vector<int> loops = LoopsOf(stage);
     if (loops.empty()) return;
     if (Below(4) > 0) Try(StepKind::kVectorize, stage, {loops.back()});
+    for (int loop : loops) {
+      if (Below(4) > 0) Try(StepKind::kTensorize, stage, {loop});
+    }
+    if (Below(8) == 0) Try(StepKind::kStream, stage, {});
     if (Below(3) == 0) Try(StepKind::kParallel, stage, {Below(2) == 0 ? loops[0] : Pick(loops)});
     for (int n = Below(3); n > 0; --n) Try(StepKind::kUnroll, stage, {Pick(loops)});
     if (Below(8) == 0)

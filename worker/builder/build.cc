@@ -11,6 +11,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "worker/builder/link.h"
@@ -55,6 +56,13 @@ absl::Status RunPasses(llvm::Module& module, llvm::TargetMachine& machine) {
   return absl::InternalError(llvm::toString(llvm::unwrap(error)));
 }
 
+// These take a quarter of the time of code generation, and x86 needs neither: it reorders
+// instructions itself, and scales an index for free. Each link resets them, so they are set anew.
+void SkipSlowPasses(bool skip) {
+  for (const char* name : {"disable-lsr", "disable-post-ra"})
+    static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()[name])->setValue(skip);
+}
+
 struct Code {
   std::string bytes;
   Architecture architecture;
@@ -76,6 +84,7 @@ absl::StatusOr<Code> Compile(std::string_view bitcode, llvm::CodeGenFileType typ
   module.setDataLayout(machine->createDataLayout());
   HONE_RETURN_IF_ERROR(RunPasses(module, *machine));
 
+  SkipSlowPasses(triple.isX86());
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
