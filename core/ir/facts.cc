@@ -165,6 +165,11 @@ void Facts::AssumeNonNegative(Linear sum) {
     if (sign < 0) range.max = std::min(range.max, sum.constant);
     return;
   }
+  const auto known = std::ranges::find(non_negative_, sum.terms, &Linear::terms);
+  if (known != non_negative_.end()) {
+    if (known->constant <= sum.constant) return;
+    non_negative_.erase(known);
+  }
   if (non_negative_.size() == kMaxFacts) return;
   non_negative_.push_back(sum);
 
@@ -250,7 +255,11 @@ int64_t Facts::LowerBound(const Linear& sum, int effort, Reach reach) const {
     const int64_t own = sum.CoefficientOf(atom);
     const int64_t times = own / coefficient;
     if (times <= 0 || times > (1 << 20) || std::abs(fact.constant) > kMaxCoefficient) continue;
-    if (--*reach.uses < 0) break;
+    // A fact about the very same terms costs nothing, so what was assumed is always proved.
+    const auto is_scaled = [&](const Linear::Term& own_term, const Linear::Term& term) {
+      return own_term.coefficient == times * term.coefficient && own_term.atom == term.atom;
+    };
+    if (!std::ranges::equal(sum.terms, fact.terms, is_scaled) && --*reach.uses < 0) continue;
     Linear rest = sum;
     rest.Add(fact, -times);
     best = std::max(best, LowerBound(rest, effort - 1, reach));

@@ -23,6 +23,7 @@ struct Linear {
   struct Term {
     Expr atom;
     int64_t coefficient;  // Never zero.
+    bool operator==(const Term&) const = default;
   };
 
   Linear() = default;
