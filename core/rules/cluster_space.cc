@@ -191,7 +191,9 @@ void ClusterSpace::Optimize(int group, Point& point, std::vector<int> held) cons
       if (columns_value > 4) break;
       Point start = point;
       const auto set = [&](int slot, int64_t value) {
-        if (slot >= 0) start[slot] = std::min(value, slots_[slot].knob.values.back());
+        if (slot >= 0)
+          start[slot] =
+              std::clamp(value, slots_[slot].knob.values.front(), slots_[slot].knob.values.back());
       };
       set(form, form_value);
       set(columns, columns_value);

@@ -150,10 +150,6 @@ class Estimator {
       }
       if (!packed && g_.Moves(read, form_.row) && RowsCollide(read, rows)) each *= 2;
       loads += each * count;
-      // Weights that share a byte take a conversion for each, and a shift that unrolling fixes.
-      if (main_.reduces() && read.bytes == 1 && read.motions.back().period > 1 &&
-          g_.WordOf(read).first < 0)
-        arithmetic += count * (unroll_ < read.motions.back().period ? 3 : 1.5);
       // What serves several unrolled terms is kept in registers meanwhile.
       if (main_.reduces() && unroll_ > 1 && read.motions.back().period > unroll_) held += count;
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.

@@ -25,6 +25,12 @@ std::vector<int64_t> UnrollFactors(const Pattern& pattern) {
       for (int64_t factor = 2; factor <= std::min(most, kMaxUnroll) && factor < extent; factor *= 2)
         factors.push_back(factor);
       if (extent <= 16) factors.push_back(extent);
+      // Weights that share a byte are taken apart fastest a whole lane at a time.
+      for (const Access& read : pattern.reads) {
+        const int64_t least = std::min(read.motions[variable].period * kLaneBytes, factors.back());
+        if (read.bytes == 1 && read.motions[variable].period > 1)
+          std::erase_if(factors, [&](int64_t factor) { return factor < least; });
+      }
       break;
     }
     if (extent > kMaxUnroll / factors.back()) break;

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace hone::rules {
-namespace {
-
-constexpr int64_t kLaneBytes = 4;
-
-}  // namespace
 
 Geometry::Geometry(const Group& group, const Form& given, const Tiling& parameters,
                    const Site& site, const target::Target& target)

@@ -32,6 +32,8 @@ struct Form {
 
 // The longest stride whose vectors a few shuffles pick out of whole ones.
 inline constexpr int64_t kMaxShuffledStride = 4;
+// Narrower integers are worked on in lanes of this size.
+inline constexpr int64_t kLaneBytes = 4;
 
 // Where a copy of an operand is made.
 enum Staging : uint8_t { kInPlace, kForEachPanel, kForEachBlock, kWhole };

@@ -1,0 +1,11 @@
+// Random convolutions of the kinds that networks have, with enough channels for every algorithm.
+#pragma once
+
+#include <random>
+#include <string>
+
+namespace hone {
+
+std::string RandomConvolution(std::mt19937_64& random);
+
+}  // namespace hone

@@ -1,0 +1,103 @@
+// Winograd's algorithm: where it applies, what it refuses, and how accurate it is.
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/substitute.h"
+#include "core/reference/inputs.h"
+#include "core/rules/space.h"
+#include "core/schedule/text.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/compiler/execute.h"
+
+namespace hone {
+namespace {
+
+using ::testing::HasSubstr;
+
+// `result` is an expression of the sum, `Z[o, y, x]`.
+ir::Program Convolution(int channels, const char* result = "Z[o, y, x]", int stride = 1) {
+  return ProgramOf(absl::Substitute(
+      "kernel k(X: f32[$0, 12 * $2, 12 * $2], W: const f32[16, $0, 3, 3]) -> (Y: f32[16, 12, 12]) {"
+      "  let Z[o < 16, y < 12, x < 12] = sum[c < $0, r < 3, s < 3]("
+      "      pad(X[c, y * $2 + r - 1, x * $2 + s - 1], 0) * W[o, c, r, s])"
+      "  Y[o, y, x] = $1 }",
+      channels, result, stride));
+}
+
+bool IsOffered(const ir::Program& program, const rules::Options& options = {}) {
+  const rules::Space space(program, target::Named("x86-64-v3").value(), options);
+  return std::ranges::any_of(space.Starts(), [&](const rules::Point& point) {
+    return schedule::Print(space.Build(point).value()).starts_with("winograd");
+  });
+}
+
+TEST(Winograd, IsOfferedForADenseConvolutionUnlessTheUserAsksForDirect) {
+  EXPECT_TRUE(IsOffered(Convolution(32, "max(Z[o, y, x], 0)")));
+  EXPECT_FALSE(IsOffered(Convolution(32), {.direct = true}));
+  EXPECT_FALSE(IsOffered(Convolution(3)));
+}
+
+TEST(Winograd, IsNotOfferedWhereItsLastBitsCouldMakeALeap) {
+  for (const char* result :
+       {"floor(Z[o, y, x])", "Z[o, y, x] > 0 ? 1 : 0", "f32(i32(Z[o, y, x]))", "sqrt(Z[o, y, x])"})
+    EXPECT_FALSE(IsOffered(Convolution(32, result))) << result;
+}
+
+TEST(Winograd, RefusesWithTheReason) {
+  const ir::Program program = Convolution(64);
+  EXPECT_THAT(RefusalOf(program, "winograd Y 2 2"), HasSubstr("not a floating-point sum"));
+  EXPECT_THAT(RefusalOf(program, "winograd Z 2"), HasSubstr("2 windows"));
+  EXPECT_THAT(RefusalOf(program, "winograd Z 1 2"), HasSubstr("tiles of 2 to 6"));
+  EXPECT_THAT(RefusalOf(program, "winograd Z 2 7"), HasSubstr("tiles of 2 to 6"));
+  EXPECT_THAT(RefusalOf(program, "winograd Z 6 6"), HasSubstr("accuracy"));
+  EXPECT_THAT(RefusalOf(program, "split Z y 2\nwinograd Z 2 2"), HasSubstr("loop steps already"));
+  EXPECT_THAT(RefusalOf(Convolution(64, "Z[o, y, x]", 2), "winograd Z 2 2"), HasSubstr("stride 1"));
+}
+
+// For each count of channels, the largest tiles that the step takes.
+TEST(Winograd, UsesUnderHalfOfTheBoundOnErrors) {
+  for (const auto& [channels, steps] : {std::pair(16, "winograd Z 6 6"),
+                                        {256, "winograd Z 4 6"},
+                                        {256, "winograd Z 5 5"},
+                                        {1500, "winograd Z 4 4"}}) {
+    const ir::Program program = Convolution(channels);
+    const std::vector<reference::Tensor> inputs = reference::MakeInputs(program, 1);
+    const auto outputs = [&](const char* text) {
+      return ElementsOf<float>(
+          Execute(ScheduleOf(program, text), RunnableTargets()[0], inputs).value()[0]);
+    };
+    const std::vector<float> actual = outputs(steps);
+    const std::vector<float> expected = outputs("factor Z c 4");
+    double squares = 0;
+    double worst = 0;
+    for (size_t n = 0; n < expected.size(); ++n) {
+      squares += expected[n] * expected[n];
+      worst = std::max<double>(worst, std::abs(actual[n] - expected[n]));
+    }
+    EXPECT_LT(worst, 0.5e-4 * std::sqrt(squares / expected.size())) << steps;
+  }
+}
+
+TEST(Winograd, TilesThatOverhangReadNothingBeyondTheWindows) {
+  // The last element is in no window, and its logarithm is not finite.
+  const ir::Program program = ProgramOf(
+      "kernel k(X: f32[2, 8], W: const f32[2, 2, 3]) -> (Y: f32[2, 5]) {"
+      "  Y[o, x] = sum[c < 2, r < 3](log(X[c, x + r]) * W[o, c, r]) }");
+  std::vector<float> data(16, 1);
+  data[7] = data[15] = 0;
+  const std::vector<reference::Tensor> inputs = {TensorOf(data),
+                                                 TensorOf(std::vector<float>(12, 1))};
+  const auto outputs = Execute(ScheduleOf(program, "winograd Y 4"), RunnableTargets()[0], inputs);
+  EXPECT_THAT(ElementsOf<float>(outputs.value()[0]), testing::Each(0));
+}
+
+TEST(Flatten, RefusesAnOutputAndALastAxis) {
+  const ir::Program program = Convolution(4);
+  EXPECT_THAT(RefusalOf(program, "flatten Y y"), HasSubstr("it is an output"));
+  EXPECT_THAT(RefusalOf(program, "flatten Z x"), HasSubstr("not the last"));
+  EXPECT_EQ(Discrepancy(ScheduleOf(program, "flatten Z o\nflatten Z y"), RunnableTargets()[0]), "");
+}
+
+}  // namespace
+}  // namespace hone
