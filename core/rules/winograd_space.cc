@@ -26,28 +26,6 @@ constexpr int64_t kMaxBand = 512;
 constexpr double kTurn = 5;
 constexpr double kTransformLoop = 2.5;
 
-// Whether a last-place change of stage `id` could change a result by a whole step. A plain sum of
-// whole numbers is exact in any order, and Winograd's is not.
-bool FeedsStep(const ir::Program& program, int id) {
-  std::vector<bool> fed(program.stages.size());
-  fed[id] = true;
-  const auto is_fed = [&](const ir::Expr& node) { return node->op == Op::kRead && fed[node->id]; };
-  const auto steps = [&](const ir::Expr& node) {
-    const bool rounds = node->op == Op::kFloor || node->op == Op::kCeil || node->op == Op::kRound;
-    return !node->args.empty() && ir::IsFloat(node[0]->type) &&
-           (rounds || !ir::IsFloat(node->type)) && ir::Contains(node, is_fed);
-  };
-  for (int reader : ir::TopologicalOrder(program)) {
-    const ir::Stage& stage = program.stages[reader];
-    if (std::ranges::none_of(ir::Reads(stage), is_fed)) continue;
-    fed[reader] = true;
-    bool found = stage.types.size() > 1;
-    ir::ForEachExpr(stage, [&](const ir::Expr& expr) { found |= ir::Contains(expr, steps); });
-    if (found) return true;
-  }
-  return false;
-}
-
 // The product, as the estimate is to see it: a batch of matrix products with constant weights.
 enum ProductVariable : uint8_t { kPoint, kTile, kFeature, kChannel };
 enum ProductStage : uint8_t { kData, kWeights, kProduct };
@@ -100,10 +78,9 @@ class WinogradPart : public Part {
     for (int axis : convolution_.batch) tiles *= group_.main.extents[axis];
     for (const schedule::Window& window : convolution_.windows) {
       tiles *= window.dilation * schedule::TileCount(window, 2);
-      Parameter& size = parameters_.emplace_back(
-          Parameter{absl::StrCat("tile", parameters_.size() - kTiles),
-                    UpTo(std::clamp<int64_t>(window.positions, 2,
-                                             schedule::kMaxPoints + 1 - window.taps))});
+      Parameter& size = parameters_.emplace_back(Parameter{
+          absl::StrCat("tile", parameters_.size() - kTiles),
+          UpTo(std::clamp<int64_t>(window.positions, 2, schedule::kMaxPoints + 1 - window.taps))});
       size.values.erase(size.values.begin());
       std::vector<Costs>& costs = costs_.emplace_back();
       for (int64_t value : size.values) {
@@ -161,23 +138,23 @@ class WinogradPart : public Part {
                                 convolution_.features * bytes;
     const double blocks = static_cast<double>(convolution_.features) / g.block;
     const auto distance = [&](int tensor) {
-      const double near = product_bytes * (1 + static_cast<double>(convolution_.channels) / tiles *
-                                                   phases);
+      const double near =
+          product_bytes * (1 + static_cast<double>(convolution_.channels) / tiles * phases);
       if (tensor == kProduct) return near;
       if (tensor == kData) return near + data_bytes;
       return (weight_bytes + program_bytes_) / (tiling.shared != 0 && g.bands == 1 ? threads_ : 1);
     };
-    const double product =
-        Estimate(product_, ProductGeometry(tiling, g, points * tiles / g.rows), 1, target_, distance)
-            .cycles;
+    const double product = Estimate(product_, ProductGeometry(tiling, g, points * tiles / g.rows),
+                                    1, target_, distance)
+                               .cycles;
     double epilogue = 0;
     for (const Operation& operation : group_.last().operations)
       epilogue += group_.epilogue ? operation.weight / 2 : 0;
     const double block = product + tiles * vectors(g.block) * (out + outputs * (kTurn + epilogue)) +
                          product_bytes * CyclesPerByte(product_bytes, target_);
-    const double data = tiles * vectors(convolution_.channels) * (in + copied * kTurn) +
-                        data_bytes * CyclesPerByte(data_bytes * (tiling.shared != 0 ? g.bands : 1),
-                                                   target_);
+    const double data =
+        tiles * vectors(convolution_.channels) * (in + copied * kTurn) +
+        data_bytes * CyclesPerByte(data_bytes * (tiling.shared != 0 ? g.bands : 1), target_);
     // A short last band has no code of its own, and takes as long as a whole one.
     const auto share = [&](double each, double tasks) {
       return threads_ > 1 && tasks > 1 ? Shared(each, tasks, threads_) : each * tasks;
@@ -212,13 +189,14 @@ class WinogradPart : public Part {
       for (int64_t shared : {0, 1}) {
         std::vector<Point> found;
         for (int64_t columns : {2, 3, 4}) {
-          Point& point = found.emplace_back(Point{parameters_[kBand].values.back(), shared, 1,
-                                                  target_.vector_registers * 3 / 4 / columns,
-                                                  columns, 1, 0});
+          Point& point =
+              found.emplace_back(Point{parameters_[kBand].values.back(), shared, 1,
+                                       target_.vector_registers * 3 / 4 / columns, columns, 1, 0});
           point.insert(point.end(), tiles.begin(), tiles.end());
           Descend(point);
         }
-        points.push_back(std::ranges::min(found, {}, [&](const Point& one) { return Cycles(one); }));
+        points.push_back(
+            std::ranges::min(found, {}, [&](const Point& one) { return Cycles(one); }));
       }
     }
     return points;
@@ -289,7 +267,7 @@ std::unique_ptr<const Part> WinogradSpace(const ir::Program& program, const Grou
                                           const target::Target& target, int threads,
                                           double program_bytes) {
   const ir::Stage& sum = program.stages[group.main.stage];
-  absl::StatusOr<Convolution> convolution = schedule::FindConvolution(sum);
+  absl::StatusOr<Convolution> convolution = schedule::FindConvolution(program, group.main.stage);
   if (!convolution.ok() || std::min(convolution->channels, convolution->features) < kMinChannels)
     return nullptr;
   const auto varies = [&](const ir::Expr& node) {
@@ -299,7 +277,7 @@ std::unique_ptr<const Part> WinogradSpace(const ir::Program& program, const Grou
   };
   const std::vector<int64_t> smallest(convolution->windows.size(), 2);
   if (ir::Contains(convolution->filter, varies) || !ir::Contains(convolution->data, varies) ||
-      !schedule::CheckTiles(*convolution, smallest).ok() || FeedsStep(program, group.main.stage))
+      !schedule::CheckTiles(*convolution, smallest).ok())
     return nullptr;
   return std::make_unique<WinogradPart>(sum, group, *std::move(convolution), target, threads,
                                         program_bytes);

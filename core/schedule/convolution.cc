@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/schedule/leaps.h"
 #include "core/schedule/schedule.h"
 
 namespace hone::schedule {
@@ -145,9 +146,10 @@ class Finder {
 
 }  // namespace
 
-absl::StatusOr<Convolution> FindConvolution(const ir::Stage& stage) {
-  const auto refuse = [&](const char* reason) {
-    return Refusal("`", stage.name, "` is not a convolution: ", reason);
+absl::StatusOr<Convolution> FindConvolution(const ir::Program& program, int id) {
+  const ir::Stage& stage = program.stages[id];
+  const auto refuse = [&](const std::string& reason) {
+    return Refusal("`", stage.name, "` cannot use Winograd's algorithm: ", reason);
   };
   const Expr& term = stage.values[0];
   if (!stage.reduction || !ir::IsFloatSum(*stage.reduction) || term->op != Op::kMul)
@@ -158,7 +160,12 @@ absl::StatusOr<Convolution> FindConvolution(const ir::Stage& stage) {
     if (extent < 1 || extent > kFar / kMaxDilation) return refuse("its extents are not fixed");
   }
   for (int side : {0, 1}) {
-    if (auto found = Finder(stage, term[side], term[1 - side]).Run()) return *std::move(found);
+    std::optional<Convolution> found = Finder(stage, term[side], term[1 - side]).Run();
+    if (!found) continue;
+    // A plain sum of whole numbers, or of zeros, is exact in any order. Winograd's is not.
+    if (ReachesLeap(program, id, [&](const Expr& node) { return node == term; }))
+      return refuse(absl::StrCat("it ", kFeedsLeap));
+    return *std::move(found);
   }
   return refuse(
       "that takes one to three windows of stride 1 and up to 7 taps, a sum over channels, and an "

@@ -36,7 +36,7 @@ struct Convolution {
   std::vector<int> batch;  // The stage's other axes that have more than one element.
 };
 
-// The error says what `stage` lacks.
-absl::StatusOr<Convolution> FindConvolution(const ir::Stage& stage);
+// The error says why the algorithm does not apply to stage `id`.
+absl::StatusOr<Convolution> FindConvolution(const ir::Program& program, int id);
 
 }  // namespace hone::schedule

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/schedule/leaps.h"
 #include "core/schedule/schedule.h"
 
 namespace hone::schedule {
@@ -10,41 +11,6 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
-
-// Whether the last bit of an operand can change the result of `node` by a leap, or make it NaN.
-bool Leaps(const Expr& node) {
-  if (node->op == Op::kCast) return !ir::IsFloat(node->type) || ir::IsHalf(node->type);
-  return (node->op >= Op::kEqual && node->op <= Op::kLessEqual) || node->op == Op::kFloor ||
-         node->op == Op::kCeil || node->op == Op::kRound || node->op == Op::kSqrt ||
-         node->op == Op::kLog || node->op == Op::kPow;
-}
-
-// Whether a quotient of the stage `origin` reaches an operation that leaps, there or downstream.
-bool ReachesLeap(const ir::Program& program, int origin,
-                 absl::FunctionRef<bool(const Expr&)> is_quotient) {
-  std::vector<bool> affected(program.stages.size());
-  const std::vector<std::vector<int>> readers = ir::Readers(program);
-  for (int id : ir::TopologicalOrder(program)) {
-    const ir::Stage& stage = program.stages[id];
-    bool leaps = false;
-    const auto carries = [&](const auto& self, const Expr& node, bool is_result) -> bool {
-      bool operands = false;
-      for (const Expr& arg : node->args) operands |= self(self, arg, false);
-      // An output's tolerance allows for the rounding to its own type.
-      leaps |= operands && Leaps(node) && !(is_result && ir::IsHalf(node->type));
-      return operands || (node->op == Op::kRead && affected[node->id]) ||
-             (id == origin && is_quotient(node));
-    };
-    ir::ForEachExpr(stage, [&](const Expr& expr) {
-      if (carries(carries, expr, readers[id].empty())) affected[id] = true;
-    });
-    if (affected[id] && stage.reduction) {
-      for (const Expr& combiner : stage.reduction->combiner) leaps |= ir::Contains(combiner, Leaps);
-    }
-    if (leaps) return true;
-  }
-  return false;
-}
 
 // The reciprocal of a subnormal number overflows, so then both sides are scaled up first.
 Expr TimesReciprocal(const Expr& x, const Expr& divisor) {
@@ -62,7 +28,7 @@ Expr TimesReciprocal(const Expr& x, const Expr& divisor) {
 
 absl::Status Schedule::Reciprocal(int id) {
   ir::Stage& stage = program_.stages[id];
-  const auto refuse = [&](const char* reason) {
+  const auto refuse = [&](const std::string& reason) {
     return Refusal("`", stage.name, "` cannot multiply by a reciprocal: ", reason);
   };
   // Other readers of an inlined stage would keep the true quotient.
@@ -81,7 +47,7 @@ absl::Status Schedule::Reciprocal(int id) {
   if (!ir::Contains(stage.values[0], is_shared))
     return refuse("it has no division of floats by a value that its elements share");
   if (ReachesLeap(program_, id, is_shared))
-    return refuse("the quotient feeds a comparison, a rounding, a cast, a root or a logarithm");
+    return refuse(absl::StrCat("the quotient ", kFeedsLeap));
 
   const auto replace = [&](const auto& self, const Expr& node) -> Expr {
     const Expr changed = ir::MapArgs(node, [&](const Expr& arg) { return self(self, arg); });

@@ -247,9 +247,9 @@ absl::Status Schedule::Factor(int stage, int variable, int64_t terms) {
 absl::Status Schedule::Winograd(int stage, absl::Span<const int64_t> tiles) {
   HONE_RETURN_IF_ERROR(CheckUnscheduled(stage));
   const ir::Stage& sum = program_.stages[stage];
-  HONE_ASSIGN_OR_RETURN(const Convolution convolution, FindConvolution(sum));
+  HONE_ASSIGN_OR_RETURN(const Convolution convolution, FindConvolution(program_, stage));
   if (const absl::Status fit = CheckTiles(convolution, tiles); !fit.ok())
-    return Refusal("`", sum.name, "` cannot use Winograd's algorithm so: ", fit.message());
+    return Refusal("`", sum.name, "` cannot use Winograd's algorithm: ", fit.message());
   auto [stages, value] =
       MakeWinograd(sum, convolution, tiles, static_cast<int>(program_.stages.size()));
   for (const ir::Stage& added : stages) HONE_RETURN_IF_ERROR(CheckSize(added));

@@ -21,7 +21,14 @@ class Drawer {
       : schedule_(program), target_(target), random_(random) {}
 
   schedule::Schedule Run() && {
-    if (Below(4) == 0) Try(StepKind::kReciprocal, Pick(Stages()), {});
+    for (int stage : Stages()) Try(StepKind::kReciprocal, stage, {});
+    for (int stage : Stages()) {
+      std::vector<int64_t> tiles;
+      while (tiles.size() < 3 && StageOf(stage).reduction) {
+        tiles.push_back(Pick({2, 2, 3, 4, 6}));
+        Try(StepKind::kWinograd, stage, tiles);
+      }
+    }
     for (int n = Below(5); n > 0; --n) Rewrite(Pick(Stages()));
     std::vector<int> stages = Stages();
     for (int stage : stages) Reshape(stage);
@@ -68,7 +75,7 @@ class Drawer {
 
   void Rewrite(int stage) {
     const int tensor = Pick(ir::Producers(StageOf(stage)));
-    switch (Below(7)) {
+    switch (Below(8)) {
       case 0:
         Try(StepKind::kCacheRead, stage, {tensor});
         break;
@@ -83,6 +90,9 @@ class Drawer {
         break;
       case 4:
         Try(StepKind::kFactor, stage, {StageOf(stage).variable_count() - 1 - Below(2), Size()});
+        break;
+      case 5:
+        Try(StepKind::kFlatten, stage, {Below(StageOf(stage).rank() + 1)});
         break;
       default:
         Try(StepKind::kPack, stage, Layout(tensor));
@@ -126,14 +136,12 @@ class Drawer {
   }
 
   void Place(int stage) {
+    for (int host : Stages()) {
+      if (Below(3) == 0 && Try(StepKind::kComputeWith, stage, {host, Pick(LoopsOf(host))})) return;
+    }
     for (int attempt = 0; attempt < 4; ++attempt) {
       const int host = Below(3) > 0 ? Pick(schedule_.ReadersOf(stage)) : Pick(Stages());
-      const int loop = Pick(LoopsOf(host));
-      if (Below(6) == 0 || StageOf(stage).role == ir::Role::kOutput) {
-        if (Try(StepKind::kComputeWith, stage, {host, loop})) return;
-      } else if (Try(StepKind::kComputeAt, stage, {host, loop})) {
-        break;
-      }
+      if (Try(StepKind::kComputeAt, stage, {host, Pick(LoopsOf(host))})) break;
     }
     const std::optional<schedule::Place> place = schedule_.nest(stage).compute_at;
     if (!place || Below(2) == 0) return;

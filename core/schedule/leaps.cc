@@ -1,0 +1,47 @@
+#include "core/schedule/leaps.h"
+
+#include <vector>
+
+namespace hone::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+// Whether the last bit of an operand can change the result of `node` by a leap, or make it NaN.
+bool Leaps(const Expr& node) {
+  if (node->op == Op::kCast) return !ir::IsFloat(node->type) || ir::IsHalf(node->type);
+  return (node->op >= Op::kEqual && node->op <= Op::kLessEqual) || node->op == Op::kFloor ||
+         node->op == Op::kCeil || node->op == Op::kRound || node->op == Op::kSqrt ||
+         node->op == Op::kLog || node->op == Op::kPow;
+}
+
+}  // namespace
+
+bool ReachesLeap(const ir::Program& program, int origin,
+                 absl::FunctionRef<bool(const Expr&)> is_inexact) {
+  std::vector<bool> affected(program.stages.size());
+  const std::vector<std::vector<int>> readers = ir::Readers(program);
+  for (int id : ir::TopologicalOrder(program)) {
+    const ir::Stage& stage = program.stages[id];
+    bool leaps = false;
+    const auto carries = [&](const auto& self, const Expr& node, bool is_result) -> bool {
+      bool operands = false;
+      for (const Expr& arg : node->args) operands |= self(self, arg, false);
+      // An output's tolerance allows for the rounding to its own type.
+      leaps |= operands && Leaps(node) && !(is_result && ir::IsHalf(node->type));
+      return operands || (node->op == Op::kRead && affected[node->id]) ||
+             (id == origin && is_inexact(node));
+    };
+    ir::ForEachExpr(stage, [&](const Expr& expr) {
+      if (carries(carries, expr, readers[id].empty())) affected[id] = true;
+    });
+    if (affected[id] && stage.reduction) {
+      for (const Expr& combiner : stage.reduction->combiner) leaps |= ir::Contains(combiner, Leaps);
+    }
+    if (leaps) return true;
+  }
+  return false;
+}
+
+}  // namespace hone::schedule
