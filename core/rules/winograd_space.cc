@@ -153,7 +153,7 @@ class WinogradPart : public Part {
     const double block = product + tiles * vectors(g.block) * (out + outputs * (kTurn + epilogue)) +
                          product_bytes * CyclesPerByte(product_bytes, target_);
     const double data =
-        tiles * vectors(convolution_.channels) * (in + copied * kTurn) +
+        tiles * vectors(convolution_.channels) * (in + copied * kTurn * (convolution_.channels > group_.main.extents[convolution_.channel] ? 2 : 1)) +
         data_bytes * CyclesPerByte(data_bytes * (tiling.shared != 0 ? g.bands : 1), target_);
     // A short last band has no code of its own, and takes as long as a whole one.
     const auto share = [&](double each, double tasks) {

@@ -16,20 +16,21 @@ using ir::Variable;
 constexpr size_t kMaxWindows = 3;
 constexpr int64_t kMaxTaps = 7;
 constexpr int64_t kMaxPhases = 4;
+constexpr int64_t kMaxStride = 4;
 constexpr int64_t kMaxDilation = 1 << 12;
 // The extent that a position is given, so that nothing is concluded from its true one.
 constexpr int64_t kFar = int64_t{1} << 40;
 
-// How many steps of `axis` move some index of `data` as far as one step of `tap` does; 0 if none.
-int64_t Dilation(const Expr& data, int axis, int tap) {
+// How many steps of the variable `unit` move some index of `data` as far as one step of `variable`
+// does; 0 if that is no whole number.
+int64_t StepsOf(const Expr& data, int variable, int unit) {
   int64_t found = 0;
   ir::Visit(data, [&](const Expr& node) {
     if (node->op != Op::kRead) return;
     for (const Expr& index : node->args) {
-      const int64_t by_axis = ir::Stride(index, axis).value_or(0);
-      const int64_t by_tap = ir::Stride(index, tap).value_or(0);
-      if (by_axis != 0 && by_tap != 0 && ir::FloorMod(by_tap, by_axis) == 0)
-        found = ir::FloorDiv(by_tap, by_axis);
+      const int64_t step = ir::Stride(index, variable).value_or(0);
+      const int64_t each = ir::Stride(index, unit).value_or(0);
+      if (step != 0 && each != 0 && ir::FloorMod(step, each) == 0) found = ir::FloorDiv(step, each);
     }
   });
   return found >= -kMaxDilation && found <= kMaxDilation ? found : 0;
@@ -52,7 +53,7 @@ class Finder {
     }
     if (found_.windows.empty() || terms_.size() != 1) return std::nullopt;
     found_.channel = terms_[0];
-    found_.channels = ExtentOf(found_.channel);
+    JoinChannels();
     found_.batch = axes_;
     std::ranges::sort(axes_, {}, [&](int axis) { return std::pair(-ExtentOf(axis), axis); });
     if (std::ranges::none_of(axes_, [&](int axis) { return TakeFeature(axis); }))
@@ -67,7 +68,7 @@ class Finder {
   bool TakeWindow(int axis) {
     for (int64_t phases = 1; phases <= kMaxPhases; ++phases) {
       for (int tap : terms_) {
-        if (ExtentOf(axis) % phases != 0 || ExtentOf(tap) > kMaxTaps ||
+        if (ExtentOf(axis) % phases != 0 || 
             !TakeWindow({.axis = axis,
                          .tap = tap,
                          .phase = next_variable_,
@@ -75,7 +76,7 @@ class Finder {
                          .taps = ExtentOf(tap),
                          .phases = phases}))
           continue;
-        ++next_variable_;
+        next_variable_ += 2;
         std::erase(terms_, tap);
         return true;
       }
@@ -96,19 +97,53 @@ class Finder {
         *factor = facts.Simplify(ir::Substitute(*factor, variable, value));
     };
     replace(window.axis, position * window.phases + Variable(window.phase));
-    const int64_t dilation = Dilation(data, window.axis, window.tap);
+    const int64_t stride = std::max<int64_t>(StepsOf(data, window.axis, window.tap), 1);
+    const int64_t taps = std::exchange(window.taps, ir::CeilDiv(window.taps, stride));
+    if (stride > kMaxStride || window.taps < 2 || window.taps > kMaxTaps) return false;
+    const Expr offset = Variable(window.phase + 1);
+    facts.Bind(offset->id, stride);
+    replace(window.tap, tap * stride + offset);
+
+    const int64_t dilation = StepsOf(data, window.tap, window.axis);
     window.dilation = std::abs(dilation);
     // With fewer positions, some of the data between the taps would never be read.
-    if (dilation == 0 || window.positions < window.dilation) return false;
+    if (dilation == 0 || window.positions < window.dilation || (stride > 1 && dilation != 1))
+      return false;
     if (dilation < 0) replace(window.tap, (window.taps - 1) - tap);
     if (ir::Uses(filter, window.axis)) return false;
     replace(window.axis, position - tap * window.dilation);
     if (ir::Uses(data, window.tap)) return false;
-    found_.data = data;
-    found_.filter = filter;
+
+    // The last tile may overhang, and so may the last tap of a strided window.
+    const Expr zero = ir::Zero(data->type);
+    const int64_t reach = (window.positions - 1) * stride + (taps - 1) * window.dilation;
+    found_.data = ir::Select(ir::LessEqual(position * stride + offset, reach), data, zero);
+    found_.filter = ir::Select(ir::Less(tap * stride + offset, taps), filter, zero);
     found_.windows.push_back(window);
+    offsets_.emplace_back(offset->id, stride);
     facts_ = std::move(facts);
     return true;
+  }
+
+  // Makes the channel count the strides' offsets too, in the order that they have in the data.
+  void JoinChannels() {
+    const bool innermost = ir::Contains(found_.data, [&](const Expr& node) {
+      return node->op == Op::kRead && !node->args.empty() &&
+             ir::Uses(node->args.back(), found_.channel);
+    });
+    offsets_.emplace(innermost ? offsets_.end() : offsets_.begin(), found_.channel,
+                     ExtentOf(found_.channel));
+    std::vector<Expr> values;
+    values.reserve(next_variable_);
+    for (int variable = 0; variable < next_variable_; ++variable)
+      values.push_back(Variable(variable));
+    found_.channels = 1;
+    for (auto digit = offsets_.rbegin(); digit != offsets_.rend(); ++digit) {
+      values[digit->first] = Variable(found_.channel) / found_.channels % digit->second;
+      found_.channels *= digit->second;
+    }
+    facts_.Bind(found_.channel, found_.channels);
+    for (Expr* factor : {&found_.data, &found_.filter}) *factor = ir::Substitute(*factor, values);
   }
 
   bool TakeFeature(int axis) {
@@ -141,6 +176,7 @@ class Finder {
   int next_variable_;
   std::vector<int> axes_;  // The long axes and reduction's variables that have no part yet.
   std::vector<int> terms_;
+  std::vector<std::pair<int, int64_t>> offsets_;  // Within each stride: a variable and its extent.
   Convolution found_{};
 };
 
@@ -168,8 +204,8 @@ absl::StatusOr<Convolution> FindConvolution(const ir::Program& program, int id) 
     return *std::move(found);
   }
   return refuse(
-      "that takes one to three windows of stride 1 and up to 7 taps, a sum over channels, and an "
-      "axis that moves the filter alone");
+      "that takes one to three windows of 2 to 7 taps for each step of their stride, a sum over "
+      "channels, and an axis that moves the filter alone");
 }
 
 }  // namespace hone::schedule

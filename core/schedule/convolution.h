@@ -10,7 +10,8 @@
 namespace hone::schedule {
 
 // The stage's index along `axis` is position * phases + phase. There, tap r of the filter meets
-// the data at position + r * dilation. Only a transposed convolution has several phases.
+// the data at position + r * dilation. Only a transposed convolution has several phases. A window
+// of stride 2 is seen as one of stride 1, with half the taps and twice the channels.
 struct Window {
   int axis;
   int tap;    // The reduction's variable.
@@ -22,8 +23,8 @@ struct Window {
 };
 
 struct Convolution {
-  // The two factors of a term. In `data`, a window's axis stands for position + r * dilation. In
-  // both, `feature` counts within its group.
+  // The two factors of a term. In `data`, a window's axis stands for position + r * dilation, and
+  // past the last it is zero. In both, `feature` counts within its group.
   ir::Expr data;
   ir::Expr filter;
   std::vector<Window> windows;  // In the order of their axes.

@@ -38,6 +38,7 @@ class Builder {
     axes_.resize(convolution.group + 1);
     axes_[convolution.group] = {axes_[convolution.feature].name + ".group", convolution.groups};
     axes_[convolution.feature].extent = convolution.features;
+    axes_[convolution.channel].extent = convolution.channels;
     for (size_t n = 0; n < tiles.size(); ++n) AddWindow(convolution.windows[n], tiles[n]);
     for (int axis : convolution.batch)
       (ir::Uses(convolution.filter, axis) ? apart_ : batch_).push_back(axis);
@@ -98,6 +99,7 @@ class Builder {
                         add(".term", points)});
     axes_[window.phase] = {name + ".phase", window.phases};
     axes_[window.axis].extent = (count * size + window.taps - 1) * window.dilation;
+    axes_[window.tap].extent = window.taps;
     apart_.push_back(window.phase);
   }
 
@@ -150,15 +152,10 @@ class Builder {
 
   Expr TransformData(const Variables& points, const Variables& grid) {
     Variables places;
-    Expr needed = ir::Boolean(true);
-    for (const Tiled& window : windows_) {
-      places.push_back(window.axis);
-      needed = ir::And(needed, ir::Less(Variable(window.axis),
-                                        window.positions + (window.taps - 1) * window.dilation));
-    }
+    for (const Tiled& window : windows_) places.push_back(window.axis);
     const Variables channel = {convolution_.channel};
     Expr data = Add(".data", apart_ + batch_ + places + channel,
-                    ir::Select(needed, convolution_.data, ir::Zero(type_)));
+                    convolution_.data);
     for (int n = 0; n < windows_.size(); ++n) {
       const Tiled& window = windows_[n];
       const Expr position =

@@ -36,6 +36,7 @@ TEST(Winograd, IsOfferedForADenseConvolutionUnlessTheUserAsksForDirect) {
   EXPECT_TRUE(IsOffered(Convolution(32, "max(Z[o, y, x], 0)")));
   EXPECT_FALSE(IsOffered(Convolution(32), {.direct = true}));
   EXPECT_FALSE(IsOffered(Convolution(3)));
+  EXPECT_TRUE(IsOffered(Convolution(32, "Z[o, y, x]", 2)));
 }
 
 TEST(Winograd, IsNotOfferedWhereItsLastBitsCouldMakeALeap) {
@@ -52,7 +53,8 @@ TEST(Winograd, RefusesWithTheReason) {
   EXPECT_THAT(RefusalOf(program, "winograd Z 2 7"), HasSubstr("tiles of 2 to 6"));
   EXPECT_THAT(RefusalOf(program, "winograd Z 6 6"), HasSubstr("accuracy"));
   EXPECT_THAT(RefusalOf(program, "split Z y 2\nwinograd Z 2 2"), HasSubstr("loop steps already"));
-  EXPECT_THAT(RefusalOf(Convolution(64, "Z[o, y, x]", 2), "winograd Z 2 2"), HasSubstr("stride 1"));
+  EXPECT_THAT(RefusalOf(Convolution(64, "Z[o, y, x]", 3), "winograd Z 2 2"), HasSubstr("2 to 7 taps"));
+  EXPECT_THAT(RefusalOf(Convolution(64, "floor(Z[o, y, x])"), "winograd Z 2 2"), HasSubstr("a rounding"));
 }
 
 // For each count of channels, the largest tiles that the step takes.
