@@ -121,10 +121,10 @@ class Maths {
   Value* Erf(Value* x) {
     Value* size = AtMost(Abs(x), 4);
     Value* square = b_.CreateFMul(size, size);
-    Value* p = Polynomial(square, {1.12837911, 0.190406665, 0.0527487509, 0.00376562541,
-                                   0.000284882932, 2.05008587e-06});
+    Value* p = Polynomial(square, {1.12837911, 0.190406621, 0.0527487509, 0.00376562565,
+                                   0.000284882932, 2.05008655e-06});
     Value* q = Polynomial(
-        square, {1, 0.502076268, 0.114109196, 0.0149692334, 0.00116253749, 3.80917118e-05});
+        square, {1, 0.502076209, 0.114109196, 0.0149692344, 0.00116253749, 3.80917118e-05});
     return b_.CreateCopySign(AtMost(b_.CreateFDiv(b_.CreateFMul(size, p), q), 1), x);
   }
 

@@ -91,28 +91,41 @@ Value* FloatExtreme(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x,
   return b.CreateBitCast(both, x->getType());
 }
 
+// The float holds both limits of a type of up to 16 bits exactly, so it can be clamped first.
+Value* FloatToNarrowInteger(Builder& b, Type type, Value* x) {
+  const bool is_signed = ir::IsSigned(type);
+  const double end = std::ldexp(1, ir::Bits(type) - is_signed);
+  const auto real = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  Value* low = real(is_signed ? -end : 0);
+  Value* high = real(end - 1);
+  if (is_signed) x = b.CreateSelect(b.CreateFCmpORD(x, x), x, real(0));
+  x = b.CreateSelect(b.CreateFCmpOGT(x, low), x, low);
+  x = b.CreateSelect(b.CreateFCmpOLT(x, high), x, high);
+  llvm::Type* words = x->getType()->getWithNewType(b.getInt32Ty());
+  return b.CreateTrunc(b.CreateFPToSI(x, words), words->getWithNewBitWidth(ir::Bits(type)));
+}
+
 Value* FloatToInteger(Builder& b, Type type, Value* x) {
   const bool is_signed = ir::IsSigned(type);
   const int bits = ir::Bits(type);
+  if (bits < 32) return FloatToNarrowInteger(b, type, x);
   const double end = std::ldexp(1, bits - is_signed);
   Value* low = llvm::ConstantFP::get(x->getType(), is_signed ? -end : 0);
   Value* high = llvm::ConstantFP::get(x->getType(), end);
   Value* inside = b.CreateSelect(b.CreateAnd(b.CreateFCmpOGT(x, low), b.CreateFCmpOLT(x, high)), x,
                                  llvm::Constant::getNullValue(x->getType()));
-  llvm::Type* wide = x->getType()->getWithNewType(b.getIntNTy(std::max(bits, 32)));
-  Value* result =
-      is_signed || bits < 32 ? b.CreateFPToSI(inside, wide) : b.CreateFPToUI(inside, wide);
+  llvm::Type* integer = x->getType()->getWithNewType(b.getIntNTy(bits));
+  Value* result = is_signed ? b.CreateFPToSI(inside, integer) : b.CreateFPToUI(inside, integer);
   const auto limit = [&](const llvm::APInt& value) {
-    return llvm::ConstantInt::get(wide, value.zext(wide->getScalarSizeInBits()));
+    return llvm::ConstantInt::get(integer, value);
   };
   result = b.CreateSelect(
       b.CreateFCmpOGE(x, high),
       limit(is_signed ? llvm::APInt::getSignedMaxValue(bits) : llvm::APInt::getMaxValue(bits)),
       result);
-  if (is_signed)
-    result = b.CreateSelect(b.CreateFCmpOLE(x, low), limit(llvm::APInt::getSignedMinValue(bits)),
-                            result);
-  return b.CreateTrunc(result, wide->getWithNewBitWidth(bits));
+  if (!is_signed) return result;
+  return b.CreateSelect(b.CreateFCmpOLE(x, low), limit(llvm::APInt::getSignedMinValue(bits)),
+                        result);
 }
 
 Value* Convert(Builder& b, Type from, Type to, int lanes, Value* x) {

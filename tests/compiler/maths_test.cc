@@ -29,7 +29,7 @@ struct Function {
 };
 
 constexpr Function kFunctions[] = {
-    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 2.5, std::exp},
+    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 2, std::exp},
     {"log(X[i])", [](long double x, long double) { return std::log(x); }, 1.5, std::log},
     {"tanh(X[i])", [](long double x, long double) { return std::tanh(x); }, 3, std::tanh},
     {"erf(X[i])", [](long double x, long double) { return std::erf(x); }, 6, std::erf},
@@ -195,19 +195,23 @@ std::pair<double, float> Sweep(const Function& function, uint64_t step) {
   return std::ranges::max(worst);
 }
 
-void ExpectSweepsWithinBounds(uint64_t step) {
-  for (const Function& function : kFunctions) {
-    if (function.quick == nullptr) continue;
+class MathsSweep : public testing::TestWithParam<int> {
+ protected:
+  static void ExpectWithinBound(uint64_t step) {
+    const Function& function = kFunctions[GetParam()];
     const auto [error, argument] = Sweep(function, step);
-    std::cout << function.call << ": " << error << " ulp at " << argument << std::endl;
-    EXPECT_LE(error, function.ulps) << function.call;
+    std::cout << function.call << ": " << error << " ulp at " << argument << "\n";
+    EXPECT_LE(error, function.ulps);
   }
-}
+};
 
-TEST(MathsSweep, ASampleOfEveryBinadeIsWithinItsBound) { ExpectSweepsWithinBounds(509); }
+TEST_P(MathsSweep, ASampleOfEveryBinadeIsWithinItsBound) { ExpectWithinBound(509); }
 
 // All 2^32 arguments take minutes: run this with --gtest_also_run_disabled_tests.
-TEST(MathsSweep, DISABLED_EveryArgumentIsWithinItsBound) { ExpectSweepsWithinBounds(1); }
+TEST_P(MathsSweep, DISABLED_EveryArgumentIsWithinItsBound) { ExpectWithinBound(1); }
+
+// All but `pow`, which has two arguments.
+INSTANTIATE_TEST_SUITE_P(Function, MathsSweep, testing::Range<int>(0, std::size(kFunctions) - 1));
 
 }  // namespace
 }  // namespace hone

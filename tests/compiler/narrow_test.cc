@@ -1,4 +1,5 @@
 // Narrow types: `tensorize` and `widen`, four-bit weights and 16-bit floats.
+#include <cmath>
 #include <random>
 
 #include "absl/strings/substitute.h"
@@ -170,6 +171,19 @@ TEST_P(Narrow, SixteenBitFloatsAreWidenedInRegistersOrInACopy) {
   }
 }
 
+TEST_P(Narrow, CastsFromFloatsTruncateAndSaturate) {
+  const ir::Program program = ProgramOf(R"(kernel k(X: f32[7]) -> (Y: i32[3, 7]) {
+    Y[n, i] = n == 0 ? i32(u8(X[i])) : n == 1 ? i32(i8(X[i])) : i32(u16(X[i])) })");
+  const auto outputs =
+      Execute(ScheduleOf(program, "vectorize Y i"), GetParam(),
+              {TensorOf<float>({NAN, -INFINITY, -1.9F, 127.9F, 255.9F, 256, 1e30F})});
+  ASSERT_TRUE(outputs.ok()) << outputs.status();
+  EXPECT_THAT(ElementsOf<int32_t>((*outputs)[0]),
+              testing::ElementsAre(0, 0, 0, 127, 255, 255, 255,      //
+                                   0, -128, -1, 127, 127, 127, 127,  //
+                                   0, 0, 0, 127, 255, 256, 65535));
+}
+
 INSTANTIATE_TEST_SUITE_P(Target, Narrow, testing::ValuesIn(Targets()), NameOfTarget);
 
 TEST(Tensorize, UsesEachTargetsInstruction) {
@@ -184,7 +198,7 @@ TEST(Tensorize, UsesEachTargetsInstruction) {
            {"x86-64-v4", Type::kU8, Type::kU8, "vpmaddwd\t"},
            {"alderlake", Type::kI8, Type::kU8, "{vex}\tvpdpbusd"},
            {"alderlake", Type::kI8, Type::kI8, "{vex}\tvpdpwssd"},
-           {"cascadelake", Type::kU8, Type::kI8, "vpdpbusd"},
+           {"cascadelake", Type::kU8, Type::kI8, "vpdpbusd\t%zmm"},
            {"znver4", Type::kI16, Type::kI8, "vpdpwssd"},
            {"armv8-a", Type::kU8, Type::kI8, "smlal"},
            {"neoverse-n1", Type::kI8, Type::kI8, "\tsdot"},
