@@ -1,65 +1,53 @@
 #include "server/candidates.h"
 
-#include <sched.h>
+#include <optional>
 
-#include <algorithm>
-#include <atomic>
-#include <thread>
-#include <utility>
-
-#include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
 #include "server/code.h"
-#include "server/log.h"
 
 namespace hone::server {
-namespace {
-
-void ParallelFor(int count, absl::FunctionRef<void(int)> body) {
-  cpu_set_t usable{};
-  sched_getaffinity(0, sizeof(usable), &usable);
-  std::atomic<int> next = 0;
-  const auto work = [&] {
-    for (int index = next++; index < count; index = next++) body(index);
-  };
-  std::vector<std::jthread> others;
-  for (int n = 1; n < std::min(count, CPU_COUNT(&usable)); ++n) others.emplace_back(work);
-  work();
-}
-
-}  // namespace
 
 Candidates::Candidates(const Subject& subject, uint64_t seed)
     : subject_(subject),
       space_(subject.kernel.program, subject.target, subject.options),
       search_(search::Survey(space_), seed) {}
 
-absl::StatusOr<Candidate> Candidates::Default(const Wanted& wanted) {
+absl::Status Candidates::PrepareDefault(const Wanted& wanted) {
   HONE_RETURN_IF_ERROR(wanted());
-  search::Proposal proposal = *search_.Next();
-  HONE_ASSIGN_OR_RETURN(schedule::Schedule schedule, space_.Build(proposal.point));
+  search::Point point = *search_.Next();
+  HONE_ASSIGN_OR_RETURN(const schedule::Schedule schedule, space_.Build(point));
   HONE_RETURN_IF_ERROR(wanted());
   search_.IsNewSteps(schedule.steps());
-  HONE_ASSIGN_OR_RETURN(Candidate candidate, Finish({std::move(proposal), std::move(schedule)}));
-  search_.IsNewCode(candidate.module.code_hash);
-  return candidate;
+  absl::StatusOr<Trial> trial = std::move(CompileTrials(subject_, {&schedule, 1}).front());
+  HONE_RETURN_IF_ERROR(trial.status());
+  search_.IsNewCode(trial->record.code_hash);
+  ready_.push_back(At(std::move(point), *std::move(trial)));
+  return absl::OkStatus();
 }
 
 std::vector<Candidate> Candidates::Take(int count, absl::FunctionRef<bool()> go_on) {
   while (ready_.size() < count && !search_ended_ && go_on()) {
-    std::vector<Draft> drafts;
-    while (ready_.size() + drafts.size() < count && !search_ended_ && go_on()) {
-      if (std::optional<Draft> draft = NextDraft()) drafts.push_back(*std::move(draft));
+    std::vector<search::Point> points;
+    std::vector<schedule::Schedule> schedules;
+    while (ready_.size() + points.size() < count && go_on()) {
+      std::optional<search::Point> point = search_.Next();
+      search_ended_ = !point;
+      if (search_ended_) break;
+      absl::StatusOr<schedule::Schedule> schedule = space_.Build(*point);
+      if (!schedule.ok()) {
+        Refuse(*std::move(point), schedule.status());
+      } else if (search_.IsNewSteps(schedule->steps())) {
+        points.push_back(*std::move(point));
+        schedules.push_back(*std::move(schedule));
+      }
     }
-    std::vector<absl::StatusOr<Candidate>> finished(drafts.size());
-    ParallelFor(drafts.size(), [&](int n) { finished[n] = Finish(drafts[n]); });
-    for (size_t n = 0; n < drafts.size(); ++n) {
-      if (!finished[n].ok()) {
-        Refuse(drafts[n].proposal, finished[n].status());
-      } else if (search_.IsNewCode(finished[n]->module.code_hash)) {
-        ready_.push_back(*std::move(finished[n]));
-      } else {
-        search_.Discard(drafts[n].proposal);
+    std::vector<absl::StatusOr<Trial>> trials = CompileTrials(subject_, schedules);
+    for (size_t n = 0; n < trials.size(); ++n) {
+      if (!trials[n].ok()) {
+        Refuse(std::move(points[n]), trials[n].status(),
+               StoreSteps(subject_.kernel, schedules[n]).value_or(""));
+      } else if (search_.IsNewCode(trials[n]->record.code_hash)) {
+        ready_.push_back(At(std::move(points[n]), *std::move(trials[n])));
       }
     }
   }
@@ -70,36 +58,17 @@ std::vector<Candidate> Candidates::Take(int count, absl::FunctionRef<bool()> go_
   return batch;
 }
 
-// None if the next proposal comes to nothing.
-std::optional<Candidates::Draft> Candidates::NextDraft() {
-  std::optional<search::Proposal> proposal = search_.Next();
-  if (!proposal) {
-    search_ended_ = true;
-    return std::nullopt;
-  }
-  absl::StatusOr<schedule::Schedule> schedule = space_.Build(proposal->point);
-  if (!schedule.ok()) {
-    Refuse(*proposal, schedule.status());
-  } else if (search_.IsNewSteps(schedule->steps())) {
-    return Draft{*std::move(proposal), *std::move(schedule)};
-  } else {
-    search_.Discard(*proposal);
-  }
-  return std::nullopt;
+Candidate Candidates::At(search::Point point, Trial trial) const {
+  trial.record.point = search_.terrain().Print(point);
+  return {std::move(trial), std::move(point)};
 }
 
-absl::StatusOr<Candidate> Candidates::Finish(const Draft& draft) const {
-  Candidate candidate{.proposal = draft.proposal, .winograd = UsesWinograd(draft.schedule)};
-  HONE_ASSIGN_OR_RETURN(candidate.module, Compile(subject_, draft.schedule));
-  HONE_ASSIGN_OR_RETURN(candidate.steps, StoreSteps(subject_.kernel, draft.schedule));
-  return candidate;
-}
-
-void Candidates::Refuse(const search::Proposal& proposal, const absl::Status& reason) {
-  search_.Discard(proposal);
-  if (++invalid_ > 1) return;
-  Log(absl::StrCat("kernel ", subject_.kernel.program.name, ": the first invalid candidate is ",
-                   search_.terrain().Print(proposal.point), ": ", reason.message()));
+void Candidates::Refuse(search::Point point, const absl::Status& reason, std::string steps) {
+  refused_.push_back(
+      At(std::move(point), {.record = {.steps = std::move(steps),
+                                       .compiler_version = std::string(emit::kCompilerVersion),
+                                       .outcome = v1::OUTCOME_INVALID,
+                                       .message = std::string(reason.message())}}));
 }
 
 }  // namespace hone::server

@@ -2,24 +2,21 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "core/emit/llvm.h"
 #include "core/rules/space.h"
 #include "core/search/search.h"
 #include "server/subject.h"
+#include "server/trial.h"
 
 namespace hone::server {
 
-struct Candidate {
-  search::Proposal proposal;
-  std::string steps;  // As records keep them.
-  bool winograd = false;
-  emit::Module module;
+struct Candidate : Trial {
+  search::Point point;
 };
 
 class Candidates {
@@ -29,36 +26,30 @@ class Candidates {
 
   search::Search& search() { return search_; }
 
-  // The first call: the default schedule, whether or not it has been measured before.
-  absl::StatusOr<Candidate> Default(const Wanted& wanted);
+  // Before any Take: makes the default schedule the first, whether or not it was measured before.
+  absl::Status PrepareDefault(const Wanted& wanted);
 
-  // `count` candidates, compiled on all cores; fewer if the space runs out or `go_on` says no.
+  // `count` candidates; fewer if the space runs out or `go_on` says no.
   std::vector<Candidate> Take(int count, absl::FunctionRef<bool()> go_on);
 
   // For one that there was no time to try. It comes again before any new one.
   void PutBack(Candidate candidate) { ready_.push_back(std::move(candidate)); }
 
+  // The proposals that the compiler has refused since the last call. They are OUTCOME_INVALID.
+  std::vector<Candidate> TakeRefused() { return std::exchange(refused_, {}); }
+
   bool exhausted() const { return search_ended_ && ready_.empty(); }
 
-  // How many proposals the compiler has refused.
-  int invalid() const { return invalid_; }
-
  private:
-  struct Draft {
-    search::Proposal proposal;
-    schedule::Schedule schedule;
-  };
-
-  std::optional<Draft> NextDraft();
-  absl::StatusOr<Candidate> Finish(const Draft& draft) const;
-  void Refuse(const search::Proposal& proposal, const absl::Status& reason);
+  Candidate At(search::Point point, Trial trial) const;
+  void Refuse(search::Point point, const absl::Status& reason, std::string steps = "");
 
   const Subject& subject_;
   const rules::Space space_;
   search::Search search_;
   std::deque<Candidate> ready_;
+  std::vector<Candidate> refused_;
   bool search_ended_ = false;
-  int invalid_ = 0;
 };
 
 }  // namespace hone::server

@@ -14,7 +14,8 @@
 #include "core/search/pace.h"
 #include "core/status/macros.h"
 #include "server/candidates.h"
-#include "server/code.h"
+#include "server/final_timing.h"
+#include "server/history.h"
 #include "server/log.h"
 #include "server/subject.h"
 #include "server/tensors.h"
@@ -25,7 +26,11 @@ namespace {
 using database::Record;
 
 constexpr double kDefaultBudgetSeconds = 10;
-constexpr int kSuggestions = 4;
+constexpr size_t kContendersKept = 16;
+
+// The search is told a time that grows with this power of the code's size, so twice the code must
+// gain 1.4%. Otherwise it drifts towards programs that are no faster and take long to build.
+constexpr double kSizePenalty = 0.02;
 
 absl::StatusOr<search::Limits> LimitsOf(const v1::TuneRequest::Start& request) {
   search::Limits limits;
@@ -48,22 +53,6 @@ absl::StatusOr<search::Limits> LimitsOf(const v1::TuneRequest::Start& request) {
   return limits;
 }
 
-absl::Status CheckCount(const v1::Measurements& answer, size_t programs) {
-  if (answer.measurements_size() == programs) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat("the worker gave ", answer.measurements_size(),
-                                          " measurements of ", programs, " programs"));
-}
-
-void SetMeasurement(Record& record, const v1::Measurement& measurement) {
-  record.outcome = measurement.outcome();
-  record.seconds.reset();
-  if (record.outcome == v1::OUTCOME_OK || record.outcome == v1::OUTCOME_SLOW) {
-    record.seconds = measurement.seconds();
-  }
-  record.samples.assign(measurement.samples().begin(), measurement.samples().end());
-  record.message = measurement.message();
-}
-
 class Tuner {
  public:
   Tuner(const Call& call, const Subject& subject, const database::Job& job, search::Limits limits,
@@ -84,12 +73,14 @@ class Tuner {
 
  private:
   double Elapsed() const { return trials_ == 0 ? 0 : Now() - start_; }
-  Record NewRecord(std::string steps, std::string point, std::string code_hash) const;
+  void Stamp(Record& record, double now) const;
   absl::Status TryBatch(double wait_seconds);
-  absl::Status StoreTrials(std::vector<Candidate>& batch, const v1::Measurements& answer);
+  absl::Status StoreTrials(std::vector<Candidate> batch, const v1::Measurements& answer);
+  absl::Status Store(absl::Span<Candidate> candidates);
+  void Observe(const Candidate& candidate, std::optional<double> seconds);
+  void RankContenders();
   absl::StatusOr<std::vector<Record>> ChooseFinalists(int count);
   absl::Status Confirm();
-  absl::Status StoreFinal(std::vector<Record>& records, const v1::Measurements& answer);
   v1::TuneProgress Progress(const char* phase) const;
   v1::TuneSummary Summary() const;
 
@@ -105,35 +96,19 @@ class Tuner {
   int64_t job_ = 0;
   double start_ = 0;  // Of the first trial.
   int trials_ = 0;
+  int batches_ = 0;
   std::map<std::string, int> outcomes_;
   Record default_;
+  double default_bytes_ = 0;  // Of its bitcode.
   Record best_;
+  // This job's best programs. The first is timed again with each batch, as its yardstick.
+  std::vector<Candidate> contenders_;
   std::string stopped_by_;  // Empty while the search goes on.
 };
 
 absl::Status Tuner::Prepare() {
-  search::Search& search = candidates_.search();
-  const search::Terrain& terrain = search.terrain();
-  HONE_RETURN_IF_ERROR(call_.database.ForEachRecord(
-      {.workload = key_.workload, .device = key_.device, .threads = key_.threads},
-      [&](const Record& record) {
-        if (record.key != key_ || record.compiler_version != emit::kCompilerVersion) return;
-        if (record.outcome == v1::OUTCOME_TIMED_OUT ||
-            record.outcome == v1::OUTCOME_OUT_OF_MEMORY) {
-          return;  // It may do better this time.
-        }
-        search.Remember(terrain.Nearest(record.point), record.code_hash,
-                        {record.id, record.seconds});
-      }));
-  // Winners on other devices, thread counts, inputs and versions say where to look.
-  HONE_ASSIGN_OR_RETURN(
-      const std::vector<Record> winners,
-      call_.database.Records(
-          {.workload = key_.workload, .winners_only = true, .limit = kSuggestions}));
-  for (const Record& winner : winners) search.Suggest(terrain.Nearest(winner.point));
-  HONE_ASSIGN_OR_RETURN(Candidate first, candidates_.Default(call_.wanted));
-  candidates_.PutBack(std::move(first));
-  return absl::OkStatus();
+  HONE_RETURN_IF_ERROR(Recall(call_.database, key_, candidates_.search()));
+  return candidates_.PrepareDefault(call_.wanted);
 }
 
 absl::StatusOr<v1::TuneSummary> Tuner::Run(int64_t job, const ShowProgress& show) {
@@ -150,14 +125,10 @@ absl::StatusOr<v1::TuneSummary> Tuner::Run(int64_t job, const ShowProgress& show
   return Summary();
 }
 
-Record Tuner::NewRecord(std::string steps, std::string point, std::string code_hash) const {
-  return {.job = job_,
-          .key = key_,
-          .steps = std::move(steps),
-          .point = std::move(point),
-          .compiler_version = std::string(emit::kCompilerVersion),
-          .code_hash = std::move(code_hash),
-          .elapsed_seconds = Now() - start_};
+void Tuner::Stamp(Record& record, double now) const {
+  record.job = job_;
+  record.key = key_;
+  record.elapsed_seconds = now - start_;
 }
 
 absl::Status Tuner::TryBatch(double wait_seconds) {
@@ -167,6 +138,9 @@ absl::Status Tuner::TryBatch(double wait_seconds) {
   std::vector<Candidate> batch = candidates_.Take(
       plan.size, [&] { return call_.wanted().ok() && (!plan.allowance || time_left() > 0); });
   HONE_RETURN_IF_ERROR(call_.wanted());
+  RankContenders();
+  std::vector<Candidate> refused = candidates_.TakeRefused();
+  HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(refused)));
   if (batch.empty() || (plan.allowance && time_left() <= 0)) {
     stopped_by_ = pace_.OutOfTrials() ? "trials" : candidates_.exhausted() ? "exhausted" : "budget";
     return absl::OkStatus();
@@ -177,8 +151,9 @@ absl::Status Tuner::TryBatch(double wait_seconds) {
   v1::TrialsWork& trials = *work.mutable_trials();
   *trials.mutable_context() = context_;
   for (const Candidate& candidate : batch) {
-    *trials.add_bitcodes() = blobs.Add(candidate.module.bitcode);
+    *trials.add_bitcodes() = blobs.Add(candidate.bitcode);
   }
+  if (!contenders_.empty()) *trials.mutable_yardstick() = blobs.Add(contenders_.front().bitcode);
   trials.set_best_seconds(best_.seconds.value_or(0));
   if (plan.allowance) trials.set_allowance_seconds(std::max(time_left(), 1e-6));
   return call_.dispatcher.Perform(
@@ -186,7 +161,7 @@ absl::Status Tuner::TryBatch(double wait_seconds) {
         const double setup = result.trials().setup_seconds();
         const int before = trials_;
         if (before == 0) start_ = began + setup;
-        HONE_RETURN_IF_ERROR(StoreTrials(batch, result.trials()));
+        HONE_RETURN_IF_ERROR(StoreTrials(std::move(batch), result.trials()));
         pace_.Observe({trials_ - before, Now() - began - setup, setup, wait_seconds},
                       default_.seconds.value_or(0), best_.seconds.value_or(0));
         if (trials_ == before) stopped_by_ = "budget";
@@ -194,32 +169,59 @@ absl::Status Tuner::TryBatch(double wait_seconds) {
       });
 }
 
-absl::Status Tuner::StoreTrials(std::vector<Candidate>& batch, const v1::Measurements& answer) {
+absl::Status Tuner::StoreTrials(std::vector<Candidate> batch, const v1::Measurements& answer) {
   HONE_RETURN_IF_ERROR(CheckCount(answer, batch.size()));
-  search::Search& search = candidates_.search();
-  std::vector<Record> records;
-  std::vector<const search::Proposal*> proposals;
-  for (int n = 0; n < answer.measurements_size(); ++n) {
-    Candidate& candidate = batch[n];
-    if (answer.measurements(n).outcome() == v1::OUTCOME_UNSPECIFIED) {
-      candidates_.PutBack(std::move(candidate));
-      continue;
-    }
-    records.push_back(NewRecord(candidate.steps, search.terrain().Print(candidate.proposal.point),
-                                candidate.module.code_hash));
-    records.back().winograd = candidate.winograd;
-    SetMeasurement(records.back(), answer.measurements(n));
-    proposals.push_back(&candidate.proposal);
+  ++batches_;
+  if (!contenders_.empty() && answer.yardstick_seconds() > 0) {
+    Observe(contenders_.front(), answer.yardstick_seconds());
   }
-  HONE_RETURN_IF_ERROR(call_.database.AddRecords(absl::MakeSpan(records)));
-  for (size_t n = 0; n < records.size(); ++n) {
-    const Record& record = records[n];
-    search.Observe(*proposals[n], {record.id, record.seconds});
-    ++outcomes_[database::OutcomeName(record.outcome)];
+  std::vector<Candidate> tried;
+  for (int n = 0; n < answer.measurements_size(); ++n) {
+    if (answer.measurements(n).outcome() == v1::OUTCOME_UNSPECIFIED) {
+      candidates_.PutBack(std::move(batch[n]));
+    } else {
+      SetMeasurement(tried.emplace_back(std::move(batch[n])).record, answer.measurements(n));
+    }
+  }
+  HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(tried)));
+  for (Candidate& candidate : tried) {
+    const Record& record = candidate.record;
     if (++trials_ == 1) default_ = record;
-    if (record.seconds && (!best_.seconds || record.seconds < best_.seconds)) best_ = record;
+    if (!record.seconds) continue;
+    if (!best_.seconds || record.seconds < best_.seconds) best_ = record;
+    contenders_.push_back(std::move(candidate));
   }
   return absl::OkStatus();
+}
+
+// Gives their records ids, and tells the search.
+absl::Status Tuner::Store(absl::Span<Candidate> candidates) {
+  if (candidates.empty()) return absl::OkStatus();
+  const double now = Now();
+  std::vector<Record> records;
+  for (const Candidate& candidate : candidates) Stamp(records.emplace_back(candidate.record), now);
+  HONE_RETURN_IF_ERROR(call_.database.AddRecords(absl::MakeSpan(records)));
+  for (size_t n = 0; n < records.size(); ++n) {
+    const Record& record = candidates[n].record = std::move(records[n]);
+    Observe(candidates[n], record.seconds);
+    ++outcomes_[database::OutcomeName(record.outcome)];
+  }
+  return absl::OkStatus();
+}
+
+void Tuner::Observe(const Candidate& candidate, std::optional<double> seconds) {
+  const double bytes = candidate.bitcode.size();
+  if (default_bytes_ == 0) default_bytes_ = bytes;
+  if (seconds) *seconds *= std::pow(bytes / default_bytes_, kSizePenalty);
+  candidates_.search().Observe(candidate.point, {candidate.record.id, seconds, batches_});
+}
+
+void Tuner::RankContenders() {
+  const std::vector<int64_t> ranking = candidates_.search().Ranking();
+  std::ranges::sort(contenders_, {}, [&](const Candidate& contender) {
+    return std::ranges::find(ranking, contender.record.id);
+  });
+  contenders_.resize(std::min(contenders_.size(), kContendersKept));
 }
 
 // The default first, if it works. A program may be listed twice.
@@ -237,70 +239,36 @@ absl::StatusOr<std::vector<Record>> Tuner::ChooseFinalists(int count) {
   return records;
 }
 
-// Finalists are compiled again from their records, so that what wins is what an export will give.
 absl::Status Tuner::Confirm() {
   const bool use_up = stopped_by_ == "budget";
-  HONE_ASSIGN_OR_RETURN(std::vector<Record> finalists,
+  HONE_ASSIGN_OR_RETURN(const std::vector<Record> chosen,
                         ChooseFinalists(pace_.PlanFinal(Elapsed(), use_up).finalists));
-  BlobSet blobs(call_.dispatcher.blobs());
-  v1::Work work;
-  v1::FinalWork& final = *work.mutable_final();
-  std::vector<Record> records;
-  const auto entered = [&](std::string Record::* field, const std::string& value) {
-    return std::ranges::find(records, value, field) != records.end();
-  };
-  for (Record& record : finalists) {
-    if (entered(&Record::steps, record.steps)) continue;
-    HONE_RETURN_IF_ERROR(call_.wanted());
-    const absl::StatusOr<schedule::Schedule> schedule = LoadSteps(subject_.kernel, record.steps);
-    absl::StatusOr<emit::Module> module =
-        schedule.ok() ? Compile(subject_, *schedule) : schedule.status();
-    if (!module.ok() || entered(&Record::code_hash, module->code_hash)) continue;
-    // A record of other code, or of another way of timing, keeps its own time.
-    const bool comparable = record.key == key_ && record.code_hash == module->code_hash &&
-                            record.compiler_version == emit::kCompilerVersion;
-    records.push_back(comparable ? std::move(record)
-                                 : NewRecord(record.steps, record.point, module->code_hash));
-    records.back().winograd = UsesWinograd(*schedule);
-    *final.add_bitcodes() = blobs.Add(std::move(module->bitcode));
-  }
-  if (records.empty()) {
+  std::vector<Trial> finalists = CompileFinalists(subject_, key_, chosen);
+  HONE_RETURN_IF_ERROR(call_.wanted());
+  if (finalists.empty()) {
     return absl::InternalError(
         absl::StrCat("no candidate for kernel ", subject_.kernel.program.name,
                      " worked; the default's outcome is ", database::OutcomeName(default_.outcome),
                      ": ", default_.message));
   }
   const search::Pace::Final plan = pace_.PlanFinal(Elapsed(), use_up);
-  if (!plan.fits && records.size() == 1 && records[0].id == default_.id) return absl::OkStatus();
-
-  *final.mutable_context() = context_;
-  final.set_allowance_seconds(plan.allowance);
-  return call_.dispatcher.Perform(
-      key_.device, std::move(work), call_.wanted,
-      [&](const v1::Result& result) { return StoreFinal(records, result.final()); });
-}
-
-absl::Status Tuner::StoreFinal(std::vector<Record>& records, const v1::Measurements& answer) {
-  HONE_RETURN_IF_ERROR(CheckCount(answer, records.size()));
-  std::optional<size_t> winner;
-  for (size_t n = 0; n < records.size(); ++n) {
-    Record& record = records[n];
-    const v1::Outcome earlier = record.outcome;
-    SetMeasurement(record, answer.measurements(n));
-    if (record.id != 0 && record.job == job_ && !database::IsTransient(record.outcome)) {
-      --outcomes_[database::OutcomeName(earlier)];
-      ++outcomes_[database::OutcomeName(record.outcome)];
-    }
-    if (record.seconds && (!winner || record.seconds < records[*winner].seconds)) winner = n;
+  if (!plan.fits && finalists.size() == 1 && finalists[0].record.id == default_.id) {
+    return absl::OkStatus();
   }
-  HONE_RETURN_IF_ERROR(call_.database.AddFinal(absl::MakeSpan(records), winner));
-  if (!winner) {
-    return absl::InternalError(absl::StrCat(
-        "every finalist for kernel ", subject_.kernel.program.name, " failed its second check (",
-        database::OutcomeName(records[0].outcome), "): ", records[0].message));
+  for (Trial& finalist : finalists) {
+    if (finalist.record.id == 0) Stamp(finalist.record, Now());
   }
-  if (default_.seconds) default_ = records[0];
-  best_ = records[*winner];
+  HONE_ASSIGN_OR_RETURN(const Standings standings,
+                        TimeFinalists(call_, subject_, context_, finalists, plan.allowance));
+  for (size_t n = 0; n < finalists.size(); ++n) {
+    const Record& before = finalists[n].record;
+    const v1::Outcome after = standings.records[n].outcome;
+    if (before.id == 0 || before.job != job_ || database::IsTransient(after)) continue;
+    --outcomes_[database::OutcomeName(before.outcome)];
+    ++outcomes_[database::OutcomeName(after)];
+  }
+  if (default_.seconds) default_ = standings.records[0];
+  best_ = standings.records[standings.winner];
   return absl::OkStatus();
 }
 
@@ -329,9 +297,6 @@ v1::TuneSummary Tuner::Summary() const {
   auto& outcomes = *summary.mutable_outcomes();
   for (const auto& [name, count] : outcomes_) {
     if (count > 0) outcomes[name] = count;
-  }
-  if (candidates_.invalid() > 0) {
-    outcomes[database::OutcomeName(v1::OUTCOME_INVALID)] = candidates_.invalid();
   }
   if (default_.seconds) summary.set_default_seconds(*default_.seconds);
   summary.set_best_seconds(*best_.seconds);

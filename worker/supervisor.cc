@@ -6,6 +6,7 @@
 #include "clock/clock.h"
 #include "core/runtime/header.h"
 #include "core/status/macros.h"
+#include "worker/samples.h"
 
 namespace hone::worker {
 namespace {
@@ -15,6 +16,8 @@ using Verb = RunnerRequest::Verb;
 constexpr double kTrialTimingSeconds = 3e-3;
 // A candidate that takes longer to build costs the search a hundred others.
 constexpr double kTrialBuildSeconds = 3;
+// A yardstick that takes this many times the best time is timed again.
+constexpr double kDisturbed = 1.12;
 
 // Each round of a final timing gives each program a process of its own, so that no other's threads
 // are spinning and its memory is laid out afresh.
@@ -27,13 +30,6 @@ bool Always(int /*position*/) { return true; }
 
 // About how long a good candidate takes to check and time.
 double TrialSeconds(double best_seconds) { return 2 * kTrialTimingSeconds + 4 * best_seconds; }
-
-double Median(const google::protobuf::RepeatedField<double>& samples) {
-  if (samples.empty()) return 0;
-  std::vector<double> sorted(samples.begin(), samples.end());
-  std::ranges::sort(sorted);
-  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
-}
 
 // A message may quote anything, and a protocol buffer's string must be valid UTF-8.
 std::string Printable(const absl::Status& status) {
@@ -101,19 +97,41 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
   HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
   BuildOptions options;
   if (best > 0) options = {.limit_seconds = kTrialBuildSeconds, .deadline = deadline};
-  const std::vector<absl::StatusOr<std::string>> libraries = builders_.Build(
-      bitcodes, options, connection_.cancellation(), [&](int n) { return fits(n, n); });
+  const std::vector<absl::StatusOr<std::string>> libraries =
+      builders_.Build(bitcodes, options, connection_.cancellation(),
+                      [&](int n) { return fits(n, n + work.has_yardstick()); });
 
+  const auto measure = [&](const absl::StatusOr<std::string>& library,
+                           double against) -> absl::StatusOr<v1::Measurement> {
+    HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
+    return Measure(library, {kTrialTimingSeconds, against, work.context().cold()});
+  };
+  const auto time_yardstick = [&]() -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const std::string bitcode, FetchBytes(work.yardstick()));
+    const auto built = builders_.Build({bitcode}, options, connection_.cancellation(), Always);
+    if (built.empty() || !built[0].ok()) return absl::OkStatus();
+    builders_.Keep(bitcode, *built[0]);
+    HONE_ASSIGN_OR_RETURN(const v1::Measurement timed, measure(built[0], 0));
+    const double earlier = result.yardstick_seconds();
+    if (timed.seconds() > 0 && (earlier == 0 || timed.seconds() < earlier)) {
+      result.set_yardstick_seconds(best = timed.seconds());
+    }
+    return absl::OkStatus();
+  };
+
+  if (work.has_yardstick()) HONE_RETURN_IF_ERROR(time_yardstick());
   for (int i = 0; i < bitcodes.size(); ++i) {
     v1::Measurement& measurement = *result.add_measurements();
     if (i >= libraries.size() || absl::IsCancelled(libraries[i].status())) continue;
     if (libraries[i].ok() && !fits(i, 0)) continue;
-    HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
-    HONE_ASSIGN_OR_RETURN(
-        measurement, Measure(libraries[i], {kTrialTimingSeconds, best, work.context().cold()}));
+    HONE_ASSIGN_OR_RETURN(measurement, measure(libraries[i], best));
     if (measurement.outcome() != v1::OUTCOME_OK) continue;
     builders_.Keep(bitcodes[i], *libraries[i]);
     if (best == 0 || measurement.seconds() < best) best = measurement.seconds();
+  }
+  // One interruption of the yardstick would flatter the whole batch.
+  if (result.yardstick_seconds() > kDisturbed * work.best_seconds() && fits(1, 0)) {
+    HONE_RETURN_IF_ERROR(time_yardstick());
   }
   return absl::OkStatus();
 }
@@ -143,12 +161,12 @@ absl::Status Supervisor::DoFinal(const v1::FinalWork& work, v1::Measurements& re
       if (total.outcome() != v1::OUTCOME_OK) continue;
       HONE_ASSIGN_OR_RETURN(const v1::Measurement turn, measure(i, turn_seconds));
       total.add_samples(turn.seconds());
-      total.set_seconds(Median(total.samples()));
       if (turn.outcome() != v1::OUTCOME_OK) total = turn;
     }
     const double next_end = Now() + (Now() - start) / rounds;
     if (next_end > deadline && (rounds >= 3 || next_end > start + kThreeRoundsSeconds)) break;
   }
+  LevelRounds(result);
   return absl::OkStatus();
 }
 

@@ -10,8 +10,9 @@ namespace {
 constexpr double kAim = 0.97;
 
 // Short batches let the search learn sooner, and another job have its turn. Long ones keep every
-// core building.
-constexpr double kBatchSeconds = 0.2;
+// core building, and share the cost of a yardstick.
+constexpr double kBatchSeconds = 0.25;
+constexpr int kSmallestBatch = 4;
 constexpr int kLargestBatch = 24;
 
 // The final timing takes kFinalShare of a job, within bounds. For a slow kernel it takes up to
@@ -67,7 +68,7 @@ Pace::Batch Pace::NextBatch(double elapsed) const {
   if (trials_ == 0) return {.size = 1};
   Batch batch;
   double size = std::max(kBatchSeconds, 2 * switch_seconds_) / trial_seconds_;
-  size = std::clamp<double>(size, std::min(cores_, kLargestBatch), kLargestBatch);
+  size = std::clamp<double>(size, std::clamp(cores_, kSmallestBatch, kLargestBatch), kLargestBatch);
   size = std::min<double>(size, 4 * last_size_);  // A cost from few trials is a poor guide.
   if (limits_.trials) size = std::min<double>(size, *limits_.trials - trials_);
   if (limits_.budget_seconds) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -10,57 +12,57 @@
 namespace hone::search {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Tried whatever the ranker thinks: this many of the best starts, and of the variants.
+constexpr size_t kOpeningStarts = 4;
+constexpr size_t kOpeningVariants = 8;
 
-// Starts that are tried before any descent. After those, one proposal in kStartOdds is a start
-// while their estimates are within kPromisingStart of the default's; then one in kRestartOdds is a
-// start or a random point.
-constexpr size_t kOpeningStarts = 8;
-constexpr int kStartOdds = 4;
-constexpr double kPromisingStart = 2;
-constexpr int kRestartOdds = 12;
+// The ranker learns from the latest trials and the fastest of the others.
+constexpr size_t kLatestKept = 144;
+constexpr size_t kFastestKept = 48;
 
-// The best few lineages lead, if they are within kLeaderRatio of the best.
-constexpr size_t kLeaders = 4;
-constexpr double kLeaderRatio = 1.5;
-constexpr size_t kLineagesKept = 12;
-constexpr size_t kFastestKept = 16;
+// A leader is the best of the programs that are no more than kLeaderLikeness like a better one.
+constexpr size_t kLeaders = 3;
+constexpr double kLeaderLikeness = 0.85;
+
+// What is listed around the first leader. Each later one gets half as many as the one before.
+constexpr size_t kMoves = 256;
+constexpr size_t kStarts = 32;
+// The most promising changes to the first leader are also listed in mixtures.
+constexpr size_t kMixedChanges = 16;
+constexpr int kMixtures = 64;
 
 // A space of up to kSmallSpace points is searched to its last. A larger one may hold few distinct
-// programs, and is given up after kBarrenLimit discards in a row. From kBarrenWorry on, random
-// moves go further and ignore the estimate.
+// programs, and is given up after kBarrenLimit proposals in a row bring no new code. Random changes
+// go one further for every kBarrenWorry of those.
 constexpr double kSmallSpace = 4096;
 constexpr int kBarrenLimit = 1500;
 constexpr int kBarrenWorry = 50;
 
-// Once this many attempts in a row meet only known or senseless points, what is left is found by
-// counting through the space, as far as kSweepLimit.
-constexpr int kAttempts = 200;
+// Once nothing new is listed, what is left is found by counting through the space, this far.
 constexpr double kSweepLimit = 1 << 16;
-
-// The Experience of a move that gave a failed program.
-constexpr double kFailureRatio = 4;
 
 }  // namespace
 
 Search::Search(Terrain terrain, uint64_t seed) : terrain_(std::move(terrain)), random_(seed) {
-  for (int n = 0; n < terrain_.parameters.size(); ++n) {
-    const size_t choices = terrain_.parameters[n].values.size();
-    size_ *= choices;
-    if (choices > 1) free_parameters_.push_back(n);
-  }
+  for (const rules::Parameter& parameter : terrain_.parameters) size_ *= parameter.values.size();
 }
 
 void Search::Remember(const Point& point, const std::string& code_hash, const Finding& finding) {
   Visit(point);
-  if (!IsNewCode(code_hash) || !finding.seconds) return;
-  Rank(finding);
-  Advance(++lineage_count_, point, *finding.seconds);
+  IsNewCode(code_hash);
+  trials_.push_front({point, finding});
+  if (trials_.size() > 8 * kLatestKept) Forget();
 }
 
 void Search::Suggest(Point point) { openings_.push_back(std::move(point)); }
 
-bool Search::Visit(const Point& point) { return seen_points_.insert(absl::HashOf(point)).second; }
+size_t Search::Identity(const Point& point) const {
+  size_t hash = 0;
+  for (const int parameter : FreeParameters(terrain_, point)) {
+    hash = absl::HashOf(hash, parameter, point[parameter]);
+  }
+  return hash;
+}
 
 bool Search::IsNewSteps(absl::Span<const schedule::Step> steps) {
   size_t hash = 0;
@@ -76,150 +78,197 @@ bool Search::IsNewCode(const std::string& code_hash) {
   return is_new;
 }
 
-std::optional<Proposal> Search::Next() {
+std::optional<Point> Search::Next() {
   if (!std::exchange(began_, true)) {
+    Open();
     Visit(terrain_.starts.front());
-    next_start_ = std::min(kOpeningStarts, terrain_.starts.size());
-    openings_.insert(openings_.end(), terrain_.starts.begin(),
-                     terrain_.starts.begin() + next_start_);
-    return Proposal{.point = terrain_.starts.front(), .lineage = ++lineage_count_};
+    return terrain_.starts.front();
   }
+  if (++barren_ > kBarrenLimit && size_ > kSmallSpace) return std::nullopt;
   while (!openings_.empty()) {
-    std::optional<Proposal> proposal = Found(std::move(openings_.front()));
+    Point point = std::move(openings_.front());
     openings_.pop_front();
-    if (proposal) return proposal;
+    if (std::isfinite(terrain_.estimate(point)) && Visit(point)) return point;
   }
-  if (free_parameters_.empty() || (size_ > kSmallSpace && barren_ >= kBarrenLimit)) {
-    return std::nullopt;
+  std::optional<int> taken = shortlist_ ? shortlist_->Take() : std::nullopt;
+  if (!taken) {
+    ListCandidates();
+    taken = shortlist_->Take();
   }
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (std::optional<Proposal> proposal = Attempt()) return proposal;
-  }
-  return Sweep();
+  if (!taken) return Sweep();
+  const Listed& listed = listed_[*taken];
+  if (listed.idle) idle_moves_.insert(*listed.idle);
+  Visit(listed.point);
+  return listed.point;
 }
 
-// The first proposal of a new lineage, unless the point is known or senseless.
-std::optional<Proposal> Search::Found(Point point) {
-  if (!std::isfinite(terrain_.estimate(point)) || !Visit(point)) return std::nullopt;
-  return Proposal{.point = std::move(point), .lineage = ++lineage_count_};
+void Search::Open() {
+  std::set<std::vector<int>> variants;  // Each is known by the parameters that it has.
+  for (size_t n = 0; n < terrain_.starts.size(); ++n) {
+    const Point& start = terrain_.starts[n];
+    const bool new_variant = variants.size() < kOpeningVariants &&
+                             variants.insert(FreeParameters(terrain_, start)).second;
+    if (new_variant || n < kOpeningStarts) openings_.push_back(start);
+  }
 }
 
-std::optional<Proposal> Search::Attempt() {
+void Search::Observe(const Point& point, const Finding& finding) {
+  shortlist_.reset();
+  ranker_.reset();
+  ranking_.clear();
+  trials_.push_back({point, finding});
+}
+
+void Search::Forget() {
+  if (trials_.size() <= kLatestKept + kFastestKept) return;
+  const auto latest = trials_.end() - kLatestKept;
+  std::ranges::sort(trials_.begin(), latest, {}, [](const Trial& trial) {
+    return trial.finding.seconds.value_or(std::numeric_limits<double>::infinity());
+  });
+  trials_.erase(trials_.begin() + kFastestKept, latest);
+}
+
+void Search::Learn() {
+  if (ranker_) return;
+  Forget();
+  std::vector<Sample> samples;
+  for (auto& [point, finding, site] : trials_) {
+    if (!site) site.emplace(terrain_, point);
+    // The space may have changed since a remembered point was its own.
+    if (!std::isfinite(site->log_estimate)) continue;
+    samples.push_back({*site, finding.seconds, finding.batch});
+  }
+  ranker_.emplace(std::move(samples));
+
+  std::vector<std::pair<double, const Trial*>> predicted;
+  absl::flat_hash_set<int64_t> records;
+  for (const Trial& trial : trials_) {
+    if (trial.finding.seconds && std::isfinite(trial.site->log_estimate) &&
+        records.insert(trial.finding.record).second) {
+      predicted.emplace_back(ranker_->Predict(*trial.site), &trial);
+    }
+  }
+  std::ranges::sort(predicted, {}, [](const auto& entry) { return entry.first; });
+  for (const auto& [time, trial] : predicted) ranking_.push_back(trial);
+}
+
+std::vector<const Search::Trial*> Search::Leaders() const {
+  std::vector<const Trial*> leaders;
+  for (const Trial* trial : ranking_) {
+    const auto is_like = [&](const Trial* leader) {
+      return leader->site->Likeness(*trial->site) > kLeaderLikeness;
+    };
+    if (leaders.size() < kLeaders && std::ranges::none_of(leaders, is_like)) {
+      leaders.push_back(trial);
+    }
+  }
+  return leaders;
+}
+
+void Search::List(Point point, Site site, std::optional<Move> idle) {
+  const size_t identity = Identity(point);
+  if (!std::isfinite(site.log_estimate) || seen_points_.contains(identity) ||
+      !listed_points_.insert(identity).second) {
+    return;
+  }
+  listed_.push_back({std::move(point), shortlist_->Add(std::move(site)), idle});
+}
+
+void Search::List(const Point& point) { List(point, Site(terrain_, point), std::nullopt); }
+
+// Values that give one estimate mostly give one program too, so one stands for them all. A move
+// that leaves the estimate as it is gets one try, alone, where it shows if the program is the same.
+void Search::ListAround(const Point& leader, size_t moves) {
+  const double here = Site(terrain_, leader).log_estimate;
+  std::set<std::pair<int, double>> estimates;
+  std::set<int> telling;  // The parameters that move the estimate.
+  for (const Move& move : DrawMoves(terrain_, leader, moves, random_)) {
+    Point point = leader;
+    point[move.parameter] = move.value;
+    Site site(terrain_, point);
+    const bool idle = site.log_estimate == here;
+    if (!idle) telling.insert(move.parameter);
+    if ((idle && idle_moves_.contains(move)) ||
+        !estimates.emplace(move.parameter, site.log_estimate).second) {
+      continue;
+    }
+    List(std::move(point), std::move(site), idle ? std::optional(move) : std::nullopt);
+  }
+  const std::vector<int> free = telling.empty() || barren_ >= kBarrenWorry
+                                    ? FreeParameters(terrain_, leader)
+                                    : std::vector(telling.begin(), telling.end());
+  for (size_t n = 0; n < moves / 2; ++n) {
+    List(Scatter(terrain_, leader, free, 2 + barren_ / kBarrenWorry, random_));
+  }
+}
+
+// Mixes the most promising of what is listed, which must all be around `leader`.
+void Search::ListMixtures(const Point& leader) {
+  std::vector<Listed> changes;
+  std::ranges::copy_if(listed_, std::back_inserter(changes),
+                       [](const Listed& listed) { return !listed.idle; });
+  std::ranges::sort(changes, std::greater(), &Listed::gain);
+  changes.resize(std::min(changes.size(), kMixedChanges));
+  for (int n = 0; changes.size() > 1 && n < kMixtures; ++n) {
+    Point mixture = leader;
+    for (int parts = 2 + n % 2; parts > 0; --parts) {
+      mixture = Transplant(std::move(mixture), leader, changes[random_() % changes.size()].point);
+    }
+    List(mixture);
+  }
+}
+
+void Search::ListCandidates() {
+  Learn();
   const std::vector<Point>& starts = terrain_.starts;
-  const bool starts_left = next_start_ < starts.size();
-  const bool promising = starts_left && terrain_.estimate(starts[next_start_]) <=
-                                            kPromisingStart * terrain_.estimate(starts.front());
-  if (!lineages_.empty() && !OneIn(promising ? kStartOdds : kRestartOdds)) return FromLeader();
-  if (starts_left) return Found(starts[next_start_++]);
-  const Point& origin = starts[random_() % starts.size()];
-  std::optional<Point> point = Scatter(origin, 1 + random_() % free_parameters_.size(), 12);
-  return point ? Found(*std::move(point)) : std::nullopt;
+  const std::vector<const Trial*> leaders = Leaders();
+  const Point& first = leaders.empty() ? starts.front() : leaders.front()->point;
+  shortlist_.emplace(*ranker_, Site(terrain_, first));
+  listed_.clear();
+  listed_points_.clear();
+  ListAround(first, kMoves);
+  ListMixtures(first);
+  for (size_t rank = 1; rank < leaders.size(); ++rank) {
+    ListAround(leaders[rank]->point, kMoves >> rank);
+    List(Transplant(first, starts.front(), leaders[rank]->point));
+  }
+  for (size_t n = 0; n < std::min(kStarts, starts.size()); ++n) {
+    const Point& start = starts[starts.size() <= kStarts ? n : random_() % starts.size()];
+    List(start);
+    List(Transplant(first, starts.front(), start));
+  }
 }
 
-std::optional<Proposal> Search::FromLeader() {
-  std::vector<std::pair<double, int>> ranking;
-  ranking.reserve(lineages_.size());
-  for (const auto& [id, descent] : lineages_) ranking.emplace_back(descent.seconds(), id);
-  std::ranges::sort(ranking);
-  size_t rank = 0;  // Each is half as likely as the one before.
-  while (rank + 1 < std::min(kLeaders, ranking.size()) &&
-         ranking[rank + 1].first <= kLeaderRatio * ranking[0].first && OneIn(2)) {
-    ++rank;
-  }
-  const int lineage = ranking[rank].second;
-  Descent& descent = lineages_.at(lineage);
-
-  while (const std::optional<Move> move = descent.Next(terrain_, experience_, random_)) {
-    Point point = descent.point();
-    point[move->parameter] = move->to;
-    if (Visit(point)) return Proposal{std::move(point), lineage, move, descent.seconds()};
-  }
-  int changes = 2 + barren_ / kBarrenWorry;
-  while (OneIn(3)) ++changes;
-  std::optional<Point> point = Scatter(descent.point(), changes, 3);
-  if (!point) return std::nullopt;
-  Visit(*point);
-  return Proposal{.point = *std::move(point), .lineage = lineage};
-}
-
-// Of several unvisited points that differ from `origin` in up to `changes` parameters, the one
-// whose estimate is best.
-std::optional<Point> Search::Scatter(const Point& origin, int changes, int draws) {
-  if (barren_ >= kBarrenWorry) draws = 1;
-  std::optional<Point> best;
-  double best_estimate = kInfinity;
-  for (int draw = 0; draw < draws; ++draw) {
-    Point point = origin;
-    for (int change = 0; change < changes; ++change) {
-      const int parameter = free_parameters_[random_() % free_parameters_.size()];
-      const std::vector<int64_t>& values = terrain_.parameters[parameter].values;
-      const int count = values.size();
-      const int current = terrain_.IndexOf(parameter, origin[parameter]);
-      int index = current + (OneIn(2) ? 1 : -1);
-      if (index < 0 || index >= count || OneIn(3)) {
-        index = (current + 1 + random_() % (count - 1)) % count;
-      }
-      point[parameter] = values[index];
-    }
-    if (seen_points_.contains(absl::HashOf(point))) continue;
-    if (const double estimate = terrain_.estimate(point); estimate < best_estimate) {
-      best_estimate = estimate;
-      best = std::move(point);
-    }
-  }
-  return best;
-}
-
-std::optional<Proposal> Search::Sweep() {
+std::optional<Point> Search::Sweep() {
   while (next_swept_ < std::min(size_, kSweepLimit)) {
-    Point point = terrain_.starts.front();
+    Point point;
     int64_t digits = next_swept_++;
-    for (const int parameter : free_parameters_) {
-      const std::vector<int64_t>& values = terrain_.parameters[parameter].values;
-      point[parameter] = values[digits % values.size()];
+    for (const auto& [name, values] : terrain_.parameters) {
+      point.push_back(values[digits % values.size()]);
       digits /= values.size();
     }
-    if (std::optional<Proposal> proposal = Found(std::move(point))) return proposal;
+    if (Visit(point) && std::isfinite(terrain_.estimate(point))) return point;
   }
   return std::nullopt;
 }
 
-void Search::Observe(const Proposal& proposal, const Finding& finding) {
-  if (proposal.move) {
-    experience_[*proposal.move] =
-        finding.seconds ? *finding.seconds / proposal.parent_seconds : kFailureRatio;
-  }
-  if (!finding.seconds) return;
-  Rank(finding);
-  if (!own_fastest_ || finding.seconds < own_fastest_->seconds) own_fastest_ = finding;
-  Advance(proposal.lineage, proposal.point, *finding.seconds);
-}
-
-void Search::Discard(const Proposal& proposal) {
-  ++barren_;
-  if (proposal.move) experience_[*proposal.move] = 1;
-}
-
-void Search::Rank(const Finding& finding) {
-  fastest_.emplace(*finding.seconds, finding.record);
-  if (fastest_.size() > kFastestKept) fastest_.erase(std::prev(fastest_.end()));
-}
-
-void Search::Advance(int lineage, const Point& point, double seconds) {
-  const auto known = lineages_.find(lineage);
-  if (known != lineages_.end() && known->second.seconds() <= seconds) return;
-  lineages_.insert_or_assign(lineage, Descent(point, seconds));
-  if (lineages_.size() > kLineagesKept) {
-    lineages_.erase(std::ranges::max_element(
-        lineages_, {}, [](const auto& entry) { return entry.second.seconds(); }));
-  }
-}
-
-std::vector<int64_t> Search::Finalists(int count) const {
+std::vector<int64_t> Search::Ranking() {
+  Learn();
   std::vector<int64_t> records;
-  if (own_fastest_) records.push_back(own_fastest_->record);
-  for (const auto& [seconds, record] : fastest_) {
-    if (std::ranges::find(records, record) == records.end()) records.push_back(record);
+  records.reserve(ranking_.size());
+  for (const Trial* trial : ranking_) records.push_back(trial->finding.record);
+  return records;
+}
+
+std::vector<int64_t> Search::Finalists(int count) {
+  std::vector<int64_t> records = Ranking();
+  const Finding* fastest = nullptr;
+  for (const auto& [point, finding, site] : trials_) {
+    if (finding.seconds && (!fastest || finding.seconds < fastest->seconds)) fastest = &finding;
+  }
+  if (fastest && !records.empty() && records.front() != fastest->record) {
+    std::erase(records, fastest->record);
+    records.insert(records.begin() + 1, fastest->record);
   }
   if (records.size() > count) records.resize(count);
   return records;

@@ -3,102 +3,109 @@
 
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "core/schedule/schedule.h"
-#include "core/search/descent.h"
+#include "core/search/moves.h"
+#include "core/search/ranker.h"
 #include "core/search/terrain.h"
 
 namespace hone::search {
 
-struct Proposal {
-  Point point;
-
-  // Where it came from, for the search itself.
-  int lineage = 0;
-  std::optional<Move> move;
-  double parent_seconds = 0;
-};
-
 // What trying a program showed.
 struct Finding {
-  int64_t record;                 // The caller's name for it.
+  int64_t record;                 // The caller's name for the program.
   std::optional<double> seconds;  // None if it failed.
+  int64_t batch;                  // The same for those that were timed within moments.
 };
 
-// Proposes the default, then suggested points, then the best starts. Every measured start founds a
-// lineage. The leading lineages descend one parameter at a time and, once stuck, change several at
-// once; now and then the other starts and random points found new ones. The same seed and findings
-// give the same proposals.
+// Proposes the default, then suggested points, then the best start of each variant and the best
+// starts of all. From there on it lists points around the leaders, and proposes those that the
+// ranker expects most from. The same seed and findings give the same proposals.
 class Search {
  public:
   Search(Terrain terrain, uint64_t seed);
 
   const Terrain& terrain() const { return terrain_; }
 
-  // Before the first Next: a program that an earlier job measured in a comparable way. It is not
-  // tried again, unless it is the default, and may lead a lineage or be a finalist.
+  // Before the first Next, the newest first: a program that an earlier job measured in a comparable
+  // way. It is not tried again, unless it is the default, and may be a leader or a finalist.
   void Remember(const Point& point, const std::string& code_hash, const Finding& finding);
 
   // Before the first Next: a point that did well somewhere else.
   void Suggest(Point point);
 
-  // A point that has not been proposed; none when the space has nothing new to give. Any number of
-  // proposals may await their end, which is one call of Observe or Discard.
-  std::optional<Proposal> Next();
+  // A point that has not been proposed; none when the space has nothing new to give.
+  std::optional<Point> Next();
 
-  // Each is true once for each list of steps, or code. A proposal that fails either is discarded.
+  // Each is true once for each list of steps, or code.
   bool IsNewSteps(absl::Span<const schedule::Step> steps);
   bool IsNewCode(const std::string& code_hash);
 
-  void Observe(const Proposal& proposal, const Finding& finding);
+  // A program may be observed again. Batches are compared best if they have one in common.
+  void Observe(const Point& point, const Finding& finding);
 
-  // The proposal was a duplicate or was refused.
-  void Discard(const Proposal& proposal);
+  // The records of the programs that are most likely the fastest, the likeliest first.
+  std::vector<int64_t> Ranking();
 
-  // The records of at most `count` of the fastest programs. This search's own fastest is first,
-  // since remembered times may be from a quieter hour.
-  std::vector<int64_t> Finalists(int count) const;
+  // At most `count` of those. The second is the one with the least time, whatever the ranker says.
+  std::vector<int64_t> Finalists(int count);
 
  private:
-  bool Visit(const Point& point);
-  bool OneIn(int chances) { return random_() % chances == 0; }
-  void Rank(const Finding& finding);
-  void Advance(int lineage, const Point& point, double seconds);
-  std::optional<Proposal> Found(Point point);
-  std::optional<Proposal> Attempt();
-  std::optional<Proposal> FromLeader();
-  std::optional<Point> Scatter(const Point& origin, int changes, int draws);
-  std::optional<Proposal> Sweep();
+  struct Trial {
+    Point point;
+    Finding finding;
+    std::optional<Site> site;  // Set by Learn.
+  };
+
+  struct Listed {
+    Point point;
+    double gain;
+    std::optional<Move> idle;  // What made it from a leader, if that left the estimate as it was.
+  };
+
+  size_t Identity(const Point& point) const;
+  bool Visit(const Point& point) { return seen_points_.insert(Identity(point)).second; }
+  void Open();
+  void Forget();
+  void Learn();
+  std::vector<const Trial*> Leaders() const;
+  void List(Point point, Site site, std::optional<Move> idle);
+  void List(const Point& point);
+  void ListAround(const Point& leader, size_t moves);
+  void ListMixtures(const Point& leader);
+  void ListCandidates();
+  std::optional<Point> Sweep();
 
   Terrain terrain_;
   std::mt19937_64 random_;
-  std::vector<int> free_parameters_;  // Those with a choice of values.
-  double size_ = 1;                   // In points.
+  double size_ = 1;  // In points.
 
   std::deque<Point> openings_;  // Proposed before anything else.
-  size_t next_start_ = 0;
   int64_t next_swept_ = 0;
   bool began_ = false;
-  int barren_ = 0;  // Discards since the last new code.
+  int barren_ = 0;  // Proposals since the last new code.
 
-  std::map<int, Descent> lineages_;
-  int lineage_count_ = 0;
-  Experience experience_;
+  std::set<Move> idle_moves_;  // Those that have had their try.
+  std::deque<Trial> trials_;   // The oldest first.
+
+  // These are dropped whenever there is more to learn.
+  std::optional<Ranker> ranker_;
+  std::vector<const Trial*> ranking_;  // One for each right program.
+  std::optional<Shortlist> shortlist_;
+  std::vector<Listed> listed_;
+  absl::flat_hash_set<size_t> listed_points_;
 
   // Hashes, so that a long search of a wide space stays small.
   absl::flat_hash_set<size_t> seen_points_;
   absl::flat_hash_set<size_t> seen_steps_;
   absl::flat_hash_set<size_t> seen_code_;
-
-  std::multimap<double, int64_t> fastest_;  // Seconds to record.
-  std::optional<Finding> own_fastest_;
 };
 
 }  // namespace hone::search

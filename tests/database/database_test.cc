@@ -82,6 +82,9 @@ TEST_F(DatabaseTest, ARecordComesBackAsItWasStored) {
   Record record = Timed("a", 2.5e-5);
   record.outcome = v1::OUTCOME_SLOW;
   record.key.timing = "inputs=12";
+  record.key.cold = true;
+  record.winograd = true;
+  record.elapsed_seconds = 1.5;
   record.point = "tile=4,lanes=8";
   record.samples = {2.5e-5, 3e-5};
   record.message = "'); DROP TABLE records; --";
@@ -91,6 +94,8 @@ TEST_F(DatabaseTest, ARecordComesBackAsItWasStored) {
   EXPECT_EQ(found.job, job_);
   EXPECT_EQ(found.key, record.key);
   EXPECT_EQ(found.steps, record.steps);
+  EXPECT_TRUE(found.winograd);
+  EXPECT_EQ(found.elapsed_seconds, 1.5);
   EXPECT_EQ(found.point, record.point);
   EXPECT_EQ(found.outcome, v1::OUTCOME_SLOW);
   EXPECT_EQ(found.seconds, 2.5e-5);
@@ -190,6 +195,37 @@ TEST_F(DatabaseTest, TheAskersOwnWayOfTimingComesFirst) {
   EXPECT_EQ(BestCode(), "plain");
   AddFinal({Timed("plain", 2)}, 0);
   EXPECT_EQ(database_->Best(supplied.key).value()->code_hash, "supplied");
+}
+
+TEST_F(DatabaseTest, ColdAndDirectJobsEachKeepABestOfTheirOwn) {
+  for (bool Key::* field : {&Key::cold, &Key::direct}) {
+    Record other = Timed("other", 0.1);
+    other.key.*field = true;
+    AddFinal({Timed("usual", 2)}, 0);
+    EXPECT_EQ(database_->Best(other.key).value()->code_hash, "usual");
+    AddFinal({other}, 0);
+    Add(other);
+    EXPECT_EQ(BestCode(), "usual");
+    AddFinal({Timed("usual", 0.01)}, 0);
+    EXPECT_EQ(database_->Best(other.key).value()->code_hash, "other");
+  }
+}
+
+TEST_F(DatabaseTest, ADirectKeyNeverFindsWinogradsAlgorithm) {
+  Key direct = key_;
+  direct.direct = true;
+  Record winograd = Timed("winograd", 1);
+  winograd.winograd = true;
+  Add(winograd);
+  EXPECT_FALSE(database_->Best(direct).value().has_value());
+
+  AddFinal({Timed("plain", 2)}, 0);
+  Add(winograd);
+  EXPECT_EQ(BestCode(), "winograd");
+  EXPECT_EQ(database_->Best(direct).value()->code_hash, "plain");
+  AddFinal({winograd}, 0);
+  EXPECT_EQ(database_->Best(direct).value()->code_hash, "plain");
+  EXPECT_EQ(database_->Records({.without_winograd = true}).value().size(), 1);
 }
 
 TEST_F(DatabaseTest, AfterAJobACopyOfTheFileAloneIsWhole) {

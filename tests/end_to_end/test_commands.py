@@ -176,6 +176,12 @@ def test_records_are_listed_limited_and_shown(hone, summary):
     assert best["schedule"] in hone.text("records", "show", best["id"])
 
 
+def test_records_say_when_in_their_job_they_were_stored(hone, summary):
+    times = [record["elapsed_seconds"] for record in reversed(records(hone, *TUNED.workload))]
+    assert times == sorted(times)
+    assert 0 < times[0] < times[-1] < summary["elapsed_seconds"]
+
+
 def test_the_best_of_no_records_is_an_error(hone):
     result = hone.attempt("records", "best", *UNTUNED.workload, "--json")
     assert (result.returncode, result.stdout) == (1, "")

@@ -31,6 +31,26 @@ def test_a_kernel_with_one_element_ends_at_once(hone):
     summary = hone.json("tune", source, "--budget", "2m")
     assert (summary["trials"], summary["stopped_by"]) == (1, "exhausted")
     assert summary["elapsed_seconds"] < 20
+    assert "stopped early: nothing was left to try" in hone.text("tune", source)
+
+
+def test_cold_timing_evicts_inputs_and_packed_constants_and_does_not_time_that(hone):
+    # Each read waits for the one before, so a miss cannot hide. The table fits in any cache.
+    def bench(kind, size, cache):
+        index = "Start[]"
+        for step in range(64):
+            index = f"(Table[{index} & 16383] * 1021 + {step * 4099})"
+        source = f"kernel chase(Table: {kind} i32[N], Start: i32[]) -> (Y: i32[])"
+        workload = [write("chase.hone", f"{source} {{ Y[] = {index} }}"), "--dim", f"N={size}"]
+        return hone.json("bench", *workload, "--threads", 1, "--cache", cache)["seconds"]
+
+    def warm_share(kind):
+        return bench(kind, 1 << 14, "warm") / bench(kind, 1 << 14, "cold")
+
+    assert least(lambda: warm_share(""), 0.5) < 0.5
+    assert least(lambda: warm_share("const"), 0.5) < 0.5
+    # Evicting a table 64 times as large takes 64 times as long.
+    assert least(lambda: bench("", 1 << 20, "cold") / bench("", 1 << 14, "cold"), 8) < 8
 
 
 @pytest.mark.parametrize("limit", [("--trials", "1"), ("--budget", "1ms")])

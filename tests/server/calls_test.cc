@@ -7,6 +7,7 @@
 #include "core/emit/llvm.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "server/candidates.h"
 #include "server/commands.h"
 #include "server/queries.h"
 #include "server/tuner.h"
@@ -102,6 +103,7 @@ class CallsTest : public testing::Test {
   std::function<v1::Measurement(int program)> trial_ = [](int n) { return Took(1.0 / (n + 1)); };
   std::function<v1::Measurement(int program)> final_ = trial_;
   std::vector<std::string> context_of_each_batch_;
+  std::vector<int> yardsticks_;
   std::optional<v1::Failure> failure_;
 
   v1::Workload workload_;
@@ -124,6 +126,10 @@ class CallsTest : public testing::Test {
     v1::Result result;
     result.set_lease(work.lease());
     if (work.has_trials()) context_of_each_batch_.push_back(work.trials().context().id());
+    if (work.trials().has_yardstick()) {
+      yardsticks_.push_back(NumberOf(work.trials().yardstick()));
+      result.mutable_trials()->set_yardstick_seconds(trial_(yardsticks_.back()).seconds());
+    }
     for (const v1::Blob& blob : work.trials().bitcodes()) {
       *result.mutable_trials()->add_measurements() = trial_(NumberOf(blob));
     }
@@ -178,6 +184,39 @@ TEST_F(CallsTest, AKernelOfOneElementIsExhausted) {
   const v1::TuneSummary summary = TuneFor(1000).value();
   EXPECT_EQ(summary.trials(), 1);
   EXPECT_EQ(summary.stopped_by(), "exhausted");
+}
+
+TEST_F(CallsTest, EachBatchAfterTheFirstHasTheLeaderAsItsYardstick) {
+  trial_ = [](int n) { return Took(n == 2 ? 1 : 2); };
+  ASSERT_TRUE(TuneFor(30).ok());
+  EXPECT_EQ(yardsticks_.size(), context_of_each_batch_.size() - 1);
+  EXPECT_EQ(yardsticks_.front(), 0);
+  EXPECT_EQ(yardsticks_.back(), 2);
+}
+
+TEST_F(CallsTest, ARefusedCandidateLeavesARecordThatSaysWhy) {
+  // There is room for the tensors, and for no copy of an operand.
+  v1::Device small = device_;
+  small.set_memory_bytes(3 * 48 * 48 * 4);
+  Subject subject = Resolve(call_, workload_).value();
+  subject.device = small;
+  Candidates candidates(subject, 0);
+  candidates.Take(30, [] { return true; });
+  const std::vector<Candidate> refused = candidates.TakeRefused();
+  ASSERT_FALSE(refused.empty());
+  EXPECT_EQ(refused[0].record.outcome, v1::OUTCOME_INVALID);
+  EXPECT_THAT(refused[0].record.message, HasSubstr("memory"));
+  EXPECT_FALSE(refused[0].record.steps.empty());
+}
+
+TEST_F(CallsTest, TheWinnerAtOtherSizesIsTriedStraightAfterTheDefault) {
+  ASSERT_TRUE(TuneFor(24).ok());
+  const std::string winner = Best()->point();
+  (*workload_.mutable_dims())["M"] = 47;
+  ASSERT_TRUE(TuneFor(2).ok());
+  const Subject subject = Resolve(call_, workload_).value();
+  const search::Terrain terrain = Candidates(subject, 0).search().terrain();
+  EXPECT_EQ(Best()->point(), terrain.Print(terrain.Nearest(winner)));
 }
 
 TEST_F(CallsTest, NoiseDuringTheSearchCannotMakeALoserWin) {

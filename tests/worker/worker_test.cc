@@ -18,6 +18,7 @@
 #include "hone/v1/worker.grpc.pb.h"
 #include "worker/cgroup.h"
 #include "worker/device.h"
+#include "worker/samples.h"
 
 namespace hone::worker {
 namespace {
@@ -291,6 +292,38 @@ TEST_F(Worker, AClearLoserIsSlowAndStillHasATime) {
   ASSERT_THAT(Outcomes(result), ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_SLOW));
   EXPECT_GE(result.measurements(0).samples_size(), 3);
   EXPECT_GT(result.measurements(1).seconds(), result.measurements(0).seconds());
+}
+
+TEST_F(Worker, CandidatesRaceAgainstTheYardsticksPresentTime) {
+  v1::Work work = Trials({"Slow"}, /*best_seconds=*/10);
+  *work.mutable_trials()->mutable_yardstick() = Bitcode("None");
+  const v1::Measurements result = server_.Do(work).trials();
+  ASSERT_THAT(Outcomes(result), ElementsAre(v1::OUTCOME_SLOW));
+  EXPECT_GT(result.yardstick_seconds(), 0);
+  EXPECT_LT(result.yardstick_seconds(), result.measurements(0).seconds());
+}
+
+TEST_F(Worker, ColdTimingChecksAsStrictly) {
+  context_.set_cold(true);
+  ExpectOutcome("WrongLater", v1::OUTCOME_WRONG_RESULT, "Y");
+  ExpectOutcome("Hangs", v1::OUTCOME_TIMED_OUT, "run phase");
+  EXPECT_GT(Final({"None"}, 0).measurements(0).seconds(), 0);
+}
+
+TEST(Samples, OneMoreRoundOnABusyMachineDoesNotChooseTheWinner) {
+  v1::Measurements result;
+  // The machine slows down during the third round, after the first two have had their turns.
+  for (const std::vector<double>& samples : std::vector<std::vector<double>>{
+           {11, 11, 11, 22, 22}, {12, 12, 12, 24, 24}, {10, 10, 20, 20, 20}}) {
+    v1::Measurement& measurement = *result.add_measurements();
+    measurement.set_outcome(v1::OUTCOME_OK);
+    measurement.mutable_samples()->Assign(samples.begin(), samples.end());
+  }
+  result.add_measurements()->set_outcome(v1::OUTCOME_CRASHED);
+  LevelRounds(result);
+  EXPECT_EQ(result.measurements(0).seconds(), 11);
+  EXPECT_EQ(result.measurements(2).seconds(), 10);
+  EXPECT_EQ(result.measurements(3).seconds(), 0);
 }
 
 TEST_F(Worker, TrialsPastTheAllowanceAreNotRun) {

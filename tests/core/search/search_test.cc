@@ -18,7 +18,9 @@ using ::testing::ElementsAre;
 
 // Each parameter takes 0 to `values` - 1. The default is all zeros, and the estimate knows nothing.
 Terrain Grid(int parameters, int values) {
-  Terrain terrain{.starts = {Point(parameters)}, .estimate = [](const Point&) { return 1.0; }};
+  Terrain terrain{.starts = {Point(parameters)},
+                  .estimate = [](const Point&) { return 1.0; },
+                  .live = [](const Point&, int) { return true; }};
   for (int n = 0; n < parameters; ++n) {
     terrain.parameters.push_back({"p" + std::to_string(n), std::vector<int64_t>(values)});
     std::vector<int64_t>& list = terrain.parameters.back().values;
@@ -34,23 +36,44 @@ double Bowl(const Point& point) {
   return seconds;
 }
 
-// Tries points in batches of 8, and returns them. A record is a position in the result.
-std::vector<Point> Drive(Search& search, int trials,
-                         const std::function<std::optional<double>(const Point&)>& measure) {
+// Tries points in batches of 8, each with the leader as its yardstick, and returns them. A record
+// is a position in the result.
+std::vector<Point> Drive(
+    Search& search, int trials, const std::function<std::optional<double>(const Point&)>& measure,
+    const std::function<void()>& before_batch = [] {}) {
   std::vector<Point> tried;
   for (bool more = true; more && tried.size() < trials;) {
-    std::vector<Proposal> batch;
-    while (more && batch.size() < (tried.empty() ? 1 : 8)) {
-      const std::optional<Proposal> proposal = search.Next();
-      more = proposal.has_value();
-      if (more) batch.push_back(*proposal);
+    const int64_t batch = tried.size();
+    while (more && tried.size() < batch + (batch == 0 ? 1 : 8)) {
+      const std::optional<Point> point = search.Next();
+      more = point.has_value();
+      if (!more) break;
+      tried.push_back(*point);
+      search.IsNewCode(search.terrain().Print(*point));
     }
-    for (const Proposal& proposal : batch) {
-      search.Observe(proposal, {static_cast<int64_t>(tried.size()), measure(proposal.point)});
-      tried.push_back(proposal.point);
+    before_batch();
+    const std::vector<int64_t> ranking = search.Ranking();
+    const auto leader =
+        std::ranges::find_if(ranking, [&](int64_t record) { return record < batch; });
+    if (leader != ranking.end()) {
+      search.Observe(tried[*leader], {*leader, measure(tried[*leader]), batch});
+    }
+    for (int64_t record = batch; record < tried.size(); ++record) {
+      search.Observe(tried[record], {record, measure(tried[record]), batch});
     }
   }
   return tried;
+}
+
+// Parameter 0 chooses a variant, and each variant has `each` of the others.
+Terrain Variants(int variants, int each, int values) {
+  Terrain terrain = Grid(1 + variants * each, values);
+  terrain.parameters[0].values.resize(variants);
+  terrain.live = [each](const Point& point, int n) { return n == 0 || (n - 1) / each == point[0]; };
+  for (int variant = 1; variant < variants; ++variant) {
+    terrain.starts.emplace_back(terrain.starts[0].size())[0] = variant;
+  }
+  return terrain;
 }
 
 TEST(Search, ASpaceOfOnePointEndsAtOnce) {
@@ -86,22 +109,52 @@ TEST(Search, GivesUpOnAHugeSpaceThatHoldsFewPrograms) {
   Search search(Grid(30, 4), 1);
   int programs = 0;
   int proposals = 0;
-  while (const std::optional<Proposal> proposal = search.Next()) {
+  while (const std::optional<Point> point = search.Next()) {
     ASSERT_LT(++proposals, 10000);
-    const Point& point = proposal->point;
-    if (search.IsNewCode(std::to_string(point[0] * 4 + point[1]))) {
-      search.Observe(*proposal, {++programs, Bowl({point[0], point[1]})});
-    } else {
-      search.Discard(*proposal);
+    if (search.IsNewCode(std::to_string((*point)[0] * 4 + (*point)[1]))) {
+      search.Observe(*point, {++programs, Bowl({(*point)[0], (*point)[1]}), 0});
     }
   }
   EXPECT_EQ(programs, 16);
 }
 
-TEST(Search, DescendsToTheBestOfAMillionPointsInAFewHundredTrials) {
+TEST(Search, NeverVariesAParameterThatHasNoEffect) {
+  Search search(Variants(2, 2, 3), 0);
+  EXPECT_EQ(Drive(search, 1000, Bowl).size(), 2 * 3 * 3);
+}
+
+TEST(Search, TriesEachVariantEarlyHoweverPoorItsEstimate) {
+  Terrain terrain = Variants(2, 8, 4);
+  terrain.estimate = [](const Point& point) { return 1.0 + 9 * point[0]; };
+  for (int n = 1; n <= 8; ++n) {
+    terrain.starts.insert(terrain.starts.begin() + 1, terrain.starts[0])->at(n) = 1;
+  }
+  Search search(terrain, 0);
+  EXPECT_THAT(Drive(search, 9, Bowl), testing::Contains(terrain.starts.back()));
+}
+
+TEST(Search, FindsTheFewParametersThatMatterAmongMany) {
+  const auto measure = [](const Point& point) {
+    return Bowl({0, point[11], point[22], point[33]});
+  };
+  Search search(Grid(40, 4), 0);
+  const std::vector<Point> tried = Drive(search, 120, measure);
+  EXPECT_LT(measure(tried[search.Finalists(1).at(0)]), 1.15);
+}
+
+TEST(Search, ASlowSpellDoesNotHideTheBest) {
+  int batches = 0;
+  Search search(Grid(6, 4), 0);
+  const std::vector<Point> tried = Drive(
+      search, 90, [&](const Point& point) { return Bowl(point) * (batches > 2 ? 3 : 1); },
+      [&] { ++batches; });
+  EXPECT_EQ(Bowl(tried[search.Finalists(1).at(0)]), 1);
+}
+
+TEST(Search, FindsTheBestOfAMillionPointsInAHundredOrSoTrials) {
   for (uint64_t seed = 0; seed < 5; ++seed) {
     Search search(Grid(10, 4), seed);
-    const std::vector<Point> tried = Drive(search, 250, Bowl);
+    const std::vector<Point> tried = Drive(search, 120, Bowl);
     EXPECT_EQ(Bowl(tried[search.Finalists(1).at(0)]), 1) << "seed " << seed;
   }
 }
@@ -123,7 +176,7 @@ TEST(Search, UnderNoiseAFinalistIsNearlyTheBest) {
       return Bowl(point) * (0.95 + (random() % 100) * 0.001) * (random() % 6 == 0 ? 2 : 1);
     };
     Search search(Grid(10, 4), seed);
-    const std::vector<Point> tried = Drive(search, 400, noisy);
+    const std::vector<Point> tried = Drive(search, 200, noisy);
     double best = Bowl(tried[0]);
     for (const int64_t record : search.Finalists(6)) best = std::min(best, Bowl(tried[record]));
     EXPECT_LT(best, 1.15) << "seed " << seed << "; the default takes " << Bowl(tried[0]);
@@ -142,7 +195,7 @@ TEST(Search, GoesOnAfterFailuresAndNeverMakesOneAFinalist) {
 TEST(Search, ASeedDecidesTheProposals) {
   const auto run = [](uint64_t seed) {
     Search search(Grid(6, 5), seed);
-    return Drive(search, 120, Bowl);
+    return Drive(search, 40, Bowl);
   };
   EXPECT_EQ(run(7), run(7));
   EXPECT_NE(run(7), run(8));
@@ -151,14 +204,14 @@ TEST(Search, ASeedDecidesTheProposals) {
 TEST(Search, ResumesFromWhatItRemembersWithoutRepeatingIt) {
   const Point known = {0, 1, 2, 3, 0, 1, 2, 2};
   Search search(Grid(8, 4), 0);
-  search.Remember(Point(8), "default", {1000, Bowl(Point(8))});
-  search.Remember(known, "known", {1001, Bowl(known)});
+  search.Remember(Point(8), "default", {1000, Bowl(Point(8)), -1});
+  search.Remember(known, "known", {1001, Bowl(known), -1});
   EXPECT_FALSE(search.IsNewCode("known"));
   const std::vector<Point> tried = Drive(search, 30, Bowl);
   EXPECT_EQ(tried[0], Point(8));
   EXPECT_EQ(std::ranges::count(tried, known), 0);
   EXPECT_EQ(Bowl(tried[search.Finalists(1).at(0)]), 1);
-  EXPECT_THAT(search.Finalists(3), testing::Contains(1001));
+  EXPECT_THAT(search.Ranking(), testing::Contains(1001));
 }
 
 TEST(Search, KnowsStepsThatItHasSeen) {
@@ -177,7 +230,7 @@ TEST(Search, EstimatesFewPointsOfASpaceWithThousandsOfParameters) {
   Search search(terrain, 0);
   const size_t trials = Drive(search, 30, Bowl).size();
   EXPECT_GE(trials, 30);
-  EXPECT_LT(estimates, 3000);
+  EXPECT_LT(estimates, 3 * 3000);
 }
 
 TEST(Terrain, APrintedPointIsFoundAgainEvenInAChangedSpace) {
@@ -186,6 +239,13 @@ TEST(Terrain, APrintedPointIsFoundAgainEvenInAChangedSpace) {
   EXPECT_EQ(terrain.Nearest("p0=4,p1=0,p2=2"), (Point{4, 0, 2}));
   terrain.starts = {{1, 1, 1}};
   EXPECT_EQ(terrain.Nearest("gone=3,p2=64,p0=junk"), (Point{1, 1, 4}));
+}
+
+TEST(Terrain, OverlapIsTheShareOfParametersInCommon) {
+  const Terrain terrain = Grid(3, 5);
+  EXPECT_EQ(terrain.Overlap("p0=9,p1=9,p2=9"), 1);
+  EXPECT_EQ(terrain.Overlap("p0=1,p1=1,other=1"), 0.5);
+  EXPECT_EQ(terrain.Overlap(""), 0);
 }
 
 TEST(Pace, KeepsTheBudgetForShortAndLongKernels) {

@@ -1,0 +1,30 @@
+// A program on its way to being measured, with the record that it will leave.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/schedule/schedule.h"
+#include "database/database.h"
+#include "hone/v1/worker.pb.h"
+#include "server/subject.h"
+
+namespace hone::server {
+
+struct Trial {
+  database::Record record;
+  std::string bitcode;
+};
+
+// Compiles on all cores. A record has only what its schedule and this compiler decide.
+std::vector<absl::StatusOr<Trial>> CompileTrials(const Subject& subject,
+                                                 absl::Span<const schedule::Schedule> schedules);
+
+// Internal unless the worker gave one measurement for each program.
+absl::Status CheckCount(const v1::Measurements& answer, size_t programs);
+
+void SetMeasurement(database::Record& record, const v1::Measurement& measurement);
+
+}  // namespace hone::server
