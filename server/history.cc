@@ -8,6 +8,7 @@
 
 #include "core/emit/llvm.h"
 #include "core/status/macros.h"
+#include "server/trial.h"
 
 namespace hone::server {
 namespace {
@@ -38,7 +39,7 @@ absl::Status RememberComparable(database::Database& database, const database::Ke
                                record.confirmed ? -1 : record.elapsed_seconds.value_or(0));
         const int64_t batch = batches.emplace(moment, -1 - std::ssize(batches)).first->second;
         search.Remember(search.terrain().Nearest(record.point), record.code_hash,
-                        {record.id, record.seconds, batch});
+                        {record.id, FastestSample(record), batch});
       });
 }
 

@@ -61,4 +61,9 @@ void SetMeasurement(database::Record& record, const v1::Measurement& measurement
   record.message = measurement.message();
 }
 
+std::optional<double> FastestSample(const database::Record& record) {
+  if (!record.seconds || record.samples.empty()) return record.seconds;
+  return std::ranges::min(record.samples);
+}
+
 }  // namespace hone::server

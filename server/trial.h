@@ -1,6 +1,7 @@
 // A program on its way to being measured, with the record that it will leave.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,5 +27,8 @@ std::vector<absl::StatusOr<Trial>> CompileTrials(const Subject& subject,
 absl::Status CheckCount(const v1::Measurements& answer, size_t programs);
 
 void SetMeasurement(database::Record& record, const v1::Measurement& measurement);
+
+// What a search compares: a short timing is still warming up, and noise only ever adds time.
+std::optional<double> FastestSample(const database::Record& record);
 
 }  // namespace hone::server

@@ -203,7 +203,7 @@ absl::Status Tuner::Store(absl::Span<Candidate> candidates) {
   HONE_RETURN_IF_ERROR(call_.database.AddRecords(absl::MakeSpan(records)));
   for (size_t n = 0; n < records.size(); ++n) {
     const Record& record = candidates[n].record = std::move(records[n]);
-    Observe(candidates[n], record.seconds);
+    Observe(candidates[n], FastestSample(record));
     ++outcomes_[database::OutcomeName(record.outcome)];
   }
   return absl::OkStatus();

@@ -112,10 +112,11 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
     if (built.empty() || !built[0].ok()) return absl::OkStatus();
     builders_.Keep(bitcode, *built[0]);
     HONE_ASSIGN_OR_RETURN(const v1::Measurement timed, measure(built[0], 0));
+    if (timed.samples().empty()) return absl::OkStatus();
+    best = timed.seconds();
+    const double fastest = std::ranges::min(timed.samples());
     const double earlier = result.yardstick_seconds();
-    if (timed.seconds() > 0 && (earlier == 0 || timed.seconds() < earlier)) {
-      result.set_yardstick_seconds(best = timed.seconds());
-    }
+    if (earlier == 0 || fastest < earlier) result.set_yardstick_seconds(fastest);
     return absl::OkStatus();
   };
 

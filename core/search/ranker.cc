@@ -25,15 +25,17 @@ constexpr double kPerEstimate = 0.4;
 // How far the estimate is believed before any measurement, as a power.
 constexpr double kTrust = 0.4;
 
-// Standard deviations: of that power, of the correction, of a batch's level, and of one timing.
+// Standard deviations: of that power, of the correction, of what is a program's own (such as how
+// its registers were allocated), of a batch's level, and of one timing.
 constexpr double kTrustSpread = 0.2;
 constexpr double kCorrectionSpread = 0.15;
+constexpr double kOwnSpread = 0.015;
 constexpr double kLevelSpread = 0.15;
 constexpr double kNoise = 0.012;
 
 // A time far behind its batch's best is a cliff or an interruption, and says little of its
 // neighbours. This share of the gap counts as noise.
-constexpr double kGapNoise = 0.25;
+constexpr double kGapNoise = 0.15;
 
 // A program that failed counts as this many times its batch's best.
 constexpr double kFailureRatio = 2;
@@ -114,8 +116,9 @@ Ranker::Ranker(std::vector<Sample> samples) : samples_(std::move(samples)) {
 
 // The 1 leaves the overall level to the measurements.
 double Ranker::Covariance(const Site& a, const Site& b) const {
+  const double likeness = a.Likeness(b);
   return 1 + Square(kTrustSpread) * (a.log_estimate - origin_) * (b.log_estimate - origin_) +
-         Square(kCorrectionSpread) * a.Likeness(b);
+         Square(kCorrectionSpread) * likeness + (likeness == 1 ? Square(kOwnSpread) : 0);
 }
 
 // Takes one value for each sample.

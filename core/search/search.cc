@@ -5,6 +5,7 @@
 #include <functional>
 #include <iterator>
 #include <limits>
+#include <set>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -30,6 +31,11 @@ constexpr size_t kStarts = 32;
 // The most promising changes to the first leader are also listed in mixtures.
 constexpr size_t kMixedChanges = 16;
 constexpr int kMixtures = 64;
+
+// Where the ranker expects less than this share of the time from its choice, every other proposal
+// is all but random: it cannot foresee changes that gain together and lose apart.
+constexpr double kLeastGain = 0.003;
+constexpr int kLeapDraws = 2;
 
 // A space of up to kSmallSpace points is searched to its last. A larger one may hold few distinct
 // programs, and is given up after kBarrenLimit proposals in a row bring no new code. Random changes
@@ -91,15 +97,39 @@ std::optional<Point> Search::Next() {
     if (std::isfinite(terrain_.estimate(point)) && Visit(point)) return point;
   }
   std::optional<int> taken = shortlist_ ? shortlist_->Take() : std::nullopt;
+  // A leap may have got there first.
+  while (taken && seen_points_.contains(Identity(listed_[*taken].point)))
+    taken = shortlist_->Take();
   if (!taken) {
     ListCandidates();
     taken = shortlist_->Take();
   }
   if (!taken) return Sweep();
   const Listed& listed = listed_[*taken];
-  if (listed.idle) idle_moves_.insert(*listed.idle);
+  if (listed.gain < kLeastGain && !ranking_.empty() && random_() % 2 == 0) {
+    if (std::optional<Point> point = Leap(ranking_.front()->point)) return point;
+  }
+  if (listed.idle) idle_moves_[*listed.idle] = Identity(listed.point);
   Visit(listed.point);
   return listed.point;
+}
+
+// Of a few random points near `leader`, the new one that the ranker predicts is fastest.
+std::optional<Point> Search::Leap(const Point& leader) {
+  const std::vector<int> free = FreeParameters(terrain_, leader);
+  std::optional<Point> best;
+  double least = std::numeric_limits<double>::infinity();
+  for (int draw = 0; draw < kLeapDraws; ++draw) {
+    Point point = Scatter(terrain_, leader, free, 2 + random_() % 2, random_);
+    const Site site(terrain_, point);
+    if (!std::isfinite(site.log_estimate) || seen_points_.contains(Identity(point))) continue;
+    const double predicted = ranker_->Predict(site);
+    if (predicted >= least) continue;
+    least = predicted;
+    best = std::move(point);
+  }
+  if (best) Visit(*best);
+  return best;
 }
 
 void Search::Open() {
@@ -116,6 +146,8 @@ void Search::Observe(const Point& point, const Finding& finding) {
   shortlist_.reset();
   ranker_.reset();
   ranking_.clear();
+  const size_t identity = Identity(point);
+  std::erase_if(idle_moves_, [&](const auto& entry) { return entry.second == identity; });
   trials_.push_back({point, finding});
 }
 
@@ -177,7 +209,8 @@ void Search::List(Point point, Site site, std::optional<Move> idle) {
 void Search::List(const Point& point) { List(point, Site(terrain_, point), std::nullopt); }
 
 // Values that give one estimate mostly give one program too, so one stands for them all. A move
-// that leaves the estimate as it is gets one try, alone, where it shows if the program is the same.
+// that leaves the estimate as it is is tried only alone, and never again once it gave no new
+// program.
 void Search::ListAround(const Point& leader, size_t moves) {
   const double here = Site(terrain_, leader).log_estimate;
   std::set<std::pair<int, double>> estimates;

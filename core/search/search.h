@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <random>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -72,6 +72,7 @@ class Search {
 
   size_t Identity(const Point& point) const;
   bool Visit(const Point& point) { return seen_points_.insert(Identity(point)).second; }
+  std::optional<Point> Leap(const Point& leader);
   void Open();
   void Forget();
   void Learn();
@@ -92,8 +93,8 @@ class Search {
   bool began_ = false;
   int barren_ = 0;  // Proposals since the last new code.
 
-  std::set<Move> idle_moves_;  // Those that have had their try.
-  std::deque<Trial> trials_;   // The oldest first.
+  std::map<Move, size_t> idle_moves_;  // With the point that each led to, until that is observed.
+  std::deque<Trial> trials_;           // The oldest first.
 
   // These are dropped whenever there is more to learn.
   std::optional<Ranker> ranker_;

@@ -207,8 +207,9 @@ TEST(Search, ResumesFromWhatItRemembersWithoutRepeatingIt) {
   search.Remember(Point(8), "default", {1000, Bowl(Point(8)), -1});
   search.Remember(known, "known", {1001, Bowl(known), -1});
   EXPECT_FALSE(search.IsNewCode("known"));
-  const std::vector<Point> tried = Drive(search, 30, Bowl);
+  const std::vector<Point> tried = Drive(search, 80, Bowl);
   EXPECT_EQ(tried[0], Point(8));
+  EXPECT_LT(Bowl(tried[1]), Bowl(tried[0]));
   EXPECT_EQ(std::ranges::count(tried, known), 0);
   EXPECT_EQ(Bowl(tried[search.Finalists(1).at(0)]), 1);
   EXPECT_THAT(search.Ranking(), testing::Contains(1001));
