@@ -201,6 +201,7 @@ absl::StatusOr<Convolution> FindConvolution(const ir::Program& program, int id) 
     // A plain sum of whole numbers, or of zeros, is exact in any order. Winograd's is not.
     if (ReachesLeap(program, id, [&](const Expr& node) { return node == term; }))
       return refuse(absl::StrCat("it ", kFeedsLeap));
+    found->squashed = IsSquashed(program, id);
     return *std::move(found);
   }
   return refuse(

@@ -1,5 +1,6 @@
 #include "core/schedule/leaps.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace hone::schedule {
@@ -16,7 +17,32 @@ bool Leaps(const Expr& node) {
          node->op == Op::kLog || node->op == Op::kPow;
 }
 
+// How a value goes with the size of some stage's. The later one wins in a sum.
+enum class Growth : uint8_t { kNone, kSquashed, kAlike };
+
+Growth GrowthOf(const Expr& node, const std::vector<Growth>& stages) {
+  Growth most = node->op == Op::kRead ? stages[node->id] : Growth::kNone;
+  for (const Expr& arg : node->args) most = std::max(most, GrowthOf(arg, stages));
+  const auto is_bound = [](const Expr& arg) { return arg->op == Op::kConstant && arg->bits != 0; };
+  const bool squashes =
+      node->op == Op::kExp || node->op == Op::kErf || node->op == Op::kTanh ||
+      node->op == Op::kSin || node->op == Op::kCos ||
+      ((node->op == Op::kMin || node->op == Op::kMax) && std::ranges::any_of(node->args, is_bound));
+  return squashes ? std::min(most, Growth::kSquashed) : most;
+}
+
 }  // namespace
+
+bool IsSquashed(const ir::Program& program, int origin) {
+  std::vector<Growth> stages(program.stages.size());
+  stages[origin] = Growth::kAlike;
+  for (int id : ir::TopologicalOrder(program)) {
+    const ir::Stage& stage = program.stages[id];
+    for (const Expr& value : stage.values) stages[id] = std::max(stages[id], GrowthOf(value, stages));
+    if (stage.role == ir::Role::kOutput && stages[id] == Growth::kSquashed) return true;
+  }
+  return false;
+}
 
 bool ReachesLeap(const ir::Program& program, int origin,
                  absl::FunctionRef<bool(const Expr&)> is_inexact) {

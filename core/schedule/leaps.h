@@ -1,4 +1,4 @@
-// Where a rewrite may not change the last bits of a value.
+// Where an error in the last bits of a value could grow, so that a rewrite must be careful.
 #pragma once
 
 #include "core/ir/program.h"
@@ -12,5 +12,9 @@ inline constexpr char kFeedsLeap[] =
 // whose result its last bit could change by a leap.
 bool ReachesLeap(const ir::Program& program, int origin,
                  absl::FunctionRef<bool(const ir::Expr&)> is_inexact);
+
+// Whether some output stops growing as stage `origin` does, as after `tanh` or `min(x, 6)`. An error
+// that is small beside the stage's values may then be large beside that output's.
+bool IsSquashed(const ir::Program& program, int origin);
 
 }  // namespace hone::schedule

@@ -17,6 +17,8 @@ using Variables = std::vector<int>;
 // this many more. At the limit, the worst of a million outputs has about a third of the bound.
 constexpr double kTransformTerms = 32;
 constexpr double kMaxErrorGrowth = 330;
+// A squashed sum has no such room: its error may be only this many times the direct sum's.
+constexpr double kMaxOverDirect = 1.5;
 
 constexpr std::string_view kPoint = ".point";
 constexpr std::string_view kPlace = ".place";
@@ -213,15 +215,18 @@ class Builder {
 absl::Status CheckTiles(const Convolution& convolution, absl::Span<const int64_t> tiles) {
   if (tiles.size() != convolution.windows.size())
     return Refusal("it has ", convolution.windows.size(), " windows, and each needs a tile size");
-  double growth = std::sqrt(std::min(convolution.channels, kMaxChain) + kTransformTerms);
+  int64_t terms = std::min(convolution.channels, kMaxChain);
+  double growth = std::sqrt(terms + kTransformTerms);
   for (size_t n = 0; n < tiles.size(); ++n) {
     const int64_t taps = convolution.windows[n].taps;
     const int64_t largest = kMaxPoints + 1 - taps;
     if (tiles[n] < 2 || tiles[n] > largest)
       return Refusal("a window of ", taps, " taps takes tiles of 2 to ", largest);
     growth *= Transforms(tiles[n], taps).ErrorGrowth();
+    terms = std::min(terms * taps, kMaxChain);
   }
-  return growth <= kMaxErrorGrowth ? absl::OkStatus()
+  const double limit = convolution.squashed ? kMaxOverDirect * std::sqrt(terms) : kMaxErrorGrowth;
+  return growth <= limit ? absl::OkStatus()
                                    : Refusal("tiles that large would lose too much accuracy");
 }
 

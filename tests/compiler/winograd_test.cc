@@ -57,6 +57,14 @@ TEST(Winograd, RefusesWithTheReason) {
   EXPECT_THAT(RefusalOf(Convolution(64, "floor(Z[o, y, x])"), "winograd Z 2 2"), HasSubstr("a rounding"));
 }
 
+TEST(Winograd, TakesOnlySmallTilesWhereTheSumIsSquashed) {
+  for (const char* result : {"tanh(Z[o, y, x])", "min(max(Z[o, y, x], 0), 6)"}) {
+    EXPECT_THAT(RefusalOf(Convolution(256, result), "winograd Z 4 4"), HasSubstr("accuracy"));
+    EXPECT_EQ(RefusalOf(Convolution(256, result), "winograd Z 2 2"), "");
+  }
+  EXPECT_EQ(RefusalOf(Convolution(256, "Z[o, y, x] / (1 + exp(-Z[o, y, x]))"), "winograd Z 4 4"), "");
+}
+
 // For each count of channels, the largest tiles that the step takes.
 TEST(Winograd, UsesUnderHalfOfTheBoundOnErrors) {
   for (const auto& [channels, steps] : {std::pair(16, "winograd Z 6 6"),
