@@ -159,7 +159,7 @@ class Estimator {
     const double accumulators = main_.reduces() ? rows * columns * width * main_.components : 0;
     double spare = rows > 1 && columns > 1 ? std::min(rows, columns) + 1 : 1;
     if (SlidesAlongRows()) spare = rows + columns;
-    if (held > 0) spare += 2 * held + 3;
+    spare += 3.5 * held;
     const double spilled =
         std::max(accumulators + spare + (main_.operations.size() > 1) +
                      (g_.widens && unroll_ > 2 ? 4 : 0) - target_.vector_registers,
