@@ -272,11 +272,16 @@ class NestBuilder {
                                      : std::find_if(loops.begin() + 1, loops.end(),
                                                     std::mem_fn(&PlannedLoop::accumulates)) -
                                            loops.begin();
+    // A tile with one term for each element has nothing to fold. A sum must still start from +0.
+    const bool single = std::ranges::none_of(loops, &PlannedLoop::reduces) &&
+                        std::ranges::none_of(guards, &Pending::reduces) &&
+                        !ir::IsFloatSum(*stage_.reduction);
     Append(block, Nest(loops, own, guards, true, [&](const Guards& left) {
              if (own == loops.size()) {
                Block update;
                const Values terms = Terms(update);
-               Append(update, Fold(sums.buffer, sums.slot, terms, plan_.lanes));
+               Append(update, single ? Assign(sums.buffer, sums.slot, terms, plan_.lanes)
+                                     : Fold(sums.buffer, sums.slot, terms, plan_.lanes));
                return update;
              }
              auto [update, part] = Accumulate(loops.subspan(own), left);

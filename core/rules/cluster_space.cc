@@ -12,11 +12,41 @@ namespace hone::rules {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// A group with less than this share of its cluster's time is not searched.
+constexpr double kLightGroup = 0.05;
+// A copy that one thread makes for itself, against one that the threads make for each other.
+constexpr double kPrivateCopy = 0.5;
+// Nor are the other structures of one with less than this worth a trial each.
+constexpr double kMinorGroup = 0.2;
+constexpr int64_t kNarrowTile = 3;  // In registers.
+// Cycles for each byte that one parallel loop writes for the next, whose threads may be others.
+constexpr double kHandOver = 1.0 / 24;
+constexpr double kOverlapped = 0.3;
+// The sizes of a slice, in elements of the groups that it cuts.
+constexpr int64_t kMinSlice = 12;
+constexpr int64_t kMaxSlice = 1024;
+// So few rows that a reduction over them stays in registers from slice to slice.
+constexpr int64_t kRegisterBand = 4;
 
 bool IsStructural(const Knob& knob) {
   return knob.field == &Tiling::form || knob.field == &Tiling::pack_columns ||
          knob.field == &Tiling::pad || knob.field == &Tiling::rows_outer ||
          knob.field == &Tiling::columns || knob.field == &Tiling::parallel;
+}
+
+std::vector<int64_t> Ascending(std::vector<int64_t> values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+// Whether a run of bands has anything to keep: rows that they overlap in, or an operand's copy.
+bool GainsFromRuns(const Group& group) {
+  const Reach& reach = group.reaches.back();
+  return reach.overlaps() || std::ranges::any_of(group.main.reads, [&](const Access& read) {
+           return group.main.reduces() && !read.constant && !read.nearby &&
+                  read.motions[reach.axis].stride == 0;
+         });
 }
 
 }  // namespace
@@ -27,18 +57,13 @@ ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int th
       target_(target),
       threads_(threads),
       program_bytes_(program_bytes) {
-  if (!cluster_.axes.empty()) {
-    const int64_t extent = cluster_.groups[0].last().extents[cluster_.axes.back()];
-    Knob band{"band", nullptr, Ladder(extent)};
-    band.values.back() = extent;
-    band.values.insert(band.values.begin(), 0);  // No bands: each group runs whole.
-    slots_.push_back({-1, std::move(band)});
-  }
+  if (!cluster_.axes.empty()) AddBandingSlots();
   for (int index = 0; index < cluster_.groups.size(); ++index) {
     const Group& group = cluster_.groups[index];
     std::optional<Family> contraction = Contraction(group, target);
     Family& family =
         families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group, target));
+    best_.tilings.push_back(family.fixed);
     Knob form{"form", &Tiling::form, std::vector<int64_t>(family.forms.size())};
     std::iota(form.values.begin(), form.values.end(), 0);
     slots_.push_back({index, std::move(form)});
@@ -47,197 +72,342 @@ ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int th
         slots_.push_back({index, knob});
     }
   }
+  FindBest();
+
+  const Bands bands(cluster_, best_.banding);
+  const double light = kLightGroup * CyclesOf(best_);
+  std::erase_if(slots_, [&](const Slot& slot) {
+    return slot.group > 0 && GroupCycles(slot.group, best_.tilings[slot.group], bands) < light;
+  });
+}
+
+void ClusterSpace::AddBandingSlots() {
+  const auto add = [&](const char* name, int64_t Banding::* part, std::vector<int64_t> values) {
+    values.push_back(0);
+    if (values.size() > 1) slots_.push_back({-1, {name, nullptr, Ascending(values)}, part});
+  };
+  const int64_t extent = cluster_.groups[0].last().extents[cluster_.axes.back()];
+  std::vector<int64_t> bands = Ladder(extent);
+  bands.back() = extent;
+  for (int each : {1, 2, 4}) bands.push_back(ir::CeilDiv(extent, each * threads_));
+  if (cluster_.sliced >= 0) bands.push_back(std::min(extent, kRegisterBand + 1));
+  add("band", &Banding::band, bands);
+
+  if (std::ranges::any_of(cluster_.groups, GainsFromRuns))
+    add("runs", &Banding::runs, {1, threads_, 2 * threads_, 4 * threads_});
+
+  if (cluster_.sliced < 0) return;
+  int64_t scale = 1;
+  for (const Group& group : cluster_.groups)
+    scale = std::max(scale, group.slice ? group.slice->scale : 1);
+  const int64_t terms = cluster_.groups[0].main.extents[cluster_.sliced];
+  std::vector<int64_t> slices = Ladder(terms);
+  std::erase_if(slices, [&](int64_t slice) {
+    // Where one step is a whole block already, that is the slice.
+    return scale >= kMinSlice
+               ? slice > 1
+               : slice >= terms || slice * scale < kMinSlice || slice * scale > kMaxSlice;
+  });
+  add("slice", &Banding::slice, slices);
 }
 
 std::vector<Parameter> ClusterSpace::Parameters(const std::string& prefix) const {
   std::vector<Parameter> parameters;
   parameters.reserve(slots_.size());
-  for (const auto& [group, knob] : slots_) {
+  for (const auto& [group, knob, part] : slots_) {
     parameters.push_back(
         {absl::StrCat(prefix, group < 0 ? "" : absl::StrCat(group, "."), knob.name), knob.values});
   }
   return parameters;
 }
 
-int64_t ClusterSpace::BandCount(int64_t band) const {
-  int64_t count = 1;
-  for (int axis : cluster_.axes)
-    count *= ir::CeilDiv(cluster_.groups[0].last().extents[axis],
-                         axis == cluster_.axes.back() ? band : 1);
-  return count;
+bool ClusterSpace::Live(Values point, int parameter) const {
+  const auto& [group, knob, part] = slots_[parameter];
+  const Banding banding = Expand(point).banding;
+  if (banding.band == 0) return group >= 0 || part == &Banding::band;
+  const bool divides = knob.field == &Tiling::row_blocks || knob.field == &Tiling::column_blocks ||
+                       knob.field == &Tiling::depth_blocks;
+  return knob.field != &Tiling::parallel && !(divides && group == 0 && banding.slice > 0);
 }
 
-Site ClusterSpace::SiteOf(int group, int64_t band) const {
+ClusterSpace::Setting ClusterSpace::Expand(Values point) const {
+  Setting setting = best_;
+  for (size_t n = 0; n < slots_.size(); ++n) slots_[n].In(setting) = point[n];
+  return setting;
+}
+
+Point ClusterSpace::Project(Setting setting) const {
+  Point point;
+  for (const Slot& slot : slots_) point.push_back(slot.In(setting));
+  return point;
+}
+
+const ClusterSpace::Slot* ClusterSpace::SlotOf(int group, int64_t Tiling::* field) const {
+  const auto found = std::ranges::find_if(
+      slots_, [&](const Slot& slot) { return slot.group == group && slot.knob.field == field; });
+  return found == slots_.end() ? nullptr : &*found;
+}
+
+Geometry ClusterSpace::GeometryOf(int group, Tiling tiling, const Bands& bands,
+                                  std::vector<int64_t> extents) const {
+  const bool hosts_slices = group == 0 && bands.slice() > 0;
+  if (hosts_slices) tiling.row_blocks = tiling.column_blocks = tiling.depth_blocks = 1;
+  const Site site{std::move(extents), bands.banded() ? 1 : threads_, bands.banded()};
+  Geometry geometry(cluster_.groups[group], families_[group].forms[tiling.form], tiling, site,
+                    target_);
+  if (hosts_slices) {
+    geometry.depth = cluster_.sliced;
+    geometry.block[geometry.depth] = bands.slice();
+    geometry.tile[geometry.depth] = std::min(geometry.tile[geometry.depth], bands.slice());
+  }
+  return geometry;
+}
+
+bool ClusterSpace::Fits(const Group& group, const Geometry& geometry, const Bands& bands) const {
+  if (!bands.banded()) return true;
+  // Each task would compute the slices again, and a float sum may add only so many.
+  if (&group == cluster_.groups.data() && bands.slice() > 0 &&
+      (geometry.tasks > 1 || geometry.DepthBlocks() > schedule::kMaxChain))
+    return false;
+  // A vector cannot run round a ring, nor from one packed panel into the next.
+  const int axis = group.reaches.back().axis;
+  const int vector = geometry.vector();
+  if (vector - geometry.form.merged <= axis && axis <= vector &&
+      std::ranges::any_of(cluster_.groups, [&](const Group& each) { return bands.Rolls(each); }))
+    return false;
+  return std::ranges::all_of(group.main.reads, [&](const Access& read) {
+    const int variable = geometry.PackingOf(read).second;
+    return geometry.PackingOf(read).first == kInPlace ||
+           bands.Aligned(group, variable, geometry.TileAlong(variable));
+  });
+}
+
+double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& bands) const {
   const Group& own = cluster_.groups[group];
-  Site site{own.main.extents, band == 0 ? threads_ : 1, band != 0};
-  for (size_t n = 0; band != 0 && n < own.reaches.size(); ++n) {
-    const auto [axis, scale, halo] = own.reaches[n];
-    const int64_t size = n + 1 == own.reaches.size() ? band : 1;
-    site.extents[axis] = std::min(own.main.extents[axis], scale * (size - 1) + 1 + halo);
+  Geometry geometry = GeometryOf(group, tiling, bands, bands.NewExtents(own));
+  if (!Fits(own, geometry, bands)) return kInfinity;
+  const bool in_registers = group == 0 && bands.slice() > 0 &&
+                            std::equal(geometry.tile.begin(), geometry.tile.begin() + own.main.rank,
+                                       geometry.extents.begin());
+  const bool overlapped =
+      in_registers && UnrollsSlice(geometry) &&
+      geometry.TileAlong(geometry.form.row) * geometry.tiling.width * 2 < target_.vector_registers;
+  if (in_registers) {
+    // One tile covers the band, so it stays in registers from the first slice to the last.
+    geometry.block = geometry.extents;
+    geometry.depth = -1;
   }
-  return site;
-}
 
-Geometry ClusterSpace::GeometryOf(int group, Values point) const {
-  Tiling tiling = families_[group].fixed;
-  for (size_t n = 0; n < slots_.size(); ++n) {
-    if (slots_[n].group == group) tiling.*slots_[n].knob.field = point[n];
-  }
-  return {cluster_.groups[group], families_[group].forms[tiling.form], tiling,
-          SiteOf(group, BandOf(point)), target_};
-}
-
-double ClusterSpace::GroupCycles(int group, Values point) const {
-  const int64_t band = BandOf(point);
-  const double bands = band == 0 ? 1 : BandCount(band);
-  double passed = 0;  // The bytes that the groups pass to each other.
+  double passed = 0;  // Within bands, what the groups pass to each other takes no room.
   for (const Group& inner : absl::MakeSpan(cluster_.groups).subspan(1)) {
     passed += static_cast<double>(inner.last().write.elements) * inner.last().write.bytes;
   }
   const auto distance = [&](int tensor) {
-    const auto makes = [&](const Group& inner) { return inner.last().stage == tensor; };
-    const bool inside = std::any_of(cluster_.groups.begin() + 1, cluster_.groups.end(), makes);
-    return band != 0 && inside ? passed / bands
-                               : (program_bytes_ - (band != 0 ? passed : 0)) / threads_;
+    return bands.Distance(tensor).value_or((program_bytes_ - (bands.banded() ? passed : 0)) /
+                                           threads_);
   };
-  const Cost cost =
-      Estimate(cluster_.groups[group], GeometryOf(group, point), threads_, target_, distance);
-  const double own = band == 0 || threads_ == 1 || bands == 1
-                         ? bands * cost.cycles
-                         : Shared(cost.cycles, bands, threads_);
-  return own + cost.shared_work / threads_;
+  Cost cost = Estimate(own, geometry, threads_, target_, distance);
+  for (const Group& sibling : own.siblings) {
+    const Cost more = Estimate(sibling, geometry, threads_, target_, distance);
+    cost = {cost.cycles + more.cycles, cost.shared_work + more.shared_work};
+  }
+
+  // Terms that come straight from the registers of a tile are folded while the next one starts.
+  if (overlapped) cost.cycles *= kOverlapped;
+
+  double task = cost.cycles * bands.Repeats(own);
+  double copies = cost.shared_work / threads_;
+  if (group > 0 && !bands.banded() && threads_ > 1)
+    copies += kHandOver * own.last().write.elements * own.last().write.bytes / threads_;
+  if (bands.runs() > 0)
+    task += std::exchange(copies, 0) * threads_ * kPrivateCopy * bands.runs() / bands.tasks();
+  if (threads_ == 1 || bands.tasks() == 1) return task * bands.tasks() + copies;
+  // The groups share one parallel loop, and the first pays for it.
+  return Shared(task, bands.tasks(), threads_) + copies -
+         (group == 0 ? 0 : Shared(0, bands.tasks(), threads_));
 }
 
-double ClusterSpace::Cycles(Values point) const {
+double ClusterSpace::CyclesOf(const Setting& setting) const {
+  const Bands bands(cluster_, setting.banding);
   double cycles = 0;
-  for (int group = 0; group < cluster_.groups.size(); ++group) cycles += GroupCycles(group, point);
+  for (int group = 0; group < cluster_.groups.size(); ++group)
+    cycles += GroupCycles(group, setting.tilings[group], bands);
   return cycles;
 }
 
 std::vector<float> ClusterSpace::Features(Values point) const {
-  const int longest = std::ranges::max(Sequence(static_cast<int>(cluster_.groups.size())), {},
-                                       [&](int group) { return GroupCycles(group, point); });
-  return FeaturesOf(cluster_.groups[longest], GeometryOf(longest, point));
+  const Setting setting = Expand(point);
+  const Bands bands(cluster_, setting.banding);
+  const int longest = std::ranges::max(
+      Sequence(static_cast<int>(cluster_.groups.size())), {},
+      [&](int group) { return GroupCycles(group, setting.tilings[group], bands); });
+  const Group& group = cluster_.groups[longest];
+  return FeaturesOf(group,
+                    GeometryOf(longest, setting.tilings[longest], bands, bands.NewExtents(group)));
 }
 
 void ClusterSpace::Write(Values point, Recorder& recorder) const {
-  const int64_t band = BandOf(point);
-  std::optional<schedule::Place> host;
+  const Setting setting = Expand(point);
+  const Bands bands(cluster_, setting.banding);
+  const auto [loops, run, band] = bands.Open(recorder, threads_);
+  std::optional<schedule::Place> slice;
   for (int index = 0; index < cluster_.groups.size(); ++index) {
     const Group& group = cluster_.groups[index];
-    const Pattern& last = group.last();
-    Loops loops = Sequence(last.rank);
-    if (index == 0 && band != 0) {
-      std::vector<int> outer;
-      for (int axis : cluster_.axes) {
-        std::tie(outer.emplace_back(), loops[axis]) = recorder.Split(
-            last.stage, axis, last.extents[axis], axis == cluster_.axes.back() ? band : 1);
-      }
-      std::vector<int> order = outer;
-      order.insert(order.end(), loops.begin(), loops.end());
-      recorder.Reorder(last.stage, order);
-      int loop = recorder.Fuse(last.stage, outer);
-      if (threads_ > 1) loop = ShareOut(recorder, last.stage, loop, BandCount(band), threads_);
-      if (loop != kNoLoop) host = {last.stage, loop};
+    const int stage = group.last().stage;
+    const Geometry geometry =
+        GeometryOf(index, setting.tilings[index], bands, bands.Extents(group));
+    if (index == 0) {
+      slice =
+          WriteSteps(recorder, group, geometry, loops, {band, run, bands.slice() > 0}, threads_);
+      continue;
     }
-    WriteSteps(recorder, group, GeometryOf(index, point), std::move(loops), host, threads_);
-    if (index > 0) recorder.ComputeAt(last.stage, host);
+    const std::optional<schedule::Place> host = bands.Slices(group) ? slice : band;
+    WriteSteps(recorder, group, geometry, Sequence(group.last().rank), {host, run}, threads_);
+    recorder.ComputeAt(stage, host);
+    if (!bands.Rolls(group)) continue;
+    recorder.Apply(StepKind::kStoreAt, stage, run ? Point{run->stage, run->loop} : Point{});
+    recorder.Apply(StepKind::kFoldStorage, stage, {group.last_axes[group.reaches.back().axis]});
   }
 }
 
-double ClusterSpace::Descend(int group, Point& point, absl::Span<const int> held) const {
-  double best = GroupCycles(group, point);
-  const auto is_free = [&](int n) {
-    return n < slots_.size() && slots_[n].group == group && slots_[n].knob.field != &Tiling::form &&
-           std::ranges::count(held, n) == 0;
-  };
-  const auto attempt = [&](int n, int64_t value) {
-    const int64_t before = std::exchange(point[n], value);
-    const double cycles = before == value ? best : GroupCycles(group, point);
-    if (cycles < best) {
-      best = cycles;
-    } else {
-      point[n] = before;
-    }
-  };
+double ClusterSpace::Descend(int group, Tiling& tiling, const Bands& bands,
+                             const Slot* held) const {
+  double best = GroupCycles(group, tiling, bands);
   for (bool improved = true; improved;) {
     const double before = best;
-    for (int n = 0; n < slots_.size(); ++n) {
-      if (!is_free(n)) continue;
-      for (int64_t value : slots_[n].knob.values) attempt(n, value);
+    for (const Slot& slot : slots_) {
+      if (slot.group != group || slot.knob.field == &Tiling::form || &slot == held) continue;
+      int64_t& field = tiling.*slot.knob.field;
+      for (int64_t value : slot.knob.values) {
+        const int64_t kept = std::exchange(field, value);
+        const double cycles = kept == value ? best : GroupCycles(group, tiling, bands);
+        if (cycles < best) {
+          best = cycles;
+        } else {
+          field = kept;
+        }
+      }
     }
     improved = best < before;
   }
   return best;
 }
 
-void ClusterSpace::Optimize(int group, Point& point, std::vector<int> held) const {
-  const auto slot_of = [&](int64_t Tiling::* field) {
-    const auto found = std::ranges::find_if(
-        slots_, [&](const Slot& slot) { return slot.group == group && slot.knob.field == field; });
-    const int n = static_cast<int>(found - slots_.begin());
-    return found == slots_.end() || std::ranges::count(held, n) > 0 ? -1 : n;
+void ClusterSpace::Optimize(int group, Setting& setting, const Slot* held) const {
+  const Bands bands(cluster_, setting.banding);
+  const Tiling given = setting.tilings[group];
+  const auto free = [&](int64_t Tiling::* field) {
+    const Slot* slot = SlotOf(group, field);
+    return slot == held ? nullptr : slot;
   };
-  const auto values_of = [&](int slot) {
-    return slot < 0 ? std::vector<int64_t>{0} : slots_[slot].knob.values;
+  const auto values_of = [&](int64_t Tiling::* field) {
+    return free(field) == nullptr ? std::vector<int64_t>{0} : free(field)->knob.values;
   };
-  const int form = slot_of(&Tiling::form);
-  const int columns = slot_of(&Tiling::columns);
-  Point best = point;
   double least = kInfinity;
-  for (int64_t form_value : values_of(form)) {
-    // Rows and columns trade against each other, so a descent rarely leaves the shape it starts in.
-    for (int64_t columns_value : values_of(columns)) {
-      if (columns_value > 4) break;
-      Point start = point;
-      const auto set = [&](int slot, int64_t value) {
-        if (slot >= 0)
-          start[slot] =
-              std::clamp(value, slots_[slot].knob.values.front(), slots_[slot].knob.values.back());
-      };
-      set(form, form_value);
-      set(columns, columns_value);
-      for (auto field : {&Tiling::rows, &Tiling::unroll, &Tiling::parallel}) set(slot_of(field), 1);
-      set(slot_of(&Tiling::pack_columns), kForEachBlock);
-      const double cycles = Descend(group, start, held);
-      if (cycles < least) {
-        least = cycles;
-        best = std::move(start);
-      }
+  const auto start_from = [&](int64_t form, int64_t columns) {
+    Tiling start = given;
+    const auto set = [&](int64_t Tiling::* field, int64_t value) {
+      if (const Slot* slot = free(field))
+        start.*field = std::clamp(value, slot->knob.values.front(), slot->knob.values.back());
+    };
+    set(&Tiling::form, form);
+    set(&Tiling::columns, columns);
+    for (auto field : {&Tiling::rows, &Tiling::unroll, &Tiling::parallel}) set(field, 1);
+    set(&Tiling::pack_columns, kForEachBlock);
+    const double cycles = Descend(group, start, bands, held);
+    if (cycles < least) {
+      least = cycles;
+      setting.tilings[group] = start;
     }
+  };
+  // Rows and columns trade against each other, so a descent rarely leaves the shape it starts in.
+  // Only the best form tries the broad shapes.
+  for (int64_t columns : values_of(&Tiling::columns)) {
+    if (columns > kNarrowTile) {
+      start_from(setting.tilings[group].form, columns);
+      continue;
+    }
+    for (int64_t form : values_of(&Tiling::form)) start_from(form, columns);
   }
-  point = std::move(best);
 }
 
-Point ClusterSpace::Best() const {
-  Point point;
-  for (const Slot& slot : slots_) point.push_back(slot.knob.values[0]);
-  for (int group = 0; group < cluster_.groups.size(); ++group) Optimize(group, point, {});
-  if (cluster_.axes.empty()) return point;
-  Point best = point;
-  for (int64_t band : slots_[0].knob.values) {
-    Point banded = point;
-    banded[0] = band;
-    for (int group = 0; group < cluster_.groups.size(); ++group) Descend(group, banded, {});
-    if (Cycles(banded) < Cycles(best)) best = std::move(banded);
+ClusterSpace::Setting ClusterSpace::Rebanded(Setting setting, const Banding& banding) const {
+  setting.banding = banding;
+  const Bands bands(cluster_, banding);
+  for (int group = 0; group < cluster_.groups.size(); ++group)
+    Descend(group, setting.tilings[group], bands);
+  return setting;
+}
+
+ClusterSpace::Setting ClusterSpace::Sweep(const Setting& setting, int64_t Banding::* part) const {
+  const auto slot = std::ranges::find(slots_, part, &Slot::part);
+  if (slot == slots_.end()) return setting;
+  std::optional<Setting> best;
+  double least = kInfinity;
+  for (Banding banding = setting.banding; int64_t value : slot->knob.values) {
+    if (value == 0 && part != &Banding::runs) continue;
+    banding.*part = value;
+    Setting next = Rebanded(setting, banding);
+    const double cycles = CyclesOf(next);
+    if (best && cycles >= least) continue;
+    best = std::move(next);
+    least = cycles;
   }
-  for (int group = 0; best[0] != 0 && group < cluster_.groups.size(); ++group)
-    Optimize(group, best, {});
-  return best;
+  return *best;
+}
+
+void ClusterSpace::FindBest() {
+  const auto optimized = [&](Setting setting) {
+    for (int group = 0; group < cluster_.groups.size(); ++group) Optimize(group, setting);
+    return setting;
+  };
+  const auto refined = [&](const Setting& setting) {
+    return Sweep(Sweep(optimized(setting), &Banding::runs), &Banding::band);
+  };
+  for (const Slot& slot : slots_) slot.In(best_) = slot.knob.values[0];
+  best_ = optimized(best_);
+  if (cluster_.axes.empty()) return;
+  rivals_ = {best_,
+             refined(Sweep(Sweep(Sweep(best_, &Banding::band), &Banding::runs), &Banding::band))};
+  if (const auto slice = std::ranges::find(slots_, &Banding::slice, &Slot::part);
+      slice != slots_.end()) {
+    // Slices of a broad band, which reuses its operands; and of one that is a tile of registers.
+    const std::vector<int64_t>& bands = slots_[0].knob.values;
+    const Setting whole = rivals_.back();
+    for (int64_t band : {12 * kRegisterBand, kRegisterBand}) {
+      Setting start = whole;
+      start.banding.band = *std::prev(std::ranges::upper_bound(bands, band));
+      start.banding.slice = slice->knob.values[slice->knob.values.size() / 2];
+      Optimize(0, start);
+      rivals_.push_back(refined(Sweep(start, &Banding::slice)));
+    }
+  }
+  best_ = std::ranges::min(rivals_, {}, [&](const Setting& rival) { return CyclesOf(rival); });
 }
 
 std::vector<Point> ClusterSpace::Alternatives(const Point& best) const {
   std::vector<Point> points;
+  for (const Setting& rival : rivals_) {
+    if (Project(rival) != best) points.push_back(Project(rival));
+  }
+  const Setting given = Expand(best);
+  const Bands bands(cluster_, given.banding);
+  const double cycles = CyclesOf(given);
+  const auto matters = [&](const Slot& slot) {
+    return slot.group < 0 ||
+           (IsStructural(slot.knob) &&
+            GroupCycles(slot.group, given.tilings[slot.group], bands) >= kMinorGroup * cycles);
+  };
   for (int n = 0; n < slots_.size(); ++n) {
-    const auto& [group, knob] = slots_[n];
-    if (group >= 0 && !IsStructural(knob)) continue;
-    for (int64_t value : knob.values) {
+    const Slot& slot = slots_[n];
+    if (!matters(slot) || !Live(best, n)) continue;
+    for (int64_t value : slot.knob.values) {
       if (value == best[n]) continue;
-      Point& point = points.emplace_back(best);
-      point[n] = value;
-      if (group >= 0) Optimize(group, point, {n});
-      for (int each = 0; group < 0 && each < cluster_.groups.size(); ++each)
-        Descend(each, point, {});
+      Setting setting = given;
+      slot.In(setting) = value;
+      if (CyclesOf(setting) == cycles) continue;  // It has no effect here.
+      if (slot.group >= 0) Optimize(slot.group, setting, &slot);
+      points.push_back(Project(slot.group >= 0 ? setting : Rebanded(setting, setting.banding)));
     }
   }
   return points;

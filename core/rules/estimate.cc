@@ -171,7 +171,10 @@ class Estimator {
         unroll_;
 
     // With hardly a register to spare, LLVM spills as it overlaps unrolled terms.
-    const bool tight = accumulators + spare > 0.94 * target_.vector_registers;
+    // A term of several operations needs more, since their first ones are all started early.
+    const bool crowded = main_.operations.size() > 1 && g_.grouped < 0 && unroll_ > 1 && rows > 1 &&
+                         columns > 1 && 2 * accumulators >= target_.vector_registers;
+    const bool tight = crowded || accumulators + spare > 0.94 * target_.vector_registers;
     // Nothing runs at its limit while something else is near its own.
     const double slack =
         0.05 * overhead + unroll_ * (0.12 * (loads / kLoadsPerCycle + main_.latency) + spilled +

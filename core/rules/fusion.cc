@@ -1,95 +1,19 @@
 #include "core/rules/fusion.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/ir/work.h"
+#include "core/rules/recorder.h"
 
 namespace hone::rules {
 namespace {
 
 using ir::Expr;
-using schedule::StepKind;
 
-// Storing a value and loading it again costs about as much as this many instructions.
-constexpr double kRoundTrip = 8;
-// A larger expression is slow to compile and spills registers.
-constexpr int kMaxInlinedSize = 600;
-// A reduction is shared among threads once it has this many terms in all, and so few outputs.
-constexpr double kWorthSharing = 1 << 15;
-constexpr int64_t kFewOutputsPerThread = 8;
 // Bounds the loops of one function, and the search's work on one cluster.
 constexpr size_t kMaxClusterGroups = 12;
-
-bool WorthInlining(const schedule::Schedule& schedule, const std::vector<bool>& constant, int id) {
-  const ir::Program& program = schedule.program();
-  const ir::Stage& stage = program.stages[id];
-  if (stage.role != ir::Role::kTemporary || stage.reduction) return false;
-  double uses = 0;
-  bool leaves_create = false;
-  for (int reader : schedule.ReadersOf(id)) {
-    const ir::Stage& reading = program.stages[reader];
-    const auto count = std::ranges::count_if(DistinctReads(reading),
-                                             [&](const Expr& read) { return read->id == id; });
-    if (count * stage.values[0]->size + reading.values[0]->size > kMaxInlinedSize) return false;
-    uses += count * ir::Evaluations(reading) / ir::Evaluations(stage);
-    leaves_create |= constant[id] && !constant[reader];
-  }
-  if (leaves_create) {
-    // Worked out once is best, unless that would turn compact weights into more memory traffic.
-    double source = 0;
-    for (int producer : ir::Producers(stage)) source += ir::ByteCount(program.stages[producer]);
-    return uses <= 4 && ir::ByteCount(stage) > 2 * source && ir::ByteCount(stage) > (1 << 18);
-  }
-  return (uses - 1) * Weight(stage) <= kRoundTrip;
-}
-
-void ShareReduction(schedule::Schedule& schedule, int id, int threads) {
-  const ir::Stage& stage = schedule.program().stages[id];
-  if (!stage.reduction || ir::Evaluations(stage) < kWorthSharing) return;
-  const int64_t parts = std::max(16, 4 * threads);
-  for (int variable = stage.rank(); variable < stage.variable_count(); ++variable) {
-    const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
-    // Either there are too few outputs, or the reduction dwarfs them.
-    const int64_t outputs = ir::ElementCount(stage);
-    const bool lopsided =
-        outputs < kFewOutputsPerThread * threads || (outputs <= 256 && extent >= 64 * outputs);
-    if (extent < 2 * threads || !lopsided) continue;
-    // Whole vectors in each part, where the axis is long enough for that.
-    const int64_t terms = ir::RoundUp(ir::CeilDiv(extent, parts), extent >= 64 * parts ? 64 : 1);
-    schedule.Apply({StepKind::kFactor, id, {variable, terms}}).IgnoreError();
-    return;
-  }
-}
-
-// If `reader` reads each element of reduction `id` once, at its own indices in some order, the
-// reader's axis for each of the reduction's.
-std::optional<std::vector<int>> EpilogueAxes(const ir::Program& program, int id,
-                                             const ir::Stage& reader) {
-  const ir::Stage& stage = program.stages[id];
-  if (!stage.reduction || reader.reduction || ir::ElementCount(stage) != ir::ElementCount(reader))
-    return std::nullopt;
-  const ir::Facts facts = ir::FactsOf(reader);
-  std::optional<std::vector<int>> found;
-  for (const Expr& read : DistinctReads(reader)) {
-    if (read->id != id) continue;
-    std::vector<int> axes;
-    for (int n = 0; n < stage.rank(); ++n) {
-      if (facts.Bounds(stage.axes[n].extent).max == 1) {
-        axes.push_back(-1);
-        continue;
-      }
-      const Expr index = facts.Simplify(read[n]);
-      if (index->op != ir::Op::kVariable || std::ranges::count(axes, index->id) > 0 ||
-          reader.axes[index->id].extent != stage.axes[n].extent)
-        return std::nullopt;
-      axes.push_back(index->id);
-    }
-    if (found && found != axes) return std::nullopt;
-    found = axes;
-  }
-  return found;
-}
+constexpr size_t kMaxSiblings = 7;
 
 using Reaches = std::vector<std::optional<Reach>>;  // For each axis of a cluster's last stage.
 
@@ -105,7 +29,8 @@ std::optional<Reach> Follow(const ir::Stage& reader, const Reach& band, int id,
     const int axis = static_cast<int>(std::ranges::find_if(read->args, moves) - read->args.begin());
     const int64_t stride = ir::Stride(read[axis], band.axis).value_or(0);
     const ir::Interval rest = facts.Bounds(read[axis] - variable * stride);
-    if (stride <= 0 || stride > 8 || !rest.within(-16, 16)) return std::nullopt;
+    const bool is_window = stride <= 8 && rest.within(-16, 16);
+    if (stride <= 0 || !(is_window || rest.within(0, stride - 1))) return std::nullopt;
     if (result && (result->axis != axis || result->scale != stride * band.scale))
       return std::nullopt;
     offsets = {std::min(offsets.min, rest.min),
@@ -113,6 +38,24 @@ std::optional<Reach> Follow(const ir::Stage& reader, const Reach& band, int id,
     result = Reach{axis, stride * band.scale, offsets.max - offsets.min};
   }
   return result;
+}
+
+// Whether one tiling suits both stages.
+bool Alike(const Pattern& a, const Pattern& b) {
+  const auto moves_alike = [](const Access& one, const Access& other) {
+    return one.constant == other.constant && one.bytes == other.bytes &&
+           std::ranges::equal(one.motions, other.motions, {}, &Motion::stride, &Motion::stride);
+  };
+  return a.extents == b.extents && a.widest == b.widest && a.components == b.components &&
+         a.factors == b.factors && a.varying == 0 && b.varying == 0 && std::ranges::equal(a.reads, b.reads, moves_alike);
+}
+
+// Whether `reader` only folds the partial results in stage `id`, which are there to be shared out.
+bool MergesParts(const ir::Stage& reader, const ir::Stage& parts, int id) {
+  const Expr& term = reader.values[0];
+  return reader.reduction && parts.reduction &&
+         reader.reduction->combiner == parts.reduction->combiner && term->op == ir::Op::kRead &&
+         term->id == id && parts.rank() > 0 && term[0] == ir::Variable(reader.rank());
 }
 
 class ClusterFinder {
@@ -130,31 +73,46 @@ class ClusterFinder {
     for (auto id = order.rbegin(); id != order.rend(); ++id) {
       if (program_.stages[*id].computed() && cluster_of_[*id] < 0) Add(*id);
     }
-    for (Cluster& cluster : clusters_) Settle(cluster);
+    for (Cluster& cluster : clusters_) {
+      Settle(cluster);
+      if (!cluster.axes.empty()) FindSlices(cluster);
+    }
     std::ranges::reverse(clusters_);
     return std::move(clusters_);
   }
 
  private:
-  // Makes the group that ends in stage `last`, and finds it a cluster.
-  void Add(int last) {
+  // The group that ends in stage `last`.
+  Group GroupOf(int last) const {
     const ir::Stage& stage = program_.stages[last];
-    Group group{Pattern(program_, constant_, last)};
-    group.last_axes.resize(stage.rank());
-    std::iota(group.last_axes.begin(), group.last_axes.end(), 0);
-    double heaviest = 0;
+    const Pattern own(program_, constant_, last);
+    std::vector<Group> groups;
     for (int id : ir::Producers(stage)) {
-      const ir::Stage& producer = program_.stages[id];
-      if (producer.role != ir::Role::kTemporary || readers_[id].size() > 1 ||
+      if (program_.stages[id].role != ir::Role::kTemporary || readers_[id].size() > 1 ||
           constant_[id] != constant_[last])
         continue;
       const auto axes = EpilogueAxes(program_, id, stage);
-      if (!axes || ir::Evaluations(producer) <= heaviest || ir::MaySkipCheck(program_, id))
-        continue;
-      heaviest = ir::Evaluations(producer);
-      group = {Pattern(program_, constant_, id), Pattern(program_, constant_, last), *axes};
+      if (axes && !ir::MaySkipCheck(program_, id))
+        groups.push_back({Pattern(program_, constant_, id), own, *axes});
     }
+    if (groups.empty()) return {own, std::nullopt, Sequence(stage.rank())};
+    Group group = std::ranges::max(groups, {}, [&](const Group& each) {
+      return ir::Evaluations(program_.stages[each.main.stage]);
+    });
+    for (Group& other : groups) {
+      if (other.main.stage == group.main.stage || other.last_axes != group.last_axes ||
+          !Alike(group.main, other.main) || group.siblings.size() == kMaxSiblings)
+        continue;
+      other.epilogue->operations.clear();  // They are counted with the main stage.
+      group.siblings.push_back(std::move(other));
+    }
+    return group;
+  }
 
+  // Makes the group that ends in stage `last`, and finds it a cluster.
+  void Add(int last) {
+    const ir::Stage& stage = program_.stages[last];
+    Group group = GroupOf(last);
     if (!Join(last)) {
       cluster_of_[last] = static_cast<int>(clusters_.size());
       Cluster& cluster = clusters_.emplace_back(Cluster{.constant = constant_[last]});
@@ -165,24 +123,37 @@ class ClusterFinder {
       }
     }
     Cluster& cluster = clusters_[cluster_of_[last]];
-    if (group.epilogue) {
-      cluster_of_[group.main.stage] = cluster_of_[last];
-      reaches_[group.main.stage] = Trace(group.main.stage, cluster);
+    for (int id : Reductions(group)) {
+      cluster_of_[id] = cluster_of_[last];
+      reaches_[id] = Trace(id, cluster);
     }
     cluster.groups.push_back(std::move(group));
   }
 
+  // The stages that the group's epilogue hosts.
+  static std::vector<int> Reductions(const Group& group) {
+    if (!group.epilogue) return {};
+    std::vector<int> ids = {group.main.stage};
+    for (const Group& sibling : group.siblings) ids.push_back(sibling.main.stage);
+    return ids;
+  }
+
+  // How far a piece of each of its readers reaches in stage `id`, if they agree.
+  std::optional<Reach> Trace(int id, absl::FunctionRef<std::optional<Reach>(int)> reach_in) const {
+    std::optional<Reach> reach;
+    ir::Interval offsets{1 << 20, -(1 << 20)};
+    for (int reader : readers_[id]) {
+      const std::optional<Reach> piece = reach_in(reader);
+      reach = piece ? Follow(program_.stages[reader], *piece, id, reach, offsets) : std::nullopt;
+      if (!reach) break;
+    }
+    return reach;
+  }
+
   Reaches Trace(int id, const Cluster& cluster) const {
     Reaches reaches(reaches_[readers_[id][0]].size());
-    for (int axis : cluster.axes) {
-      ir::Interval offsets{1 << 20, -(1 << 20)};
-      for (int reader : readers_[id]) {
-        const std::optional<Reach>& band = reaches_[reader][axis];
-        reaches[axis] = band ? Follow(program_.stages[reader], *band, id, reaches[axis], offsets)
-                             : std::nullopt;
-        if (!reaches[axis]) break;
-      }
-    }
+    for (int axis : cluster.axes)
+      reaches[axis] = Trace(id, [&](int reader) { return reaches_[reader][axis]; });
     return reaches;
   }
 
@@ -194,7 +165,9 @@ class ClusterFinder {
     const int index = cluster_of_[readers_[id][0]];
     Cluster& cluster = clusters_[index];
     const auto allows = [&](int reader) {
-      return cluster_of_[reader] == index && !ir::BoundsReduction(program_.stages[reader], id);
+      const ir::Stage& reading = program_.stages[reader];
+      return cluster_of_[reader] == index && !ir::BoundsReduction(reading, id) &&
+             !MergesParts(reading, program_.stages[id], id);
     };
     if (cluster.groups.size() == kMaxClusterGroups || !std::ranges::all_of(readers_[id], allows))
       return false;
@@ -222,16 +195,45 @@ class ClusterFinder {
           cluster.groups, [&](const Group& group) { return !reaches_[group.main.stage][axis]; });
     };
     std::erase_if(axes, lost);
+    const auto mark_nearby = [&](Pattern& pattern) {
+      for (Access& read : pattern.reads)
+        read.nearby = cluster_of_[read.tensor] == cluster_of_[pattern.stage];
+    };
     for (Group& group : cluster.groups) {
-      for (Access& read : group.main.reads)
-        read.nearby = cluster_of_[read.tensor] == cluster_of_[group.main.stage];
+      mark_nearby(group.main);
+      for (Group& sibling : group.siblings) mark_nearby(sibling.main);
     }
     if (cluster.groups.size() == 1) axes.clear();
     if (axes.size() > 1 && axes.back() == cluster.groups[0].last().rank - 1) axes.pop_back();
     for (size_t n = 0; n < axes.size(); ++n) {
       for (Group& group : cluster.groups) {
         group.reaches.push_back(*reaches_[group.main.stage][axes[n]]);
-        if (group.reaches.back().halo > 0) axes.resize(n + 1);
+        if (group.reaches.back().overlaps()) axes.resize(n + 1);
+      }
+    }
+  }
+
+  // Finds the groups whose work divides along the first group's longest reduction variable.
+  void FindSlices(Cluster& cluster) const {
+    const Pattern& first = cluster.groups[0].main;
+    if (!first.reduces()) return;
+    const auto longest = std::max_element(first.extents.begin() + first.rank, first.extents.end());
+    const int variable = static_cast<int>(longest - first.extents.begin());
+    if (*longest == 1 || (first.varying & Bit(variable)) != 0 || first.bounding != 0) return;
+    absl::flat_hash_map<int, std::optional<Reach>> slices = {{first.stage, Reach{variable}}};
+    for (Group& group : absl::MakeSpan(cluster.groups).subspan(1)) {
+      const std::vector<int> ids = Loops{group.last().stage} + Reductions(group);
+      for (int id : ids) {
+        const std::optional<Reach> reach = Trace(id, [&](int reader) { return slices[reader]; });
+        slices[id] = reach;
+      }
+      const std::optional<Reach> reach = slices[group.main.stage];
+      if (reach && !reach->overlaps() &&
+          std::ranges::count(group.reaches, reach->axis, &Reach::axis) == 0) {
+        group.slice = reach;
+        cluster.sliced = variable;
+      } else {
+        for (int id : ids) slices[id].reset();
       }
     }
   }
@@ -256,19 +258,34 @@ void Group::Renumber(int first, int shift) {
   };
   renumber(main);
   if (epilogue) renumber(*epilogue);
+  for (Group& sibling : siblings) sibling.Renumber(first, shift);
 }
 
-void Simplify(schedule::Schedule& schedule, int threads) {
-  const std::vector<bool> constant = ir::ConstantStages(schedule.program());
-  const std::vector<int> order = ir::TopologicalOrder(schedule.program());
-  // Where a step is refused, the stage simply stays as it is.
-  for (int id : order) {
-    if (WorthInlining(schedule, constant, id))
-      schedule.Apply({StepKind::kInline, id, {}}).IgnoreError();
+std::optional<std::vector<int>> EpilogueAxes(const ir::Program& program, int id,
+                                             const ir::Stage& reader) {
+  const ir::Stage& stage = program.stages[id];
+  if (!stage.reduction || reader.reduction || ir::ElementCount(stage) != ir::ElementCount(reader))
+    return std::nullopt;
+  const ir::Facts facts = ir::FactsOf(reader);
+  std::optional<std::vector<int>> found;
+  for (const Expr& read : DistinctReads(reader)) {
+    if (read->id != id) continue;
+    std::vector<int> axes;
+    for (int n = 0; n < stage.rank(); ++n) {
+      if (facts.Bounds(stage.axes[n].extent).max == 1) {
+        axes.push_back(-1);
+        continue;
+      }
+      const Expr index = facts.Simplify(read[n]);
+      if (index->op != ir::Op::kVariable || std::ranges::count(axes, index->id) > 0 ||
+          reader.axes[index->id].extent != stage.axes[n].extent)
+        return std::nullopt;
+      axes.push_back(index->id);
+    }
+    if (found && found != axes) return std::nullopt;
+    found = axes;
   }
-  for (int id : order) {
-    if (threads > 1 && !constant[id]) ShareReduction(schedule, id, threads);
-  }
+  return found;
 }
 
 std::vector<Cluster> FindClusters(const ir::Program& program, int threads) {

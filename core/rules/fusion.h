@@ -14,6 +14,9 @@ struct Reach {
   int axis;
   int64_t scale = 1;
   int64_t halo = 0;
+
+  // Whether neighbouring bands need some of the same elements.
+  bool overlaps() const { return halo >= scale; }
 };
 
 // A stage, and if it is a reduction, the element-wise stage that alone reads it.
@@ -22,6 +25,9 @@ struct Group {
   std::optional<Pattern> epilogue;
   std::vector<int> last_axes;  // For each of the main stage's own axes, that of the last stage.
   std::vector<Reach> reaches;  // For each of the cluster's `axes`, in the main stage.
+  std::optional<Reach> slice;  // The same, for the cluster's `sliced` variable.
+  // The epilogue's other reductions that have the main stage's access pattern, and so its tiles.
+  std::vector<Group> siblings;
 
   const Pattern& last() const { return epilogue ? *epilogue : main; }
   // Adds `shift` to each stage's id from `first` on.
@@ -35,12 +41,23 @@ struct Cluster {
   // Axes of the first group's last stage. A band is one step of each but the last, and some steps
   // of the last.
   std::vector<int> axes;
+  // A variable of the first group's reduction, whose terms other groups can make a slice at a time.
+  int sliced = -1;
   bool constant = false;  // It runs in `create`.
 };
+
+// Multiplies by the reciprocal of a shared divisor, in the stages whose last bits a sum or an
+// exponential has left open already.
+void UseReciprocals(schedule::Schedule& schedule);
 
 // Inlines what is cheaper to compute again than to store, and factors the reductions that have
 // too few outputs to share among `threads`.
 void Simplify(schedule::Schedule& schedule, int threads);
+
+// If `reader` reads each element of reduction `id` once, at its own indices in some order, the
+// reader's axis for each of the reduction's.
+std::optional<std::vector<int>> EpilogueAxes(const ir::Program& program, int id,
+                                             const ir::Stage& reader);
 
 std::vector<Cluster> FindClusters(const ir::Program& program, int threads);
 

@@ -41,7 +41,8 @@ class Stager {
           !done.insert(read.tensor).second)
         continue;
       int tensor = read.tensor;
-      const std::optional<Place> whole = read.nearby ? places_.band : std::nullopt;
+      std::optional<Place> whole = read.nearby ? places_.band : places_.run;
+      if (read.constant) whole.reset();
       const std::optional<Place> panel =
           geometry_.Moves(read, form_.column) && variable != form_.row ? places_.column
                                                                        : places_.row;

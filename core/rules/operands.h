@@ -14,7 +14,8 @@ struct Places {
   std::optional<schedule::Place> block;
   std::optional<schedule::Place> row;
   std::optional<schedule::Place> column;
-  int innermost = kNoLoop;  // The stage's innermost loop that is not unrolled.
+  int innermost = kNoLoop;             // The stage's innermost loop that is not unrolled.
+  std::optional<schedule::Place> run;  // Of bands, which makes its own whole copies.
 };
 
 // Makes `stage`'s `axis` run over the `count` axes just outside it too.

@@ -149,6 +149,31 @@ class ChoiceOfParts : public Composite {
   }
 };
 
+class StartedPart : public Part {
+ public:
+  StartedPart(schedule::Schedule start, std::unique_ptr<const Part> part)
+      : start_(std::move(start)), part_(std::move(part)) {}
+
+  std::vector<Parameter> Parameters(const std::string& prefix) const override {
+    return part_->Parameters(prefix);
+  }
+  bool Live(Values point, int parameter) const override { return part_->Live(point, parameter); }
+  double Cycles(Values point) const override { return part_->Cycles(point); }
+  std::vector<float> Features(Values point) const override { return part_->Features(point); }
+  void Write(Values point, Recorder& recorder) const override {
+    recorder = Recorder(start_);
+    part_->Write(point, recorder);
+  }
+  Point Best() const override { return part_->Best(); }
+  std::vector<Point> Alternatives(const Point& best) const override {
+    return part_->Alternatives(best);
+  }
+
+ private:
+  schedule::Schedule start_;
+  std::unique_ptr<const Part> part_;
+};
+
 class PreparedPart : public Part {
  public:
   explicit PreparedPart(std::unique_ptr<const Part> part)
@@ -175,6 +200,11 @@ std::unique_ptr<const Part> Series(Parts parts) {
 std::unique_ptr<const Part> Choice(Parts parts) {
   if (parts.size() == 1) return std::move(parts[0]);
   return std::make_unique<ChoiceOfParts>(std::move(parts));
+}
+
+std::unique_ptr<const Part> StartingFrom(schedule::Schedule schedule,
+                                         std::unique_ptr<const Part> part) {
+  return std::make_unique<StartedPart>(std::move(schedule), std::move(part));
 }
 
 std::unique_ptr<const Part> Prepared(std::unique_ptr<const Part> part) {

@@ -41,6 +41,10 @@ std::unique_ptr<const Part> Series(Parts parts);
 // Variants for the same stages, of which the parameter `variant` chooses one.
 std::unique_ptr<const Part> Choice(Parts parts);
 
+// `part`, which schedules all the stages of `schedule`. It writes over whatever was recorded.
+std::unique_ptr<const Part> StartingFrom(schedule::Schedule schedule,
+                                         std::unique_ptr<const Part> part);
+
 // `part` at its best point, with nothing to search and no cost: it runs in `create`.
 std::unique_ptr<const Part> Prepared(std::unique_ptr<const Part> part);
 

@@ -123,6 +123,14 @@ Access AccessOf(const ir::Stage& tensor, const Expr& read, absl::Span<const int6
   return access;
 }
 
+// Whether `extent` is that of equal blocks along the first axis, of which only the last falls
+// short.
+bool IsLastBlockShort(const Expr& extent, int rank) {
+  if (extent->op != Op::kMin || !ir::AsInteger(extent[1]) || rank == 0) return false;
+  const ir::Linear rest(extent[0]);
+  return rest.terms.size() == 1 && rest.CoefficientOf(ir::Variable(0)) == -extent[1]->bits;
+}
+
 // Whether the `pad` step applies, and makes a copy that is not much larger than the tensor.
 bool WorthPadding(const ir::Program& program, int stage, int tensor) {
   const schedule::Padding padding = schedule::FindPadding(program.stages[stage], tensor);
@@ -184,7 +192,7 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   for (int variable = rank; variable < extents.size(); ++variable) {
     terms = ir::SaturatingProduct(terms, extents[variable]);
     const Expr& extent = program.stages[id].axis(variable).extent;
-    if (ir::AsInteger(extent)) continue;
+    if (ir::AsInteger(extent) || IsLastBlockShort(extent, rank)) continue;
     varying |= Bit(variable);
     // Whether this extent is read at all depends on the earlier ones.
     absl::flat_hash_map<Expr, uint64_t> seen;
@@ -195,8 +203,8 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   const bool fused = ir::IsFloatSum(*own.reduction) && own.values[0]->op == Op::kMul;
   if (fused) operations.pop_back();
   double weight = 0;
-  for (const Expr& combiner : own.reduction->combiner)
-    ir::Visit(combiner, [&](const Expr& node) { weight += WeightOf(node); });
+  for (const Operation& operation : OperationsOf({.values = own.reduction->combiner}))
+    weight += operation.weight;
   operations.push_back({weight, ~uint64_t{0}});
   latency = ir::IsFloat(own.types[0]) ? 3 + weight : weight;
 }

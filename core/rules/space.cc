@@ -5,6 +5,7 @@
 
 #include "core/ir/work.h"
 #include "core/rules/cluster_space.h"
+#include "core/rules/online.h"
 #include "core/rules/winograd_space.h"
 
 namespace hone::rules {
@@ -30,43 +31,59 @@ double BytesTouched(const ir::Program& program, const std::vector<Cluster>& clus
 // that is nowhere.
 std::unique_ptr<const Part> WithWinograd(const ir::Program& program, const Cluster& cluster,
                                          const target::Target& target, int threads, double bytes) {
+  std::vector<Group> groups;
+  for (const Group& group : cluster.groups) {
+    groups.push_back({group.main, group.epilogue, group.last_axes});
+    for (const Group& sibling : group.siblings)
+      groups.push_back({sibling.main, std::nullopt, Sequence(sibling.main.rank)});
+  }
   Parts parts;
-  for (const Group& group : cluster.groups)
+  for (const Group& group : groups)
     parts.push_back(WinogradSpace(program, group, target, threads, bytes));
   if (std::ranges::count(parts, nullptr, &Parts::value_type::get) == parts.size()) return nullptr;
   for (size_t n = 0; n < parts.size(); ++n) {
     if (parts[n] == nullptr)
-      parts[n] = std::make_unique<ClusterSpace>(Cluster{{cluster.groups[n]}}, target, threads, bytes);
+      parts[n] = std::make_unique<ClusterSpace>(Cluster{{groups[n]}}, target, threads, bytes);
   }
   return Series(std::move(parts));
 }
 
-}  // namespace
-
-struct Space::Plan {
-  schedule::Schedule simplified;
-  std::unique_ptr<const Part> whole;
-  std::vector<Parameter> parameters;
-};
-
-Space::Space(const ir::Program& program, const target::Target& target, const Options& options) {
-  Plan plan{schedule::Schedule(program)};
-  Simplify(plan.simplified, options.threads);
-  const std::vector<Cluster> clusters = FindClusters(plan.simplified.program(), options.threads);
-  const double bytes = BytesTouched(program, clusters);
+// The schedules of the whole program that start with the rewrites in `schedule`.
+std::unique_ptr<const Part> Following(schedule::Schedule schedule, const target::Target& target,
+                                      const Options& options) {
+  UseReciprocals(schedule);
+  Simplify(schedule, options.threads);
+  const std::vector<Cluster> clusters = FindClusters(schedule.program(), options.threads);
+  const double bytes = BytesTouched(schedule.program(), clusters);
   Parts parts;
   for (const Cluster& cluster : clusters) {
     Parts variants;
     variants.push_back(std::make_unique<ClusterSpace>(cluster, target, options.threads, bytes));
     if (!options.direct) {
       variants.push_back(
-          WithWinograd(plan.simplified.program(), cluster, target, options.threads, bytes));
+          WithWinograd(schedule.program(), cluster, target, options.threads, bytes));
     }
     std::erase(variants, nullptr);
     parts.push_back(Choice(std::move(variants)));
     if (cluster.constant) parts.back() = Prepared(std::move(parts.back()));
   }
-  plan.whole = Series(std::move(parts));
+  return StartingFrom(std::move(schedule), Series(std::move(parts)));
+}
+
+}  // namespace
+
+struct Space::Plan {
+  std::unique_ptr<const Part> whole;
+  std::vector<Parameter> parameters;
+};
+
+Space::Space(const ir::Program& program, const target::Target& target, const Options& options) {
+  const schedule::Schedule start(program);
+  Parts variants;
+  variants.push_back(Following(start, target, options));
+  if (const auto online = TakeSoftmaxesOnline(start, options.threads))
+    variants.push_back(Following(*online, target, options));
+  Plan plan{Choice(std::move(variants))};
   plan.parameters = plan.whole->Parameters("");
   plan_ = std::make_shared<const Plan>(std::move(plan));
 }
@@ -101,7 +118,7 @@ std::vector<float> Space::Features(const Point& point) const {
 }
 
 absl::StatusOr<schedule::Schedule> Space::Build(const Point& point) const {
-  Recorder recorder(plan_->simplified);
+  Recorder recorder{schedule::Schedule(ir::Program())};
   plan_->whole->Write(point, recorder);
   return std::move(recorder).Finish();
 }

@@ -11,6 +11,7 @@ using schedule::Place;
 
 // An epilogue is unrolled over the tile if that comes to no more instructions.
 constexpr double kUnrolledEpilogue = 160;
+constexpr int64_t kUnrolledSlice = 4;  // Turns of the reduction's innermost loop.
 
 // The loop of each of the main stage's variables that is yet to be placed, in one of the group's
 // two stages, and how long it runs.
@@ -22,21 +23,19 @@ struct Remaining {
 
 class StepWriter {
  public:
-  StepWriter(Recorder& recorder, const Group& group, const Geometry& geometry,
-             std::optional<Place> host, int threads)
+  StepWriter(Recorder& recorder, const Group& group, const Geometry& geometry, const Host& host,
+             int threads)
       : recorder_(recorder),
         group_(group),
         main_(group.main),
         geometry_(geometry),
         form_(geometry.form),
         threads_(threads),
-        band_(host),
-        task_(host),
-        block_(host),
-        row_(host),
-        column_(host) {}
+        host_(host),
+        task_(host.place),
+        places_{host.place, host.place, host.place, host.place, kNoLoop, host.run} {}
 
-  void Run(Loops last_loops) {
+  std::optional<Place> Run(Loops last_loops) {
     const int count = static_cast<int>(main_.extents.size());
     Remaining last{group_.last().stage, Sequence(count), geometry_.extents};
     for (int axis = 0; axis < main_.rank; ++axis) {
@@ -50,25 +49,34 @@ class StepWriter {
       std::fill(end - form_.merged - 1, end, kNoLoop);
       last.loops[form_.column] = fused;
       if (group_.epilogue) Flatten(recorder_, main_.stage, form_.column, form_.merged);
+      for (const Group& sibling : group_.siblings)
+        Flatten(recorder_, sibling.main.stage, form_.column, form_.merged);
     }
 
     // The epilogue's axes that the reduction lacks have one element.
     const Loops tasks = last_loops + Tasks(last);
     if (!group_.epilogue) {
       Kernel(last, tasks, {}, true);
-    } else {
-      const bool by_tile = geometry_.depth < 0;
-      const std::optional<Place> place = Epilogue(last, tasks, by_tile);
-      Remaining own{main_.stage, Sequence(count), last.extents};
+      StageOperands(recorder_, main_, geometry_, places_, threads_);
+      return places_.block;
+    }
+    const bool by_tile = geometry_.depth < 0;
+    const std::optional<Place> place = Epilogue(last, tasks, by_tile);
+    const Places around = places_;
+    const auto write = [&](const Pattern& reduction) {
+      places_ = around;
+      Remaining own{reduction.stage, Sequence(count), last.extents};
       Loops single;
       for (int axis = 0; axis < main_.rank; ++axis) {
         if (own.extents[axis] == 1) single.push_back(std::exchange(own.loops[axis], kNoLoop));
       }
       Kernel(own, {}, single, !by_tile);
-      recorder_.ComputeAt(main_.stage, place);
-    }
-    StageOperands(recorder_, main_, geometry_, {band_, block_, row_, column_, innermost_},
-                  threads_);
+      recorder_.ComputeAt(reduction.stage, place);
+      StageOperands(recorder_, reduction, geometry_, places_, threads_);
+    };
+    for (const Group& sibling : group_.siblings) write(sibling.main);
+    write(main_);
+    return places_.block;
   }
 
  private:
@@ -114,17 +122,17 @@ class StepWriter {
     const int loop = geometry_.parallel ? ShareOut(recorder_, stage, recorder_.Fuse(stage, tasks),
                                                    geometry_.tasks, threads_)
                                         : tasks.back();
-    task_ = block_ = row_ = column_ = Place{stage, loop};
+    task_ = places_.block = places_.row = places_.column = Place{stage, loop};
   }
 
   // Notes where a panel of rows and one of columns start, and returns the place of one tile.
   std::optional<Place> OpenTiles(int stage, const Loops& tiles) {
-    std::optional<Place> place = block_;
+    std::optional<Place> place = places_.block;
     const std::array<int, 4> axes = BlockAxes();
     for (int n = 0; n < tiles.size(); ++n) {
       if (tiles[n] != kNoLoop) place = Place{stage, tiles[n]};
-      if (axes[n] >= 0 && axes[n] == form_.row) row_ = place;
-      if (axes[n] >= 0 && axes[n] == form_.column) column_ = place;
+      if (axes[n] >= 0 && axes[n] == form_.row) places_.row = place;
+      if (axes[n] >= 0 && axes[n] == form_.column) places_.column = place;
     }
     return place;
   }
@@ -142,7 +150,8 @@ class StepWriter {
       // An extent that varies may be longer than its estimate.
       if ((main_.varying & Bit(variable)) != 0)
         rest.extents[variable] = std::numeric_limits<int64_t>::max();
-      serial.push_back(Outer(rest, variable, geometry_.tile[variable]));
+      const bool is_short = host_.slices && variable == geometry_.depth && UnrollsSlice(geometry_);
+      (is_short ? unrolled : serial).push_back(Outer(rest, variable, geometry_.tile[variable]));
       if (variable != form_.along && variable != geometry_.grouped)
         unrolled.push_back(rest.loops[variable]);
     }
@@ -165,14 +174,15 @@ class StepWriter {
     recorder_.Reorder(stage,
                       tasks + single + Loops{depth} + tiles + serial + unrolled + Loops{vector});
     OpenTasks(stage, tasks);
-    if (depth != kNoLoop) block_ = row_ = column_ = Place{stage, depth};
+    if (depth != kNoLoop) places_.block = places_.row = places_.column = Place{stage, depth};
+    if (host_.slices) places_.band = places_.block;
     if (with_tiles) OpenTiles(stage, tiles);
     for (int loop : unrolled)
       recorder_.Mark(loop == terms && vector != kNoLoop ? StepKind::kTensorize : StepKind::kUnroll,
                      stage, loop);
     recorder_.Mark(StepKind::kVectorize, stage, vector);
     std::erase(serial, kNoLoop);
-    if (!serial.empty()) innermost_ = serial.back();
+    if (!serial.empty()) places_.innermost = serial.back();
   }
 
   // The last stage's loops. Returns where the main stage is to be computed: for each tile, or, if
@@ -208,20 +218,21 @@ class StepWriter {
   const Geometry& geometry_;
   const Form& form_;
   const int threads_;
-  const std::optional<Place> band_;
-  // Where a task, a block of the reduction, a panel of rows and a panel of columns start.
+  const Host host_;
   std::optional<Place> task_;
-  std::optional<Place> block_;
-  std::optional<Place> row_;
-  std::optional<Place> column_;
-  int innermost_ = kNoLoop;  // The main stage's innermost loop that is not unrolled.
+  Places places_;
 };
 
 }  // namespace
 
-void WriteSteps(Recorder& recorder, const Group& group, const Geometry& geometry,
-                std::vector<int> loops, std::optional<Place> host, int threads) {
-  StepWriter(recorder, group, geometry, host, threads).Run(std::move(loops));
+bool UnrollsSlice(const Geometry& geometry) {
+  return geometry.depth == geometry.form.along &&
+         geometry.block[geometry.depth] <= kUnrolledSlice * geometry.tile[geometry.depth];
+}
+
+std::optional<Place> WriteSteps(Recorder& recorder, const Group& group, const Geometry& geometry,
+                                Loops loops, const Host& host, int threads) {
+  return StepWriter(recorder, group, geometry, host, threads).Run(std::move(loops));
 }
 
 }  // namespace hone::rules

@@ -1,4 +1,6 @@
 // The steps that turn stages into other stages. What they leave is ordinary IR.
+#include "core/schedule/rewrites.h"
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -38,12 +40,6 @@ bool CoversEachIndex(std::vector<Digit> digits, int rank) {
   return std::ranges::count(next, 0) == rank;
 }
 
-std::vector<Expr> Variables(int begin, int end) {
-  std::vector<Expr> variables;
-  for (int id = begin; id < end; ++id) variables.push_back(ir::Variable(id));
-  return variables;
-}
-
 bool IsReadOf(const Expr& expr, int tensor) { return expr->op == Op::kRead && expr->id == tensor; }
 
 // Replaces each read of `tensor`. A padded one becomes a choice between `replace` and its fill.
@@ -56,6 +52,14 @@ Expr ReplaceReads(const ir::Program& program, const Expr& expr, int tensor,
   }
   const Expr changed = ir::MapArgs(expr, inside);
   return IsReadOf(changed, tensor) ? replace(changed) : changed;
+}
+
+}  // namespace
+
+std::vector<Expr> Variables(int begin, int end) {
+  std::vector<Expr> variables;
+  for (int id = begin; id < end; ++id) variables.push_back(ir::Variable(id));
+  return variables;
 }
 
 absl::Status CheckSize(const ir::Stage& stage) {
@@ -71,8 +75,6 @@ absl::Status CheckComplexity(const ir::Stage& stage) {
   return fits ? absl::OkStatus()
               : Refusal("the expression of `", stage.name, "` would be too large");
 }
-
-}  // namespace
 
 absl::Status Schedule::CheckUnscheduled(int stage) const {
   if (!nests_[stage].scheduled) return absl::OkStatus();

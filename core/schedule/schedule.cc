@@ -106,6 +106,8 @@ absl::Status Schedule::Apply(const Step& step) {
         return Winograd(stage, args);
       case StepKind::kFlatten:
         return Flatten(stage, args[0]);
+      case StepKind::kOnlineSoftmax:
+        return OnlineSoftmax(stage, args[0]);
       case StepKind::kWiden:
         return Widen(stage);
       case StepKind::kReciprocal:

@@ -23,6 +23,7 @@ enum class StepKind : uint8_t {
   kCacheWrite,  // No args.
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
   kWinograd,    // args: the tile's size along each of the window's axes.
+  kOnlineSoftmax,  // args: the number of terms in each block.
   // Rewrites that change a stage in place.
   kFlatten,     // args: an axis.
   kWiden,       // No args.
@@ -148,6 +149,9 @@ class Schedule {
   // Adds `stage` as a temporary, and returns its id.
   int AddStage(ir::Stage stage);
   void NoteReads(int stage);
+
+  // online_softmax.cc
+  absl::Status OnlineSoftmax(int stage, int64_t size);
 
   // narrow.cc
   absl::Status Widen(int stage);

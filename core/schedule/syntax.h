@@ -30,6 +30,7 @@ inline constexpr auto kSyntax = std::to_array<Syntax>({
     {"cache_write", "", false, "cache_write C"},
     {"factor", "an", false, "factor C k 256"},
     {"winograd", "n", true, "winograd Y 4 4"},
+    {"online_softmax", "n", false, "online_softmax O.sum 512"},
     {"flatten", "a", false, "flatten Z y"},
     {"widen", "", false, "widen B.pack"},
     {"reciprocal", "", false, "reciprocal Y"},

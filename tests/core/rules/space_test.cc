@@ -49,7 +49,7 @@ TEST(Contraction, IsFoundWhateverTheReducerAndTheOperator) {
 
 TEST(Space, IsBlindToNames) {
   const ir::Program program = language::Compile(kDense)->program;
-  const Space named(program, Machine(), 2);
+  const Space named(program, Machine(), {.threads = 2});
   const ir::Program anonymous = ir::Anonymize(program);
   EXPECT_EQ(schedule::Print(*schedule::Replay(anonymous, named.Build(named.Default())->steps())),
             StepsOf(anonymous));

@@ -1,0 +1,14 @@
+// Chooses where `online_softmax` is worth trying, and with what blocks.
+#pragma once
+
+#include <optional>
+
+#include "core/schedule/schedule.h"
+
+namespace hone::rules {
+
+// `schedule`, which has no loop steps, with each long softmax that ends in sums taken online; none
+// if it has no such softmax.
+std::optional<schedule::Schedule> TakeSoftmaxesOnline(schedule::Schedule schedule, int threads);
+
+}  // namespace hone::rules
