@@ -16,14 +16,15 @@ namespace {
 constexpr int kLastPosition = 254;
 constexpr uint8_t kNoEffect = 127;
 
-// What lowers the logarithm of two points' likeness: each parameter in which they differ, a
-// difference across a parameter's whole range, and the logarithm of their estimates' ratio.
-constexpr double kPerChange = 0.008;
-constexpr double kPerRange = 0.03;
-constexpr double kPerEstimate = 0.4;
+// What lowers the logarithm of two points' likeness: a difference in every parameter, a difference
+// across every parameter's whole range, and the logarithm of their estimates' ratio. So the more
+// parameters there are, the less each is expected to matter.
+constexpr double kAllChanged = 0.4;
+constexpr double kAllRanges = 0.3;
+constexpr double kPerEstimate = 1.2;
 
 // How far the estimate is believed before any measurement, as a power.
-constexpr double kTrust = 0.4;
+constexpr double kTrust = 0.3;
 
 // Standard deviations: of that power, of the correction, of what is a program's own (such as how
 // its registers were allocated), of a batch's level, and of one timing.
@@ -48,8 +49,10 @@ double Dot(const std::vector<double>& a, const std::vector<double>& b) {
 
 }  // namespace
 
-Site::Site(const Terrain& terrain, const Point& point)
-    : positions(point.size(), kNoEffect), log_estimate(std::log(terrain.estimate(point))) {
+Site::Site(const Terrain& terrain, const Point& point, int width)
+    : positions(point.size(), kNoEffect),
+      log_estimate(std::log(terrain.estimate(point))),
+      width(width) {
   for (int n = 0; n < point.size(); ++n) {
     const int last = static_cast<int>(terrain.parameters[n].values.size()) - 1;
     if (last == 0 || !terrain.live(point, n)) continue;
@@ -64,8 +67,8 @@ double Site::Likeness(const Site& other) const {
     changes += positions[n] != other.positions[n];
     distance += std::abs(positions[n] - other.positions[n]);
   }
-  return std::exp(-kPerChange * changes - kPerRange / kLastPosition * distance -
-                  kPerEstimate * std::abs(log_estimate - other.log_estimate));
+  const double apart = kAllChanged * changes + kAllRanges / kLastPosition * distance;
+  return std::exp(-apart / width - kPerEstimate * std::abs(log_estimate - other.log_estimate));
 }
 
 Ranker::Ranker(std::vector<Sample> samples) : samples_(std::move(samples)) {
@@ -110,8 +113,8 @@ Ranker::Ranker(std::vector<Sample> samples) : samples_(std::move(samples)) {
     for (size_t j = i + 1; j < count; ++j) weights_[i] -= factor_[i][j - i] * weights_[j];
     weights_[i] /= factor_[i][0];
   }
-  // The assumption counts for a few samples.
-  scale_ = std::sqrt((Dot(residuals_, residuals_) + 8) / (count + 8));
+  // Never less: many changes that did nothing do not show that the next will do nothing.
+  if (count > 0) scale_ = std::sqrt(std::max(Dot(residuals_, residuals_) / count, 1.0));
 }
 
 // The 1 leaves the overall level to the measurements.
@@ -155,7 +158,8 @@ double Shortlist::Add(Site site) {
   const double with_leader = ranker_.Covariance(site, leader_);
   const double mean =
       kTrust * (site.log_estimate - leader_.log_estimate) + Dot(explained, ranker_.residuals_);
-  const double variance = ranker_.Covariance(site, site) - 2 * with_leader +
+  // What is a program's own is luck, the same for all, and no reason to try one.
+  const double variance = ranker_.Covariance(site, site) - Square(kOwnSpread) - 2 * with_leader +
                           ranker_.Covariance(leader_, leader_) - Dot(explained, explained);
   entries_.push_back({static_cast<int>(entries_.size()), std::move(site), mean, variance,
                       with_leader, std::move(explained)});
@@ -170,10 +174,11 @@ double Shortlist::Gain(const Entry& entry) const {
          (z * std::erfc(-z) + std::numbers::inv_sqrtpi * std::exp(-z * z));
 }
 
-std::optional<int> Shortlist::Take() {
+std::optional<int> Shortlist::Take(absl::FunctionRef<bool(int)> preferred) {
   if (entries_.empty()) return std::nullopt;
-  const auto best =
-      std::ranges::max_element(entries_, {}, [&](const Entry& entry) { return Gain(entry); });
+  const auto best = std::ranges::max_element(entries_, {}, [&](const Entry& entry) {
+    return std::pair(preferred(entry.number), Gain(entry));
+  });
   const Entry taken = std::move(*best);
   entries_.erase(best);
   const double shared = ranker_.Covariance(leader_, leader_) - taken.with_leader;

@@ -9,19 +9,22 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/search/terrain.h"
 
 namespace hone::search {
 
 // A point as the ranker sees it.
 struct Site {
-  Site(const Terrain& terrain, const Point& point);
+  // `width` is how many parameters a typical point of the terrain has to choose.
+  Site(const Terrain& terrain, const Point& point, int width);
 
   // From 1 for the same point towards 0.
   double Likeness(const Site& other) const;
 
   std::vector<uint8_t> positions;  // Of each parameter's value within its range.
   double log_estimate;             // Infinite for a point that makes no sense.
+  int width;
 };
 
 struct Sample {
@@ -58,12 +61,14 @@ class Shortlist {
   // `ranker` must outlive it.
   Shortlist(const Ranker& ranker, Site leader);
 
+  const Site& leader() const { return leader_; }
+
   // Before the first Take. Returns the site's expected gain.
   double Add(Site site);
 
-  // The most promising site that is left, as the number of Adds before its own. Those like it lose
-  // promise, since its time will say much about theirs.
-  std::optional<int> Take();
+  // The most promising site that is left, among the `preferred` if any are. Each goes by the number
+  // of Adds before its own. Those like it lose promise, since its time will say much about theirs.
+  std::optional<int> Take(absl::FunctionRef<bool(int)> preferred);
 
  private:
   // Of the site's logarithmic time less the leader's.

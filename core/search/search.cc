@@ -5,7 +5,6 @@
 #include <functional>
 #include <iterator>
 #include <limits>
-#include <set>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -17,13 +16,21 @@ namespace {
 constexpr size_t kOpeningStarts = 4;
 constexpr size_t kOpeningVariants = 8;
 
+// After those, one proposal in kStartPeriod is a start, if its estimate is within kPromisingStart
+// of the default's.
+constexpr int kStartPeriod = 4;
+constexpr double kPromisingStart = 2;
+
+// Every single move gets a try in its turn, if its estimate is within this of the leader's.
+constexpr double kPromisingMove = 1.6;
+
 // The ranker learns from the latest trials and the fastest of the others.
 constexpr size_t kLatestKept = 144;
 constexpr size_t kFastestKept = 48;
 
 // A leader is the best of the programs that are no more than kLeaderLikeness like a better one.
 constexpr size_t kLeaders = 3;
-constexpr double kLeaderLikeness = 0.85;
+constexpr double kLeaderLikeness = 0.75;
 
 // What is listed around the first leader. Each later one gets half as many as the one before.
 constexpr size_t kMoves = 256;
@@ -49,7 +56,10 @@ constexpr double kSweepLimit = 1 << 16;
 
 }  // namespace
 
-Search::Search(Terrain terrain, uint64_t seed) : terrain_(std::move(terrain)), random_(seed) {
+Search::Search(Terrain terrain, uint64_t seed)
+    : terrain_(std::move(terrain)),
+      random_(seed),
+      width_(std::max<int>(FreeParameters(terrain_, terrain_.starts.front()).size(), 1)) {
   for (const rules::Parameter& parameter : terrain_.parameters) size_ *= parameter.values.size();
 }
 
@@ -96,22 +106,42 @@ std::optional<Point> Search::Next() {
     openings_.pop_front();
     if (std::isfinite(terrain_.estimate(point)) && Visit(point)) return point;
   }
-  std::optional<int> taken = shortlist_ ? shortlist_->Take() : std::nullopt;
-  // A leap may have got there first.
-  while (taken && seen_points_.contains(Identity(listed_[*taken].point)))
-    taken = shortlist_->Take();
+  // The ranker cannot tell how wrong the estimate is about a structure that it has not met.
+  const std::vector<Point>& starts = terrain_.starts;
+  const bool starts_turn = ++turn_ % kStartPeriod == 0;
+  while (starts_turn && next_start_ < starts.size()) {
+    const Point& start = starts[next_start_++];
+    if (terrain_.estimate(start) > kPromisingStart * terrain_.estimate(starts.front())) continue;
+    if (Visit(start)) return start;
+  }
+  std::optional<int> taken = TakeListed();
   if (!taken) {
     ListCandidates();
-    taken = shortlist_->Take();
+    taken = TakeListed();
   }
   if (!taken) return Sweep();
   const Listed& listed = listed_[*taken];
   if (listed.gain < kLeastGain && !ranking_.empty() && random_() % 2 == 0) {
     if (std::optional<Point> point = Leap(ranking_.front()->point)) return point;
   }
-  if (listed.idle) idle_moves_[*listed.idle] = Identity(listed.point);
+  if (listed.move) tried_moves_.insert(*listed.move);
+  if (listed.idle) idle_moves_[*listed.move] = Identity(listed.point);
   Visit(listed.point);
   return listed.point;
+}
+
+// Every other one is a single move that has not been tried, whose effect is plain to see.
+std::optional<int> Search::TakeListed() {
+  const auto preferred = [&](int n) {
+    const Listed& listed = listed_[n];
+    return turn_ % 2 == 1 && listed.move && !tried_moves_.contains(*listed.move) &&
+           listed.estimate_ratio < kPromisingMove;
+  };
+  while (shortlist_) {
+    const std::optional<int> taken = shortlist_->Take(preferred);
+    if (!taken || !seen_points_.contains(Identity(listed_[*taken].point))) return taken;
+  }
+  return std::nullopt;
 }
 
 // Of a few random points near `leader`, the new one that the ranker predicts is fastest.
@@ -121,7 +151,7 @@ std::optional<Point> Search::Leap(const Point& leader) {
   double least = std::numeric_limits<double>::infinity();
   for (int draw = 0; draw < kLeapDraws; ++draw) {
     Point point = Scatter(terrain_, leader, free, 2 + random_() % 2, random_);
-    const Site site(terrain_, point);
+    const Site site = SiteOf(point);
     if (!std::isfinite(site.log_estimate) || seen_points_.contains(Identity(point))) continue;
     const double predicted = ranker_->Predict(site);
     if (predicted >= least) continue;
@@ -165,7 +195,7 @@ void Search::Learn() {
   Forget();
   std::vector<Sample> samples;
   for (auto& [point, finding, site] : trials_) {
-    if (!site) site.emplace(terrain_, point);
+    if (!site) site = SiteOf(point);
     // The space may have changed since a remembered point was its own.
     if (!std::isfinite(site->log_estimate)) continue;
     samples.push_back({*site, finding.seconds, finding.batch});
@@ -197,35 +227,36 @@ std::vector<const Search::Trial*> Search::Leaders() const {
   return leaders;
 }
 
-void Search::List(Point point, Site site, std::optional<Move> idle) {
+void Search::List(Point point, Site site, std::optional<Move> move, bool idle) {
   const size_t identity = Identity(point);
   if (!std::isfinite(site.log_estimate) || seen_points_.contains(identity) ||
       !listed_points_.insert(identity).second) {
     return;
   }
-  listed_.push_back({std::move(point), shortlist_->Add(std::move(site)), idle});
+  const double ratio = std::exp(site.log_estimate - shortlist_->leader().log_estimate);
+  listed_.push_back({std::move(point), shortlist_->Add(std::move(site)), ratio, move, idle});
 }
 
-void Search::List(const Point& point) { List(point, Site(terrain_, point), std::nullopt); }
+void Search::List(const Point& point) { List(point, SiteOf(point), std::nullopt, false); }
 
 // Values that give one estimate mostly give one program too, so one stands for them all. A move
 // that leaves the estimate as it is is tried only alone, and never again once it gave no new
 // program.
 void Search::ListAround(const Point& leader, size_t moves) {
-  const double here = Site(terrain_, leader).log_estimate;
+  const double here = SiteOf(leader).log_estimate;
   std::set<std::pair<int, double>> estimates;
   std::set<int> telling;  // The parameters that move the estimate.
   for (const Move& move : DrawMoves(terrain_, leader, moves, random_)) {
     Point point = leader;
     point[move.parameter] = move.value;
-    Site site(terrain_, point);
+    Site site = SiteOf(point);
     const bool idle = site.log_estimate == here;
     if (!idle) telling.insert(move.parameter);
     if ((idle && idle_moves_.contains(move)) ||
         !estimates.emplace(move.parameter, site.log_estimate).second) {
       continue;
     }
-    List(std::move(point), std::move(site), idle ? std::optional(move) : std::nullopt);
+    List(std::move(point), std::move(site), move, idle);
   }
   const std::vector<int> free = telling.empty() || barren_ >= kBarrenWorry
                                     ? FreeParameters(terrain_, leader)
@@ -256,7 +287,7 @@ void Search::ListCandidates() {
   const std::vector<Point>& starts = terrain_.starts;
   const std::vector<const Trial*> leaders = Leaders();
   const Point& first = leaders.empty() ? starts.front() : leaders.front()->point;
-  shortlist_.emplace(*ranker_, Site(terrain_, first));
+  shortlist_.emplace(*ranker_, SiteOf(first));
   listed_.clear();
   listed_points_.clear();
   ListAround(first, kMoves);

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,8 @@ struct Finding {
 
 // Proposes the default, then suggested points, then the best start of each variant and the best
 // starts of all. From there on it lists points around the leaders, and proposes those that the
-// ranker expects most from. The same seed and findings give the same proposals.
+// ranker expects most from, in turn with the other starts. The same seed and findings give the same
+// proposals.
 class Search {
  public:
   Search(Terrain terrain, uint64_t seed);
@@ -67,17 +69,21 @@ class Search {
   struct Listed {
     Point point;
     double gain;
-    std::optional<Move> idle;  // What made it from a leader, if that left the estimate as it was.
+    double estimate_ratio;     // To the first leader's.
+    std::optional<Move> move;  // If that alone made it from a leader.
+    bool idle;                 // Whether that move left the estimate as it was.
   };
 
+  Site SiteOf(const Point& point) const { return {terrain_, point, width_}; }
   size_t Identity(const Point& point) const;
   bool Visit(const Point& point) { return seen_points_.insert(Identity(point)).second; }
   std::optional<Point> Leap(const Point& leader);
   void Open();
+  std::optional<int> TakeListed();
   void Forget();
   void Learn();
   std::vector<const Trial*> Leaders() const;
-  void List(Point point, Site site, std::optional<Move> idle);
+  void List(Point point, Site site, std::optional<Move> move, bool idle);
   void List(const Point& point);
   void ListAround(const Point& leader, size_t moves);
   void ListMixtures(const Point& leader);
@@ -86,13 +92,17 @@ class Search {
 
   Terrain terrain_;
   std::mt19937_64 random_;
+  int width_;        // The default's free parameters.
   double size_ = 1;  // In points.
 
   std::deque<Point> openings_;  // Proposed before anything else.
+  int64_t turn_ = 0;
+  size_t next_start_ = 0;
   int64_t next_swept_ = 0;
   bool began_ = false;
   int barren_ = 0;  // Proposals since the last new code.
 
+  std::set<Move> tried_moves_;
   std::map<Move, size_t> idle_moves_;  // With the point that each led to, until that is observed.
   std::deque<Trial> trials_;           // The oldest first.
 

@@ -6,17 +6,42 @@ from pathlib import Path
 
 import pytest
 
+from harness.steps import records
+
 STORED = Path(__file__).with_name("stored")
+WORKLOAD = [STORED / "kernel.hone", "--dim", "M=24,N=40,K=56", "--device=detached", "--threads=2"]
+
+
+def restore(hone, dump):
+    hone.data.mkdir()
+    with closing(sqlite3.connect(hone.data / "hone.db")) as database:
+        database.executescript(dump.read_text(encoding="utf-8"))
+
+
+def rows(hone, table):
+    with closing(sqlite3.connect(hone.data / "hone.db")) as database:
+        database.row_factory = sqlite3.Row
+        return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
 
 
 @pytest.mark.parametrize("dump", sorted(STORED.glob("schema_*.sql")), ids=lambda path: path.stem)
 def test_a_stored_record_is_found_and_exported(fresh, dump):
-    fresh.data.mkdir()
-    with closing(sqlite3.connect(fresh.data / "hone.db")) as database:
-        database.executescript(dump.read_text(encoding="utf-8"))
-    workload = [STORED / "kernel.hone", "--dim", "M=24,N=40,K=56"]
-    workload += ["--device", "detached", "--threads", 2]
+    restore(fresh, dump)
+    before = {table: rows(fresh, table) for table in ("workloads", "jobs", "records", "schedules")}
 
-    assert len(fresh.json("records", "list", *workload)["records"]) == 2
-    assert fresh.json("export", *workload, "--name", "k", "-o", "out")["source"] == "record"
-    assert fresh.text("show", *workload, "--as", "schedule") == (STORED / "best.steps").read_text()
+    assert len(records(fresh, *WORKLOAD, "--cache=warm")) == 2
+    assert fresh.json("export", *WORKLOAD, "--name", "k", "-o", "out")["source"] == "record"
+    for flags in ([], ["--direct"]):
+        shown = fresh.text("show", *WORKLOAD, "--as", "schedule", *flags)
+        assert shown == (STORED / "best.steps").read_text()
+    for table, stored in before.items():
+        for old, new in zip(stored, rows(fresh, table), strict=True):
+            assert old.items() <= new.items()
+
+
+def test_a_stored_record_keeps_how_it_was_tuned(fresh):
+    restore(fresh, STORED / "schema_2.sql")
+    best = fresh.json("records", "best", *WORKLOAD, "--cache=cold", "--direct")
+    assert (best["cache"], best["direct"]) == ("cold", True)
+    assert best["elapsed_seconds"] > 0
+    assert "elapsed_seconds" not in fresh.json("records", "best", *WORKLOAD)

@@ -8,6 +8,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/candidates.h"
+#include "server/code.h"
 #include "server/commands.h"
 #include "server/queries.h"
 #include "server/tuner.h"
@@ -195,18 +196,20 @@ TEST_F(CallsTest, EachBatchAfterTheFirstHasTheLeaderAsItsYardstick) {
 }
 
 TEST_F(CallsTest, ARefusedCandidateLeavesARecordThatSaysWhy) {
-  // There is room for the tensors, and for no copy of an operand.
+  // There is room for the default, and for nothing that needs more.
+  const Subject subject = Resolve(call_, workload_).value();
   v1::Device small = device_;
-  small.set_memory_bytes(3 * 48 * 48 * 4);
-  Subject subject = Resolve(call_, workload_).value();
-  subject.device = small;
-  Candidates candidates(subject, 0);
-  candidates.Take(30, [] { return true; });
-  const std::vector<Candidate> refused = candidates.TakeRefused();
+  small.set_memory_bytes(MemoryNeeded(subject, Choose(call_, subject, nullptr)->loops));
+  ASSERT_TRUE(database_->AddDevice(small).ok());
+  workload_.set_device("zen");
+  const v1::TuneSummary summary = TuneFor(30).value();
+  EXPECT_EQ(summary.trials(), 30);
+  std::vector<database::Record> refused = database_->Records({}).value();
+  std::erase_if(refused, [](const auto& record) { return record.outcome != v1::OUTCOME_INVALID; });
   ASSERT_FALSE(refused.empty());
-  EXPECT_EQ(refused[0].record.outcome, v1::OUTCOME_INVALID);
-  EXPECT_THAT(refused[0].record.message, HasSubstr("memory"));
-  EXPECT_FALSE(refused[0].record.steps.empty());
+  EXPECT_EQ(summary.outcomes().at("invalid"), refused.size());
+  EXPECT_THAT(refused[0].message, HasSubstr("memory"));
+  EXPECT_FALSE(refused[0].steps.empty());
 }
 
 TEST_F(CallsTest, TheWinnerAtOtherSizesIsTriedStraightAfterTheDefault) {

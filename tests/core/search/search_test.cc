@@ -133,13 +133,19 @@ TEST(Search, TriesEachVariantEarlyHoweverPoorItsEstimate) {
   EXPECT_THAT(Drive(search, 9, Bowl), testing::Contains(terrain.starts.back()));
 }
 
-TEST(Search, FindsTheFewParametersThatMatterAmongMany) {
+TEST(Search, FindsTheFewParametersThatMatterAmongManyThoughTheEstimateIsWrong) {
   const auto measure = [](const Point& point) {
     return Bowl({0, point[11], point[22], point[33]});
   };
-  Search search(Grid(40, 4), 0);
-  const std::vector<Point> tried = Drive(search, 120, measure);
-  EXPECT_LT(measure(tried[search.Finalists(1).at(0)]), 1.15);
+  Terrain terrain = Grid(40, 4);
+  terrain.estimate = [](const Point& point) {
+    return 1 + 0.05 * (point[11] + point[22] + point[33]);
+  };
+  for (uint64_t seed = 0; seed < 3; ++seed) {
+    Search search(terrain, seed);
+    const std::vector<Point> tried = Drive(search, 150, measure);
+    EXPECT_LT(measure(tried[search.Finalists(1).at(0)]), 1.25) << "the default takes 1.72";
+  }
 }
 
 TEST(Search, ASlowSpellDoesNotHideTheBest) {
