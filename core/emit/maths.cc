@@ -229,10 +229,7 @@ class Maths {
   std::pair<Value*, Value*> Reduce(Value* x) {
     Value* shifted = Fma(x, Real(std::numbers::log2e), Rounder());
     Value* n = b_.CreateFSub(shifted, Rounder());
-    Value* r = Fma(n, Real(-format_.ln2_high), x);
-    // An f32 holds ln 2 so well that the rest matters by four ulp at most, at the ends of the
-    // range.
-    if (&format_ != &kSingle) r = Fma(n, Real(-format_.ln2_low), r);
+    Value* r = Fma(n, Real(-format_.ln2_low), Fma(n, Real(-format_.ln2_high), x));
     return {shifted, r};
   }
 

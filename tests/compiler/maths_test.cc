@@ -24,18 +24,18 @@ namespace {
 struct Function {
   const char* call;
   long double (*exact)(long double, long double);
-  double ulps[2];           // The bounds for f32 and for f64.
+  double ulps;              // The bound that docs/architecture.md gives.
   double (*quick)(double);  // Exact enough for f32; null for a function of two arguments.
 };
 
 constexpr Function kFunctions[] = {
-    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, {6, 1.5}, std::exp},
-    {"log(X[i])", [](long double x, long double) { return std::log(x); }, {1, 1.5}, std::log},
-    {"tanh(X[i])", [](long double x, long double) { return std::tanh(x); }, {3, 3}, std::tanh},
-    {"erf(X[i])", [](long double x, long double) { return std::erf(x); }, {6, 2}, std::erf},
-    {"sin(X[i])", [](long double x, long double) { return std::sin(x); }, {1, 1}, std::sin},
-    {"cos(X[i])", [](long double x, long double) { return std::cos(x); }, {1, 1}, std::cos},
-    {"pow(X[i], P[i])", [](long double x, long double y) { return std::pow(x, y); }, {1, 1}},
+    {"exp(X[i])", [](long double x, long double) { return std::exp(x); }, 2, std::exp},
+    {"log(X[i])", [](long double x, long double) { return std::log(x); }, 1.5, std::log},
+    {"tanh(X[i])", [](long double x, long double) { return std::tanh(x); }, 3, std::tanh},
+    {"erf(X[i])", [](long double x, long double) { return std::erf(x); }, 6, std::erf},
+    {"sin(X[i])", [](long double x, long double) { return std::sin(x); }, 1, std::sin},
+    {"cos(X[i])", [](long double x, long double) { return std::cos(x); }, 1, std::cos},
+    {"pow(X[i], P[i])", [](long double x, long double y) { return std::pow(x, y); }, 1},
 };
 
 // Every pair of special values, then any bits at all, then moderate values of many sizes.
@@ -85,7 +85,7 @@ template <typename T, typename Bits>
 void ExpectAccurate(const char* type, const target::Target& target) {
   constexpr int kCount = 200003;
   const auto [first, second] = Arguments<T, Bits>(kCount);
-  for (const auto& [call, exact, bounds, quick] : kFunctions) {
+  for (const auto& [call, exact, bound, quick] : kFunctions) {
     const ir::Program program = ProgramOf(absl::Substitute(
         "kernel k(X: $0[$1], P: $0[$1]) -> (Y: $0[$1]) { Y[i] = $2 }", type, kCount, call));
     const auto outputs = Execute(ScheduleOf(program, "split Y i 16\nvectorize Y i.1"), target,
@@ -96,8 +96,8 @@ void ExpectAccurate(const char* type, const target::Target& target) {
     for (int n = 0; n < kCount; ++n)
       worst = std::max(worst, {Ulps(got[n], exact(first[n], second[n])), n});
     std::cout << type << " " << call << ": " << worst.first << " ulp\n";
-    EXPECT_LE(worst.first, bounds[sizeof(T) == 8])
-        << call << " at " << first[worst.second] << ", " << second[worst.second];
+    EXPECT_LE(worst.first, bound) << call << " at " << first[worst.second] << ", "
+                                  << second[worst.second];
   }
 }
 
@@ -201,7 +201,7 @@ class MathsSweep : public testing::TestWithParam<int> {
     const Function& function = kFunctions[GetParam()];
     const auto [error, argument] = Sweep(function, step);
     std::cout << function.call << ": " << error << " ulp at " << argument << "\n";
-    EXPECT_LE(error, function.ulps[0]);
+    EXPECT_LE(error, function.ulps);
   }
 };
 
