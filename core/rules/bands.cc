@@ -11,11 +11,11 @@ constexpr int64_t kMinReuse = 3;
 // The share of what a band makes that is still wanted at any one time.
 constexpr double kLive = 0.9;
 
+}  // namespace
+
 double BytesMade(const Group& group, absl::Span<const int64_t> extents) {
   return group.main.write.Footprint(extents) / group.main.write.bytes * group.last().write.bytes;
 }
-
-}  // namespace
 
 Bands::Bands(const Cluster& cluster, const Banding& banding)
     : cluster_(cluster), banding_(banding.band > 0 ? banding : Banding{}) {
@@ -115,7 +115,8 @@ void Bands::FindDistances() {
   };
   for (const Group& group : cluster_.groups) {
     if (&group != cluster_.groups.data())
-      distances_.emplace_back(group.last().stage, kLive * (in_slice.made + (Slices(group) ? 0 : band.made)));
+      distances_.emplace_back(group.last().stage,
+                              kLive * (in_slice.made + (Slices(group) ? 0 : band.made)));
     note_reads(group, group.main);
     for (const Group& sibling : group.siblings) note_reads(group, sibling.main);
   }

@@ -22,6 +22,9 @@ struct Banding {
   int64_t slice = 0;  // Steps of the cluster's sliced variable. With 0, it stays whole.
 };
 
+// What `group` writes while its main stage's variables cover `extents`.
+double BytesMade(const Group& group, absl::Span<const int64_t> extents);
+
 // The sizes that a banding comes to.
 class Bands {
  public:

@@ -19,8 +19,11 @@ constexpr double kPrivateCopy = 0.5;
 // Nor are the other structures of one with less than this worth a trial each.
 constexpr double kMinorGroup = 0.2;
 constexpr int64_t kNarrowTile = 3;  // In registers.
-// Cycles for each byte that one parallel loop writes for the next, whose threads may be others.
-constexpr double kHandOver = 1.0 / 24;
+// Cycles for each byte that a group passes on: through the second cache, and from one parallel
+// loop to the next, whose threads may be others.
+constexpr double kSpill = 1.0 / 16;
+constexpr double kHandOver = 1.0 / 8;
+// The share of a reduction's time that is left when it runs behind its terms' arithmetic.
 constexpr double kOverlapped = 0.3;
 // The sizes of a slice, in elements of the groups that it cuts.
 constexpr int64_t kMinSlice = 12;
@@ -215,10 +218,17 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
   // Terms that come straight from the registers of a tile are folded while the next one starts.
   if (overlapped) cost.cycles *= kOverlapped;
 
+  if (group > 0) {
+    const double bytes = BytesMade(own, bands.NewExtents(own));
+    if (!bands.banded() && threads_ > 1) {
+      cost.shared_work += kHandOver * bytes;
+    } else if (CyclesPerByte(distance(own.last().stage), target_) > 0) {
+      cost.cycles += kSpill * bytes;
+    }
+  }
+
   double task = cost.cycles * bands.Repeats(own);
   double copies = cost.shared_work / threads_;
-  if (group > 0 && !bands.banded() && threads_ > 1)
-    copies += kHandOver * own.last().write.elements * own.last().write.bytes / threads_;
   if (bands.runs() > 0)
     task += std::exchange(copies, 0) * threads_ * kPrivateCopy * bands.runs() / bands.tasks();
   if (threads_ == 1 || bands.tasks() == 1) return task * bands.tasks() + copies;

@@ -101,7 +101,7 @@ class Estimator {
   // Whether a tile reads whole squares across the grain, which shuffles can turn round.
   bool Transposes(const Access& access) const {
     return form_.along < 0 && form_.row >= 0 && access.motions[form_.row].stride == 1 &&
-           g_.tile[form_.row] >= g_.lanes;
+           access.motions[form_.column].stride && g_.tile[form_.row] >= g_.lanes;
   }
 
   // One turn of the innermost loop, on a tile of this size.

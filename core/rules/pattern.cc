@@ -148,8 +148,15 @@ double Access::Footprint(absl::Span<const int64_t> box) const {
   double count = 1;
   for (size_t n = 0; !motions.empty() && n < motions[0].slopes.size(); ++n) {
     double span = 1;
-    for (size_t variable = 0; variable < motions.size(); ++variable)
-      span += motions[variable].slopes[n] * (box[variable] - 1);
+    double looked_up = 1;
+    for (size_t variable = 0; variable < motions.size(); ++variable) {
+      if (motions[variable].Leaps(n)) {
+        looked_up *= box[variable];
+      } else {
+        span += motions[variable].slopes[n] * (box[variable] - 1);
+      }
+    }
+    span *= looked_up;
     count *= std::floor(span + 1e-9);
   }
   return bytes * std::min<double>(count, elements);

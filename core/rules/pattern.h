@@ -18,6 +18,8 @@ struct Motion {
   int dimension = -1;          // The one that the variable indexes alone, if it moves no other.
   std::vector<double> slopes;  // The mean step along each of the tensor's dimensions.
 
+  // Whether it moves along dimension `n` in long, uneven steps, as an index from data does.
+  bool Leaps(size_t n) const { return !stride && slopes[n] > 2; }
   // Whether it stands still within each tile of `size` steps.
   bool StillWithin(int64_t size) const { return stride == 0 || period % size == 0; }
 };

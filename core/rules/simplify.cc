@@ -60,8 +60,9 @@ void ShareReduction(schedule::Schedule& schedule, int id, int threads) {
     const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
     // Either there are too few outputs, or the reduction dwarfs them.
     const int64_t outputs = ir::ElementCount(stage);
-    const bool lopsided =
-        outputs < kFewOutputsPerThread * threads || (outputs <= 256 && extent >= 64 * outputs);
+    const bool lopsided = outputs < kFewOutputsPerThread * threads ||
+                          (outputs <= 256 && extent >= 64 * outputs) ||
+                          (outputs <= 4096 && extent >= std::max(16 * outputs, 1024 * parts));
     if (extent < 2 * threads || !lopsided) continue;
     // Whole vectors in each part, where the axis is long enough for that.
     const int64_t terms = ir::RoundUp(ir::CeilDiv(extent, parts), extent >= 64 * parts ? 64 : 1);

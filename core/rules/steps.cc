@@ -11,7 +11,7 @@ using schedule::Place;
 
 // An epilogue is unrolled over the tile if that comes to no more instructions.
 constexpr double kUnrolledEpilogue = 160;
-constexpr int64_t kUnrolledSlice = 4;  // Turns of the reduction's innermost loop.
+constexpr int64_t kUnrolledSlice = 3;  // Turns of the reduction's innermost loop.
 
 // The loop of each of the main stage's variables that is yet to be placed, in one of the group's
 // two stages, and how long it runs.

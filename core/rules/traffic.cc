@@ -48,7 +48,8 @@ class TrafficEstimator {
     int64_t run = 1;
     for (bool grew = true; std::exchange(grew, false);) {
       for (int variable = 0; variable < box.size(); ++variable) {
-        const int64_t stride = std::abs(access.motions[variable].stride.value_or(1));
+        const Motion& motion = access.motions[variable];
+        const int64_t stride = std::abs(motion.stride.value_or(motion.Leaps(0) ? 0 : 1));
         if (stride == 0 || stride > run + 2 || stride * box[variable] <= run) continue;
         run = stride * box[variable];
         grew = true;

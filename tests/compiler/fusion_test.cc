@@ -77,8 +77,9 @@ constexpr char kGated[] = R"(
     Y[i, j] = G[i, j] / (1 + exp(-G[i, j])) * U[i, j] })";
 
 TEST(Runs, CopyTheKeysOnceForSeveralBandsOfQueries) {
-  const auto per_run = ContainsRegex("compute_at K.pack O h");
+  const auto per_run = HasSubstr("compute_at K.pack O h");
   ExpectOfferedAndRight(Attention(3, 37, 43, 19), per_run);
+  EXPECT_THAT(DefaultSteps(Attention(8, 384, 384, 48)), per_run);
 }
 
 TEST(Runs, KeepTheRowsThatBandsShareInARing) {

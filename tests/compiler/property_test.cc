@@ -12,6 +12,7 @@
 #include "core/schedule/text.h"
 #include "gtest/gtest.h"
 #include "tests/compiler/execute.h"
+#include "tests/compiler/random_chain.h"
 #include "tests/compiler/random_convolution.h"
 #include "tests/compiler/random_kernel.h"
 #include "tests/compiler/random_schedule.h"
@@ -44,10 +45,13 @@ absl::StatusOr<schedule::Schedule> FromFamilies(const ir::Program& program,
 struct Draw {
   explicit Draw(int number)
       : random(number),
-        source(number % 7 == 0 ? RandomConvolution(random) : RandomKernel(random)),
+        source(number % 7 == 0    ? RandomConvolution(random)
+               : number % 11 == 0 ? RandomChain(random)
+                                  : RandomKernel(random)),
         program(ProgramOf(source)),
         target(RunnableTargets()[std::max(number % 5 - 2, 0) % RunnableTargets().size()]),
-        from_families(number % 3 == 0 || (number % 7 == 0 && number % 3 == 1)),
+        from_families(number % 3 == 0 ||
+                      ((number % 7 == 0 || number % 11 == 0) && number % 3 == 1)),
         schedule(from_families ? FromFamilies(program, target, random)
                                : RandomSchedule(program, target, random)) {}
 

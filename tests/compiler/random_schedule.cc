@@ -21,6 +21,9 @@ class Drawer {
       : schedule_(program), target_(target), random_(random) {}
 
   schedule::Schedule Run() && {
+    for (int stage : Stages()) {
+      if (StageOf(stage).reduction && Below(2) == 0) Try(StepKind::kOnlineSoftmax, stage, {Size()});
+    }
     for (int stage : Stages()) Try(StepKind::kReciprocal, stage, {});
     for (int stage : Stages()) {
       std::vector<int64_t> tiles;

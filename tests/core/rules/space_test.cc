@@ -77,6 +77,19 @@ TEST(Fallback, SharesAWholeTensorReductionAmongThreads) {
             HasSubstr("vectorize Y.part n")));
 }
 
+TEST(Contraction, SharesALongSumWithFewOutputsAmongThreads) {
+  EXPECT_THAT(StepsOf("kernel gram(X: f32[30001, 35]) -> (G: f32[35, 35]) { G[i, j] = sum[n < "
+                      "30001](X[n, i] * X[n, j]) }"),
+              AllOf(HasSubstr("factor G n"), HasSubstr("parallel G.part n.part"),
+                    HasSubstr("unroll G.part i")));
+}
+
+TEST(Fallback, CopiesLookedUpRowsAlongTheirLength) {
+  EXPECT_THAT(StepsOf("kernel look(At: i32[300], W: f32[9000, 200]) -> (Y: f32[300, 200]) { Y[t, "
+                      "d] = W[At[t], d] }"),
+              HasSubstr("vectorize Y d"));
+}
+
 TEST(Fallback, RunsVectorsAcrossShortRows) {
   EXPECT_THAT(
       StepsOf("kernel shade(X: f32[100000, 3]) -> (Y: f32[100000, 3]) { Y[p, c] = X[p, c] * 2 }"),

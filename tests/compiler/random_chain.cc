@@ -1,0 +1,97 @@
+#include "tests/compiler/random_chain.h"
+
+#include <initializer_list>
+
+#include "absl/strings/substitute.h"
+
+namespace hone {
+namespace {
+
+class Generator {
+ public:
+  explicit Generator(std::mt19937_64& random) : random_(random) {}
+
+  std::string Kernel() {
+    switch (random_() % 5) {
+      case 0:
+        return ReducedProduct();
+      case 1:
+        return Layers();
+      case 2:
+        return Windows();
+      default:
+        return Attention();
+    }
+  }
+
+ private:
+  template <typename T>
+  T Pick(std::initializer_list<T> options) {
+    return options.begin()[random_() % options.size()];
+  }
+
+  std::string Attention() {
+    const int keys = Pick({1, 5, 16, 33, 70, 130, 530});
+    const int heads = Pick({1, 1, 2, 3});
+    const int queries = keys > 100 ? Pick({1, 1, 3}) : Pick({1, 7, 13});
+    const int depth = Pick({1, 3, 9});
+    const char* mask = Pick({"true", "true", "j <= 3 * i", "j >= i * i % 40"});
+    const bool normalizes_first = random_() % 2 == 0;
+    return absl::Substitute(
+        R"(kernel random(Q: f32[$0, $1, $3], K: f32[$0, $2, $3], V: f32[$0, $2, 11]) -> (O: f32[$0, $1, 11]) {
+  let S[h < $0, i < $1, j < $2] = $4 ? sum[d < $3](Q[h, i, d] * K[h, j, d]) * 3 : -inf
+  let E[h < $0, i < $1, j < $2] = exp(S[h, i, j] - max[n < $2](S[h, i, n]))
+  let Total[h < $0, i < $1] = sum[j < $2](E[h, i, j])
+  O[h, i, d] = sum[j < $2](E[h, i, j] $5 * V[h, j, d]) $6
+})",
+        heads, queries, keys, depth, mask, normalizes_first ? "/ Total[h, i]" : "",
+        normalizes_first ? "" : "/ Total[h, i]");
+  }
+
+  std::string ReducedProduct() {
+    const int rows = Pick({4, 9, 23});
+    const int columns = Pick({13, 32, 50, 97});
+    const int depth = Pick({2, 5, 16});
+    const char* constant = Pick({"const ", ""});
+    const char* reducer = Pick({"min", "max", "sum", "argmin", "argmax"});
+    return absl::Substitute(R"(kernel random(A: f32[$0, $2], B: $3f32[$1, $2]) -> (Y: f32[$0]) {
+  Y[i] = f32($4[j < $1](abs(sum[k < $2](A[i, k] * B[j, k]))))
+})",
+                            rows, columns, depth, constant, reducer);
+  }
+
+  std::string Layers() {
+    const int rows = Pick({1, 6, 17});
+    const int hidden = Pick({7, 24, 53});
+    const int width = Pick({3, 8, 19});
+    const char* constant = Pick({"const ", ""});
+    return absl::Substitute(
+        R"(kernel random(X: f32[$0, $2], A: $3f32[$1, $2], B: $3f32[$1, $2], C: $3f32[$1, $2]) -> (Y: f32[$0, $2]) {
+  let H[i < $0, n < $1] = tanh(sum[k < $2](X[i, k] * A[n, k])) * sum[k < $2](X[i, k] * B[n, k])
+  Y[i, k] = X[i, k] + sum[n < $1](H[i, n] * C[n, k])
+})",
+        rows, hidden, width, constant);
+  }
+
+  std::string Windows() {
+    const int channels = Pick({2, 13, 25});
+    const int height = Pick({5, 9, 14});
+    const int width = Pick({3, 9, 17});
+    const int stride = Pick({1, 1, 2});
+    return absl::Substitute(
+        R"(kernel random(X: f32[2, $1 * $3, $2], A: const f32[$0, 2], F: const f32[$0, 3], B: const f32[3, $0]) -> (Y: f32[3, $1, $2]) {
+  let U[e < $0, y < $1 * $3, x < $2] = max(sum[c < 2](X[c, y, x] * A[e, c]), 0)
+  let M[e < $0, y < $1, x < $2] = sum[r < 3](pad(U[e, $3 * y + r - 1, x], 0) * F[e, r])
+  Y[c, y, x] = sum[e < $0](M[e, y, x] * B[c, e])
+})",
+        channels, height, width, stride);
+  }
+
+  std::mt19937_64& random_;
+};
+
+}  // namespace
+
+std::string RandomChain(std::mt19937_64& random) { return Generator(random).Kernel(); }
+
+}  // namespace hone

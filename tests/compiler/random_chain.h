@@ -1,0 +1,12 @@
+// Draws kernels whose stages fuse through their reductions.
+#pragma once
+
+#include <random>
+#include <string>
+
+namespace hone {
+
+// Attention, a reduction of a product, two products with one epilogue, or a chain of windows.
+std::string RandomChain(std::mt19937_64& random);
+
+}  // namespace hone
