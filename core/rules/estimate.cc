@@ -48,12 +48,12 @@ class Estimator {
       return {std::numeric_limits<double>::infinity(), 0};
 
     const double arithmetic = Tiles();
-    const auto [traffic, copies, copied] = EstimateTraffic(group_, g_, target_, distance_);
+    const auto [traffic, copying, copies, copied] = EstimateTraffic(group_, g_, target_, distance_);
     // A whole copy is a parallel loop of its own.
     const double shared = copied + 2 * kFork * copies;
     // Prefetchers hide much of the smaller of the two. Smaller code wins a tie.
-    double total =
-        std::max(arithmetic, traffic) + 0.4 * std::min(arithmetic, traffic) + kLoopEntry * g_.tasks;
+    double total = std::max(arithmetic, traffic) + 0.4 * std::min(arithmetic, traffic) + copying +
+                   kLoopEntry * g_.tasks;
     total *= 1 + 5e-5 * instructions + (g_.tiling.prefetch > 0 ? 0.005 : 0) -
              (g_.tiling.stream != 0 ? 0.2 : 0);
     if (!g_.parallel) return {total, shared};
@@ -144,16 +144,18 @@ class Estimator {
       if (read.guarded && g_.PaddingOf(read) == kInPlace) {
         // At a border the load is masked: by an instruction, or else by a branch for each lane.
         double masking = target::HasMaskedLoads(target_.isa, read.bytes) ? 2 : 3 * g_.lanes;
-        if (!g_.Moves(read, g_.vector())) masking = 1;
+        // Where the whole window is unrolled, each border's masks are constants.
+        if (steps_ == 1) masking /= 6;
+        if (!g_.Moves(read, g_.vector())) masking = std::min(masking, 0.5);
         each *= 1 + BorderShare() * masking;
         rare += count * masking;
       }
       if (!packed && g_.Moves(read, form_.row) && RowsCollide(read, rows)) each *= 2;
       loads += each * count;
       // What serves several unrolled terms is kept in registers meanwhile.
-      if (main_.reduces() && unroll_ > 1 && read.motions.back().period > unroll_) held += count;
+      if (main_.reduces() && unroll_ > 1 && read.by_term().period > unroll_) held += count;
       // An uneven index takes arithmetic of its own, unless unrolling makes it a constant.
-      if (main_.reduces() && !read.motions.back().stride && unroll_ < read.motions.back().period)
+      if (main_.reduces() && !read.by_term().stride && unroll_ < read.by_term().period)
         overhead += 2 * unroll_ + 2;
     }
     const double accumulators = main_.reduces() ? rows * columns * width * main_.components : 0;
@@ -162,7 +164,7 @@ class Estimator {
     spare += 3.5 * held;
     const double spilled =
         std::max(accumulators + spare + (main_.operations.size() > 1) +
-                     (g_.widens && unroll_ > 2 ? 4 : 0) - target_.vector_registers,
+                     (g_.widens ? unroll_ > 2 ? 4 : 1 : 0) - target_.vector_registers,
                  0.0);
     loads += 4 * spilled;
     const double instructions = (arithmetic + loads) * unroll_ + overhead;

@@ -31,7 +31,7 @@ class Stager {
       const Staging padding = geometry_.PaddingOf(read);
       const bool streams = form_.column >= 0 &&
                            read.motions[form_.column].stride.value_or(0) != 0 &&
-                           read.motions.back().stride != 0 && read.alone &&
+                           read.by_term().stride != 0 && read.alone &&
                            std::ranges::all_of(read.motions, [](const Motion& motion) {
                              return motion.stride || motion.period > 1;
                            });
@@ -61,7 +61,7 @@ class Stager {
       }
       if (prefetches && recorder_.program().stages[tensor].types.size() == 1) {
         const int64_t distance = std::max<int64_t>(
-            geometry_.tiling.prefetch / (form_.along < 0 ? geometry_.tile.back() : 1), 1);
+            geometry_.tiling.prefetch / (form_.along < 0 ? geometry_.tile[read.innermost] : 1), 1);
         recorder_.Apply(StepKind::kPrefetch, main_.stage, {tensor, places_.innermost, distance});
       }
     }

@@ -106,7 +106,10 @@ Access AccessOf(const ir::Stage& tensor, const Expr& read, absl::Span<const int6
     for (int other = 0; other < extents.size(); ++other)
       alone.Bind(other, other == variable ? extents[variable] : 1);
     Motion& motion = access.motions.emplace_back();
-    if (extents[variable] > 1) motion.stride = ir::Stride(flat, variable);
+    if (extents[variable] > 1) {
+      motion.stride = ir::Stride(flat, variable);
+      access.innermost = variable;
+    }
     motion.period = std::max<int64_t>(PeriodOf(flat, variable), 1);
     int moved = 0;
     for (int n = 0; n < shape.size(); ++n) {

@@ -35,6 +35,9 @@ struct Access {
   bool nearby = false;          // The tensor is made in the same cluster.
   bool alone = true;            // The stage reads the tensor nowhere else.
   std::vector<Motion> motions;  // One for each variable.
+  int innermost = 0;            // The last of those that has more than one step.
+
+  const Motion& by_term() const { return motions[innermost]; }
 
   // The bytes that it touches while each variable covers `box[variable]` steps.
   double Footprint(absl::Span<const int64_t> box) const;

@@ -54,14 +54,16 @@ std::unique_ptr<const Part> Following(schedule::Schedule schedule, const target:
   UseReciprocals(schedule);
   Simplify(schedule, options.threads);
   const std::vector<Cluster> clusters = FindClusters(schedule.program(), options.threads);
-  const double bytes = BytesTouched(schedule.program(), clusters);
+  // To the estimate, cold inputs are those that much else has pushed out of the caches.
+  const double bytes =
+      BytesTouched(schedule.program(), clusters) +
+      (options.cold ? static_cast<double>(target.l3_bytes + target.l2_bytes) * options.threads : 0);
   Parts parts;
   for (const Cluster& cluster : clusters) {
     Parts variants;
     variants.push_back(std::make_unique<ClusterSpace>(cluster, target, options.threads, bytes));
     if (!options.direct) {
-      variants.push_back(
-          WithWinograd(schedule.program(), cluster, target, options.threads, bytes));
+      variants.push_back(WithWinograd(schedule.program(), cluster, target, options.threads, bytes));
     }
     std::erase(variants, nullptr);
     parts.push_back(Choice(std::move(variants)));

@@ -126,9 +126,9 @@ bool Geometry::Widens(const Access& access) const {
 std::pair<int, int64_t> Geometry::WordOf(const Access& access) const {
   if (Grouped(access)) return {terms > 1 ? access.motions[grouped].dimension : -1, terms};
   // Bytes that share an index, as packed weights do, are taken apart after one load of a lane.
-  const Motion& motion = access.motions.back();
+  const Motion& motion = access.by_term();
   const bool packed = access.bytes == 1 && motion.period > 1 && motion.slopes.back() > 0;
-  const bool whole = tile.back() % (kLaneBytes * motion.period) == 0;
+  const bool whole = tile[access.innermost] % (kLaneBytes * motion.period) == 0;
   return {packed && whole && access.constant ? motion.slopes.size() - 1 : -1, kLaneBytes};
 }
 

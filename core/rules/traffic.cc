@@ -11,6 +11,8 @@ using Sizes = Geometry::Sizes;
 
 constexpr double kCopyStart = 30;  // In cycles.
 constexpr double kMostScatter = 8;
+// Short runs of stores cost this many times what short runs of loads do.
+constexpr double kScatteredStore = 2;
 
 class TrafficEstimator {
  public:
@@ -98,10 +100,11 @@ class TrafficEstimator {
     // Short runs cost little where arithmetic reuses each value many times, as it does a broadcast.
     const bool broadcast = main_.reduces() && form_.along < 0 && !g_.Moves(read, form_.column);
     const Sizes& run = main_.reduces() ? (broadcast ? g_.block : tile) : sweep;
-    const double scatter = packed ? 1 : Scatter(read, run);
+    // With no sums to wait for, many loads are under way at once.
+    const double scatter = packed ? 1 : 1 + (Scatter(read, run) - 1) / (main_.reduces() ? 1 : 4);
     // Rows a large power of two apart fall in the same few sets of each cache.
     const int64_t step =
-        main_.reduces() ? std::abs(read.motions.back().stride.value_or(0)) * read.bytes : 0;
+        main_.reduces() ? std::abs(read.by_term().stride.value_or(0)) * read.bytes : 0;
     double crowding = 1;
     if (!packed && step > kCacheLine)
       crowding = std::max(std::gcd(step, kWayBytes) / read.Footprint(TermOf(tile)), 1.0);
@@ -128,10 +131,10 @@ class TrafficEstimator {
     if (staging == kInPlace || read.constant) return;
     // A padded copy has a border in each row, and a packed one may have to transpose.
     const double lanes = variable < 0 ? g_.lanes : std::min<double>(g_.lanes, g_.tile[variable]);
-    double per_vector = 5;
+    double per_vector = 3;
     if (variable >= 0)
       per_vector = read.motions[variable].stride == 1 ? 1.5 : lanes == g_.lanes ? 4 : 10;
-    if (variable < 0 && g_.Widens(read) && read.motions.back().stride == 1) per_vector = 1;
+    if (variable < 0 && g_.Widens(read) && read.by_term().stride == 1) per_vector = 1;
     const double per_element = per_vector / lanes;
     if (staging == kWhole) {
       const double bytes = static_cast<double>(read.elements) * read.bytes;
@@ -147,7 +150,7 @@ class TrafficEstimator {
     const double bytes = staging == kForEachPanel && !outermost
                              ? read.Footprint(tile) * CountIn(g_.block, tile)
                              : read.Footprint(g_.block);
-    traffic.cycles +=
+    traffic.copy_cycles +=
         g_.Blocks() * (kCopyStart +
                        bytes / read.bytes * per_element *
                            (read.guarded ? std::min(Scatter(read, g_.block), 3.0) : 1) +
@@ -168,7 +171,7 @@ class TrafficEstimator {
     const double revisits =
         2 * (g_.DepthBlocks() - 1) * PerByte(main_.write.Footprint(g_.block) + Footprint(g_.block));
     return bytes * (FromAfar(last.stage) + revisits) *
-           std::min(Scatter(last.write, sweep), kMostScatter);
+           std::min(1 + kScatteredStore * (Scatter(last.write, sweep) - 1), kMostScatter);
   }
 
   struct Level {

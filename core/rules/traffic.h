@@ -16,7 +16,8 @@ using Distance = absl::FunctionRef<double(int tensor)>;
 double CyclesPerByte(double bytes, const target::Target& target);
 
 struct Traffic {
-  double cycles = 0;  // Of all tasks together.
+  double cycles = 0;       // Of all tasks together.
+  double copy_cycles = 0;  // Likewise. No arithmetic runs meanwhile.
   int whole_copies = 0;
   double whole_copy_cycles = 0;
 };

@@ -25,6 +25,8 @@ constexpr int64_t kMaxBand = 512;
 // In cycles: turning one vector round on its way in or out, and a turn of a transform's loop.
 constexpr double kTurn = 5;
 constexpr double kTransformLoop = 2.5;
+// Cycles for each byte that one core writes and all read.
+constexpr double kHandOver = 0.2;
 
 // The product, as the estimate is to see it: a batch of matrix products with constant weights.
 enum ProductVariable : uint8_t { kPoint, kTile, kFeature, kChannel };
@@ -153,7 +155,9 @@ class WinogradPart : public Part {
     const double block = product + tiles * vectors(g.block) * (out + outputs * (kTurn + epilogue)) +
                          product_bytes * CyclesPerByte(product_bytes, target_);
     const double data =
-        tiles * vectors(convolution_.channels) * (in + copied * kTurn * (convolution_.channels > group_.main.extents[convolution_.channel] ? 2 : 1)) +
+        tiles * vectors(convolution_.channels) *
+            (in + copied * kTurn *
+                      (convolution_.channels > group_.main.extents[convolution_.channel] ? 3 : 1)) +
         data_bytes * CyclesPerByte(data_bytes * (tiling.shared != 0 ? g.bands : 1), target_);
     // A short last band has no code of its own, and takes as long as a whole one.
     const auto share = [&](double each, double tasks) {
@@ -162,8 +166,7 @@ class WinogradPart : public Part {
     if (tiling.shared == 0) return share(data + blocks * block, g.bands);
     const double lines = ir::CeilDiv(convolution_.channels, g.line);
     // Each thread then reads what the others wrote.
-    return share(data * fill * g.bands / lines, lines) +
-           data_bytes * g.bands * CyclesPerByte(target_.l2_bytes, target_) +
+    return share(data * fill * g.bands / lines, lines) + data_bytes * g.bands * kHandOver +
            share(block, g.bands * std::ceil(blocks));
   }
 
