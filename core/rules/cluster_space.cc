@@ -1,9 +1,7 @@
 #include "core/rules/cluster_space.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "core/rules/estimate.h"
 #include "core/rules/steps.h"
@@ -14,17 +12,9 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // A group with less than this share of its cluster's time is not searched.
 constexpr double kLightGroup = 0.05;
-// A copy that one thread makes for itself, against one that the threads make for each other.
-constexpr double kPrivateCopy = 0.5;
 // Nor are the other structures of one with less than this worth a trial each.
 constexpr double kMinorGroup = 0.2;
 constexpr int64_t kNarrowTile = 3;  // In registers.
-// Cycles for each byte that a group passes on: through the second cache, and from one parallel
-// loop to the next, whose threads may be others.
-constexpr double kSpill = 1.0 / 16;
-constexpr double kHandOver = 1.0 / 8;
-// The share of a reduction's time that is left when it runs behind its terms' arithmetic.
-constexpr double kOverlapped = 0.3;
 // The sizes of a slice, in elements of the groups that it cuts.
 constexpr int64_t kMinSlice = 12;
 constexpr int64_t kMaxSlice = 1024;
@@ -67,9 +57,8 @@ ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int th
     Family& family =
         families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group, target));
     best_.tilings.push_back(family.fixed);
-    Knob form{"form", &Tiling::form, std::vector<int64_t>(family.forms.size())};
-    std::iota(form.values.begin(), form.values.end(), 0);
-    slots_.push_back({index, std::move(form)});
+    const Loops forms = Sequence(static_cast<int>(family.forms.size()));
+    slots_.push_back({index, {"form", &Tiling::form, {forms.begin(), forms.end()}}});
     for (const Knob& knob : family.knobs) {
       if (knob.values.size() > 1 && (threads > 1 || knob.field != &Tiling::parallel))
         slots_.push_back({index, knob});
@@ -149,100 +138,6 @@ const ClusterSpace::Slot* ClusterSpace::SlotOf(int group, int64_t Tiling::* fiel
   const auto found = std::ranges::find_if(
       slots_, [&](const Slot& slot) { return slot.group == group && slot.knob.field == field; });
   return found == slots_.end() ? nullptr : &*found;
-}
-
-Geometry ClusterSpace::GeometryOf(int group, Tiling tiling, const Bands& bands,
-                                  std::vector<int64_t> extents) const {
-  const bool hosts_slices = group == 0 && bands.slice() > 0;
-  if (hosts_slices) tiling.row_blocks = tiling.column_blocks = tiling.depth_blocks = 1;
-  const Site site{std::move(extents), bands.banded() ? 1 : threads_, bands.banded()};
-  Geometry geometry(cluster_.groups[group], families_[group].forms[tiling.form], tiling, site,
-                    target_);
-  if (hosts_slices) {
-    geometry.depth = cluster_.sliced;
-    geometry.block[geometry.depth] = bands.slice();
-    geometry.tile[geometry.depth] = std::min(geometry.tile[geometry.depth], bands.slice());
-  }
-  return geometry;
-}
-
-bool ClusterSpace::Fits(const Group& group, const Geometry& geometry, const Bands& bands) const {
-  if (!bands.banded()) return true;
-  // Each task would compute the slices again, and a float sum may add only so many.
-  if (&group == cluster_.groups.data() && bands.slice() > 0 &&
-      (geometry.tasks > 1 || geometry.DepthBlocks() > schedule::kMaxChain))
-    return false;
-  // A vector cannot run round a ring, nor from one packed panel into the next.
-  const int axis = group.reaches.back().axis;
-  const int vector = geometry.vector();
-  if (vector - geometry.form.merged <= axis && axis <= vector &&
-      std::ranges::any_of(cluster_.groups, [&](const Group& each) { return bands.Rolls(each); }))
-    return false;
-  return std::ranges::all_of(group.main.reads, [&](const Access& read) {
-    const int variable = geometry.PackingOf(read).second;
-    return geometry.PackingOf(read).first == kInPlace ||
-           bands.Aligned(group, variable, geometry.TileAlong(variable));
-  });
-}
-
-double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& bands) const {
-  const Group& own = cluster_.groups[group];
-  Geometry geometry = GeometryOf(group, tiling, bands, bands.NewExtents(own));
-  if (!Fits(own, geometry, bands)) return kInfinity;
-  const bool in_registers = group == 0 && bands.slice() > 0 &&
-                            std::equal(geometry.tile.begin(), geometry.tile.begin() + own.main.rank,
-                                       geometry.extents.begin());
-  const bool overlapped =
-      in_registers && UnrollsSlice(geometry) &&
-      geometry.TileAlong(geometry.form.row) * geometry.tiling.width * 2 < target_.vector_registers;
-  if (in_registers) {
-    // One tile covers the band, so it stays in registers from the first slice to the last.
-    geometry.block = geometry.extents;
-    geometry.depth = -1;
-  }
-
-  double passed = 0;  // Within bands, what the groups pass to each other takes no room.
-  for (const Group& inner : absl::MakeSpan(cluster_.groups).subspan(1)) {
-    passed += static_cast<double>(inner.last().write.elements) * inner.last().write.bytes;
-  }
-  const auto distance = [&](int tensor) {
-    return bands.Distance(tensor).value_or((program_bytes_ - (bands.banded() ? passed : 0)) /
-                                           threads_);
-  };
-  Cost cost = Estimate(own, geometry, threads_, target_, distance);
-  for (const Group& sibling : own.siblings) {
-    const Cost more = Estimate(sibling, geometry, threads_, target_, distance);
-    cost = {cost.cycles + more.cycles, cost.shared_work + more.shared_work};
-  }
-
-  // Terms that come straight from the registers of a tile are folded while the next one starts.
-  if (overlapped) cost.cycles *= kOverlapped;
-
-  if (group > 0) {
-    const double bytes = BytesMade(own, bands.NewExtents(own));
-    if (!bands.banded() && threads_ > 1) {
-      cost.shared_work += kHandOver * bytes;
-    } else if (CyclesPerByte(distance(own.last().stage), target_) > 0) {
-      cost.cycles += kSpill * bytes;
-    }
-  }
-
-  double task = cost.cycles * bands.Repeats(own);
-  double copies = cost.shared_work / threads_;
-  if (bands.runs() > 0)
-    task += std::exchange(copies, 0) * threads_ * kPrivateCopy * bands.runs() / bands.tasks();
-  if (threads_ == 1 || bands.tasks() == 1) return task * bands.tasks() + copies;
-  // The groups share one parallel loop, and the first pays for it.
-  return Shared(task, bands.tasks(), threads_) + copies -
-         (group == 0 ? 0 : Shared(0, bands.tasks(), threads_));
-}
-
-double ClusterSpace::CyclesOf(const Setting& setting) const {
-  const Bands bands(cluster_, setting.banding);
-  double cycles = 0;
-  for (int group = 0; group < cluster_.groups.size(); ++group)
-    cycles += GroupCycles(group, setting.tilings[group], bands);
-  return cycles;
 }
 
 std::vector<float> ClusterSpace::Features(Values point) const {

@@ -49,6 +49,7 @@ class ClusterSpace : public Part {
   // The slot that sets `field` of `group`, if there is one.
   const Slot* SlotOf(int group, int64_t Tiling::* field) const;
 
+  // cluster_estimate.cc
   Geometry GeometryOf(int group, Tiling tiling, const Bands& bands,
                       std::vector<int64_t> extents) const;
   bool Fits(const Group& group, const Geometry& geometry, const Bands& bands) const;

@@ -1,7 +1,6 @@
 #include "core/rules/part.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace hone::rules {
 namespace {
@@ -114,8 +113,8 @@ class ChoiceOfParts : public Composite {
   }
 
   std::vector<Parameter> Parameters(const std::string& prefix) const override {
-    std::vector<Parameter> parameters = {{prefix + "variant", Point(members_.size())}};
-    std::iota(parameters[0].values.begin(), parameters[0].values.end(), 0);
+    const std::vector<int> variants = Sequence(static_cast<int>(members_.size()));
+    std::vector<Parameter> parameters = {{prefix + "variant", {variants.begin(), variants.end()}}};
     AddParameters(prefix, parameters);
     return parameters;
   }

@@ -1,0 +1,140 @@
+// What a cluster's setting comes to: each group's geometry, whether it fits the bands, and its
+// time.
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "core/rules/cluster_space.h"
+#include "core/rules/estimate.h"
+#include "core/rules/steps.h"
+
+namespace hone::rules {
+namespace {
+
+// A copy that one thread makes for itself, against one that the threads make for each other.
+constexpr double kPrivateCopy = 0.5;
+// Cycles for each byte that a group passes on: through the second cache, and from one parallel
+// loop to the next, whose threads may be others.
+constexpr double kSpill = 1.0 / 16;
+constexpr double kHandOver = 1.0 / 8;
+// The share of a reduction's time that is left when it runs behind its terms' arithmetic.
+constexpr double kOverlapped = 0.3;
+// Storing to several long rows at once is this much slower than to one after another.
+constexpr double kInterleavedRows = 1.1;
+constexpr int64_t kLongRowBytes = 1024;
+constexpr int64_t kMaxTestedCopies = 48;  // More are slow to compile.
+
+bool InterleavesLongRows(const Pattern& pattern, const Geometry& geometry) {
+  const Form& form = geometry.form;
+  return !pattern.reduces() && geometry.TileAlong(form.row) > 1 &&
+         pattern.write.motions[form.column].stride == 1 &&
+         geometry.extents[form.column] * pattern.write.bytes >= kLongRowBytes;
+}
+
+}  // namespace
+
+Geometry ClusterSpace::GeometryOf(int group, Tiling tiling, const Bands& bands,
+                                  std::vector<int64_t> extents) const {
+  const bool hosts_slices = group == 0 && bands.slice() > 0;
+  if (hosts_slices) tiling.row_blocks = tiling.column_blocks = tiling.depth_blocks = 1;
+  const Group& own = cluster_.groups[group];
+  const Form& form = families_[group].forms[tiling.form];
+  if (bands.Rolls(own) && form.row >= 0)
+    tiling.rows = std::min(tiling.rows, bands.NewExtents(own)[form.row]);
+  const Site site{std::move(extents), bands.banded() ? 1 : threads_, bands.banded()};
+  Geometry geometry(own, form, tiling, site, target_);
+  if (hosts_slices) {
+    geometry.depth = cluster_.sliced;
+    geometry.block[geometry.depth] = bands.slice();
+    geometry.tile[geometry.depth] = std::min(geometry.tile[geometry.depth], bands.slice());
+  }
+  return geometry;
+}
+
+bool ClusterSpace::Fits(const Group& group, const Geometry& geometry, const Bands& bands) const {
+  if (!bands.banded()) return true;
+  // Each task would compute the slices again, and a float sum may add only so many.
+  if (&group == cluster_.groups.data() && bands.slice() > 0 &&
+      (geometry.tasks > 1 || geometry.DepthBlocks() > schedule::kMaxChain))
+    return false;
+  // A vector cannot run round a ring, nor from one packed panel into the next.
+  const int axis = group.reaches.back().axis;
+  const int vector = geometry.vector();
+  if (vector - geometry.form.merged <= axis && axis <= vector &&
+      std::ranges::any_of(cluster_.groups, [&](const Group& each) { return bands.Rolls(each); }))
+    return false;
+  // Where bands overlap, the height of a tile at their edge is known only at run time, so each copy
+  // of its statement gets a test.
+  if (group.reaches.back().overlaps() && geometry.tile[axis] > 1 &&
+      std::accumulate(geometry.tile.begin(), geometry.tile.end(), int64_t{1}, std::multiplies()) >
+          kMaxTestedCopies * geometry.lanes)
+    return false;
+  return std::ranges::all_of(group.main.reads, [&](const Access& read) {
+    const int variable = geometry.PackingOf(read).second;
+    return geometry.PackingOf(read).first == kInPlace ||
+           bands.Aligned(group, variable, geometry.TileAlong(variable));
+  });
+}
+
+double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& bands) const {
+  const Group& own = cluster_.groups[group];
+  Geometry geometry = GeometryOf(group, tiling, bands, bands.NewExtents(own));
+  if (!Fits(own, geometry, bands)) return std::numeric_limits<double>::infinity();
+  const bool in_registers = group == 0 && bands.slice() > 0 &&
+                            std::equal(geometry.tile.begin(), geometry.tile.begin() + own.main.rank,
+                                       geometry.extents.begin());
+  const bool overlapped =
+      in_registers && UnrollsSlice(geometry) &&
+      geometry.TileAlong(geometry.form.row) * geometry.tiling.width * 2 < target_.vector_registers;
+  if (in_registers) {
+    // One tile covers the band, so it stays in registers from the first slice to the last.
+    geometry.block = geometry.extents;
+    geometry.depth = -1;
+  }
+
+  double passed = 0;  // Within bands, what the groups pass to each other takes no room.
+  for (const Group& inner : absl::MakeSpan(cluster_.groups).subspan(1)) {
+    passed += static_cast<double>(inner.last().write.elements) * inner.last().write.bytes;
+  }
+  const auto distance = [&](int tensor) {
+    return bands.Distance(tensor).value_or((program_bytes_ - (bands.banded() ? passed : 0)) /
+                                           threads_);
+  };
+  Cost cost = Estimate(own, geometry, threads_, target_, distance);
+  for (const Group& sibling : own.siblings) {
+    const Cost more = Estimate(sibling, geometry, threads_, target_, distance);
+    cost = {cost.cycles + more.cycles, cost.shared_work + more.shared_work};
+  }
+
+  // Terms that come straight from the registers of a tile are folded while the next one starts.
+  if (overlapped) cost.cycles *= kOverlapped;
+
+  if (bands.banded() && InterleavesLongRows(own.main, geometry)) cost.cycles *= kInterleavedRows;
+  if (group > 0) {
+    const double bytes = BytesMade(own, bands.NewExtents(own));
+    if (!bands.banded() && threads_ > 1) {
+      cost.shared_work += kHandOver * bytes;
+    } else if (CyclesPerByte(distance(own.last().stage), target_) > 0) {
+      cost.cycles += kSpill * bytes;
+    }
+  }
+
+  double task = cost.cycles * bands.Repeats(own);
+  double copies = cost.shared_work / threads_;
+  if (bands.runs() > 0)
+    task += std::exchange(copies, 0) * threads_ * kPrivateCopy * bands.runs() / bands.tasks();
+  if (threads_ == 1 || bands.tasks() == 1) return task * bands.tasks() + copies;
+  // The groups share one parallel loop, and the first pays for it.
+  return Shared(task, bands.tasks(), threads_) + copies -
+         (group == 0 ? 0 : Shared(0, bands.tasks(), threads_));
+}
+
+double ClusterSpace::CyclesOf(const Setting& setting) const {
+  const Bands bands(cluster_, setting.banding);
+  double cycles = 0;
+  for (int group = 0; group < cluster_.groups.size(); ++group)
+    cycles += GroupCycles(group, setting.tilings[group], bands);
+  return cycles;
+}
+
+}  // namespace hone::rules
