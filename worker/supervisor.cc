@@ -120,7 +120,7 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
     return absl::OkStatus();
   };
 
-  if (work.has_yardstick()) HONE_RETURN_IF_ERROR(time_yardstick());
+  if (work.has_yardstick() && fits(1, 1)) HONE_RETURN_IF_ERROR(time_yardstick());
   for (int i = 0; i < bitcodes.size(); ++i) {
     v1::Measurement& measurement = *result.add_measurements();
     if (i >= libraries.size() || absl::IsCancelled(libraries[i].status())) continue;
