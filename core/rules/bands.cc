@@ -8,8 +8,10 @@ namespace {
 // An operand that fewer bands or slices share counts as met for the first time in each.
 constexpr int64_t kMinReuse = 3;
 
-// The share of what a band makes that is still wanted at any one time.
-constexpr double kLive = 0.9;
+// The share of what a band touches that is still wanted at any one time.
+constexpr double kLive = 0.8;
+// Some of the next band's rows arrive early.
+constexpr double kArriving = 1.5;
 
 }  // namespace
 
@@ -84,6 +86,7 @@ void Bands::FindDistances() {
   };
   Touched band;
   Touched in_slice;
+  double own_rows = 0;  // Of the inputs and the output, what no other band has.
   const double slices =
       slice() > 0 ? ir::CeilDiv(cluster_.groups[0].main.extents[cluster_.sliced], slice()) : 1;
   const auto moves = [](const Access& read, int variable) {
@@ -95,14 +98,16 @@ void Bands::FindDistances() {
     const bool sliced = Slices(group);
     if (first && slice() > 0) extents[cluster_.sliced] = slice();
     const int along = sliced ? group.slice->axis : first && slice() > 0 ? cluster_.sliced : -1;
-    if (!first) (sliced ? in_slice : band).made += BytesMade(group, extents);
+    (first ? own_rows : sliced ? in_slice.made : band.made) += BytesMade(group, extents);
     for (const Access& read : group.main.reads) {
       if (read.nearby) continue;
       const double bytes = read.Footprint(extents) * (1 + group.siblings.size());
+      if (moves(read, group.reaches.back().axis) && !ReadEarlier(group, read)) own_rows += bytes;
       if (along >= 0) in_slice.read += bytes;
       band.read += bytes * (along >= 0 && moves(read, along) ? slices : 1);
     }
   }
+  footprint_ = kLive * (in_slice.made + band.made + kArriving * own_rows);
   const auto note_reads = [&](const Group& group, const Pattern& pattern) {
     for (const Access& read : pattern.reads) {
       if (read.nearby) continue;
@@ -116,10 +121,27 @@ void Bands::FindDistances() {
   for (const Group& group : cluster_.groups) {
     if (&group != cluster_.groups.data())
       distances_.emplace_back(group.last().stage,
-                              kLive * (in_slice.made + (Slices(group) ? 0 : band.made)));
+                              Slices(group) ? kLive * in_slice.made : footprint_);
     note_reads(group, group.main);
     for (const Group& sibling : group.siblings) note_reads(group, sibling.main);
   }
+}
+
+bool Bands::ReadEarlier(const Group& group, const Access& read) const {
+  return std::any_of(
+      &group + 1, cluster_.groups.data() + cluster_.groups.size(), [&](const Group& earlier) {
+        return std::ranges::count(earlier.main.reads, read.tensor, &Access::tensor) > 0;
+      });
+}
+
+double Bands::Reread(const Group& group) const {
+  double bytes = 0;
+  for (const Access& read : group.main.reads) {
+    if (!group.reaches.empty() && read.alone && !read.nearby &&
+        read.motions[group.reaches.back().axis].stride != 0 && ReadEarlier(group, read))
+      bytes += read.Footprint(NewExtents(group));
+  }
+  return bytes;
 }
 
 std::optional<double> Bands::Distance(int tensor) const {

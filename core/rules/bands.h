@@ -54,6 +54,11 @@ class Bands {
   // again and again.
   std::optional<double> Distance(int tensor) const;
 
+  // What a band holds of its own rows: of the inputs, the output and what lies between.
+  double footprint() const { return footprint_; }
+  // The bytes of the inputs' rows that `group` reads, in one band, after another group has.
+  double Reread(const Group& group) const;
+
   struct Opened {
     Loops loops;  // What is left of each axis of the cluster's last stage.
     std::optional<schedule::Place> run;
@@ -64,12 +69,14 @@ class Bands {
 
  private:
   void FindDistances();
+  bool ReadEarlier(const Group& group, const Access& read) const;
 
   const Cluster& cluster_;
   Banding banding_;
   int64_t extent_ = 1;   // Of the last axis.
   int64_t per_run_ = 1;  // Bands.
   int64_t tasks_ = 1;
+  double footprint_ = 0;
   std::vector<std::pair<int, double>> distances_;
 };
 

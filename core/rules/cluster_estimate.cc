@@ -16,27 +16,39 @@ constexpr double kPrivateCopy = 0.5;
 // Cycles for each byte that a group passes on: through the second cache, and from one parallel
 // loop to the next, whose threads may be others.
 constexpr double kSpill = 1.0 / 16;
-constexpr double kHandOver = 1.0 / 8;
+constexpr double kHandOver = 1.0 / 5;
 // The share of a reduction's time that is left when it runs behind its terms' arithmetic.
 constexpr double kOverlapped = 0.3;
-// Storing to several long rows at once is this much slower than to one after another.
-constexpr double kInterleavedRows = 1.1;
+// Going along several long rows of memory at once is this much slower than to one after another.
+constexpr double kInterleavedRows = 1.3;
 constexpr int64_t kLongRowBytes = 1024;
 constexpr int64_t kMaxTestedCopies = 48;  // More are slow to compile.
 
 bool InterleavesLongRows(const Pattern& pattern, const Geometry& geometry) {
   const Form& form = geometry.form;
-  return !pattern.reduces() && geometry.TileAlong(form.row) > 1 &&
-         pattern.write.motions[form.column].stride == 1 &&
-         geometry.extents[form.column] * pattern.write.bytes >= kLongRowBytes;
+  const int along = geometry.vector();
+  const auto streams = [&](const Access& access) {
+    return !access.nearby && geometry.Moves(access, form.row) &&
+           access.motions[along].stride == 1 &&
+           geometry.extents[along] * access.bytes >= kLongRowBytes;
+  };
+  if (geometry.TileAlong(form.row) == 1) return false;
+  return pattern.reduces()
+             ? geometry.tiling.packs == 0 && std::ranges::any_of(pattern.reads, streams)
+             : streams(pattern.write);
 }
 
 }  // namespace
 
+bool ClusterSpace::TakesBlocks(int group, bool banded, int64_t slice) const {
+  return !banded || (families_[group].fixed.packs != 0 && (group > 0 || slice == 0));
+}
+
 Geometry ClusterSpace::GeometryOf(int group, Tiling tiling, const Bands& bands,
                                   std::vector<int64_t> extents) const {
   const bool hosts_slices = group == 0 && bands.slice() > 0;
-  if (hosts_slices) tiling.row_blocks = tiling.column_blocks = tiling.depth_blocks = 1;
+  if (!TakesBlocks(group, bands.banded(), bands.slice()))
+    tiling.row_blocks = tiling.column_blocks = tiling.depth_blocks = 1;
   const Group& own = cluster_.groups[group];
   const Form& form = families_[group].forms[tiling.form];
   if (bands.Rolls(own) && form.row >= 0)
@@ -70,9 +82,12 @@ bool ClusterSpace::Fits(const Group& group, const Geometry& geometry, const Band
           kMaxTestedCopies * geometry.lanes)
     return false;
   return std::ranges::all_of(group.main.reads, [&](const Access& read) {
-    const int variable = geometry.PackingOf(read).second;
-    return geometry.PackingOf(read).first == kInPlace ||
-           bands.Aligned(group, variable, geometry.TileAlong(variable));
+    const auto [staging, variable] = geometry.PackingOf(read);
+    // Rows that the band has just made, and that no tile shares, gain nothing from a copy.
+    if (staging != kInPlace && variable >= 0 && read.nearby &&
+        geometry.TileAlong(geometry.form.row) == 1)
+      return false;
+    return staging == kInPlace || bands.Aligned(group, variable, geometry.TileAlong(variable));
   });
 }
 
@@ -110,12 +125,16 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
   if (overlapped) cost.cycles *= kOverlapped;
 
   if (bands.banded() && InterleavesLongRows(own.main, geometry)) cost.cycles *= kInterleavedRows;
+  if (const double far =
+          CyclesPerByte(bands.banded() ? bands.footprint() : program_bytes_, target_);
+      far > 0)
+    cost.cycles += (kSpill / 2 + far) * bands.Reread(own) / (geometry.parallel ? threads_ : 1);
   if (group > 0) {
     const double bytes = BytesMade(own, bands.NewExtents(own));
     if (!bands.banded() && threads_ > 1) {
       cost.shared_work += kHandOver * bytes;
-    } else if (CyclesPerByte(distance(own.last().stage), target_) > 0) {
-      cost.cycles += kSpill * bytes;
+    } else if (const double far = CyclesPerByte(distance(own.last().stage), target_); far > 0) {
+      cost.cycles += (kSpill + far) * bytes;
     }
   }
 

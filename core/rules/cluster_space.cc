@@ -119,7 +119,7 @@ bool ClusterSpace::Live(Values point, int parameter) const {
   if (banding.band == 0) return group >= 0 || part == &Banding::band;
   const bool divides = knob.field == &Tiling::row_blocks || knob.field == &Tiling::column_blocks ||
                        knob.field == &Tiling::depth_blocks;
-  return knob.field != &Tiling::parallel && !(divides && group == 0 && banding.slice > 0);
+  return knob.field != &Tiling::parallel && (!divides || TakesBlocks(group, true, banding.slice));
 }
 
 ClusterSpace::Setting ClusterSpace::Expand(Values point) const {

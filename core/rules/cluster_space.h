@@ -50,6 +50,8 @@ class ClusterSpace : public Part {
   const Slot* SlotOf(int group, int64_t Tiling::* field) const;
 
   // cluster_estimate.cc
+  // Within a band, only a contraction is cut into blocks, and not one that the slices cut.
+  bool TakesBlocks(int group, bool banded, int64_t slice) const;
   Geometry GeometryOf(int group, Tiling tiling, const Bands& bands,
                       std::vector<int64_t> extents) const;
   bool Fits(const Group& group, const Geometry& geometry, const Bands& bands) const;

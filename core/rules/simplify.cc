@@ -52,18 +52,31 @@ bool WorthInlining(const schedule::Schedule& schedule, const std::vector<bool>& 
   return (uses - 1) * Weight(stage) <= kRoundTrip;
 }
 
+// Whether threads do better to share the terms along `variable` than the outputs.
+bool IsLopsided(const ir::Stage& stage, int variable, int threads, int64_t parts) {
+  const int64_t outputs = ir::ElementCount(stage);
+  const bool few = outputs < kFewOutputsPerThread * threads;
+  const auto is_own_row = [&](const Expr& read) {
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      if (!ir::IsTrue(stage.axes[axis].extent) && !ir::Uses(read, axis)) return false;
+    }
+    return !ir::Uses(read, variable) || ir::Uses(read->args.back(), variable);
+  };
+  // Whole rows keep their place in a band with the stages around them.
+  if (std::ranges::all_of(ir::Reads(stage), is_own_row))
+    return outputs < 2 * threads || (few && outputs % threads != 0);
+  const int64_t extent = stage.axis(variable).extent->bits;
+  return few || (outputs <= 256 && extent >= 64 * outputs) ||
+         (outputs <= 4096 && extent >= std::max(16 * outputs, 1024 * parts));
+}
+
 void ShareReduction(schedule::Schedule& schedule, int id, int threads) {
   const ir::Stage& stage = schedule.program().stages[id];
   if (!stage.reduction || ir::Evaluations(stage) < kWorthSharing) return;
   const int64_t parts = std::max(16, 4 * threads);
   for (int variable = stage.rank(); variable < stage.variable_count(); ++variable) {
     const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
-    // Either there are too few outputs, or the reduction dwarfs them.
-    const int64_t outputs = ir::ElementCount(stage);
-    const bool lopsided = outputs < kFewOutputsPerThread * threads ||
-                          (outputs <= 256 && extent >= 64 * outputs) ||
-                          (outputs <= 4096 && extent >= std::max(16 * outputs, 1024 * parts));
-    if (extent < 2 * threads || !lopsided) continue;
+    if (extent < 2 * threads || !IsLopsided(stage, variable, threads, parts)) continue;
     // Whole vectors in each part, where the axis is long enough for that.
     const int64_t terms = ir::RoundUp(ir::CeilDiv(extent, parts), extent >= 64 * parts ? 64 : 1);
     schedule.Apply({StepKind::kFactor, id, {variable, terms}}).IgnoreError();

@@ -96,6 +96,12 @@ TEST(Fallback, RunsVectorsAcrossShortRows) {
       HasSubstr("fuse Y p c"));
 }
 
+TEST(Fusion, KeepsLongRowsWholeWhereThereAreEnoughToShare) {
+  EXPECT_THAT(StepsOf(R"(kernel scale(X: f32[40, 20000]) -> (Y: f32[40, 20000]) {
+    Y[i, j] = X[i, j] / max[n < 20000](X[i, n]) })"),
+              AllOf(Not(HasSubstr("factor")), HasSubstr("compute_at Y.max Y i")));
+}
+
 TEST(Fusion, RunsAChainOfRowReductionsABandAtATime) {
   const std::string steps = StepsOf(R"(kernel centre(X: f32[4000, 1000]) -> (Y: f32[4000, 1000]) {
     let E[i < 4000, j < 1000] = exp(X[i, j])
