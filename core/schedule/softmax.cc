@@ -41,7 +41,7 @@ class Matcher {
     if (IsExponential(expr)) return ir::Partial(expr->type, 0, 0);
     if (expr->op == Op::kRead) return StripStage(expr);
     if (expr->op != Op::kMul && expr->op != Op::kDiv) return {};
-    if (const Expr left = Strip(expr[0]); left.defined()) {
+    if (Expr left = Strip(expr[0]); left.defined()) {
       if (expr->op == Op::kMul || found_.normalized || !IsTotal(expr[1]))
         return ir::Make(expr->op, {left, expr[1]});
       found_.normalized = true;
@@ -90,7 +90,9 @@ class Matcher {
   bool IsTotal(const Expr& read) const {
     if (!may_normalize_ || read->op != Op::kRead) return false;
     const std::optional<SoftmaxSum> total = Matcher(program_, read->id, false).Run();
-    const auto same_row = [&](int its, int own) { return own < 0 || read[its] == ir::Variable(own); };
+    const auto same_row = [&](int its, int own) {
+      return own < 0 || read[its] == ir::Variable(own);
+    };
     return total && total->top == found_.top && total->is_total &&
            std::ranges::equal(total->row, found_.row, same_row);
   }
