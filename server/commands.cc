@@ -175,9 +175,10 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
 }
 
 absl::StatusOr<v1::BenchResponse> Bench(const Call& call, const v1::BenchRequest::Start& request) {
-  HONE_ASSIGN_OR_RETURN(const Subject subject, Resolve(call, request.workload(), request.inputs()));
+  HONE_ASSIGN_OR_RETURN(Subject subject, Resolve(call, request.workload(), request.inputs()));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
   HONE_ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(call, subject, request.inputs()));
+  RequireDirectUnlessFinite(inputs, subject);
   HONE_ASSIGN_OR_RETURN(const Choice choice,
                         Choose(call, subject, ScheduleOf(request), TimingWith(subject, inputs)));
   HONE_ASSIGN_OR_RETURN(

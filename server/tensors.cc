@@ -1,5 +1,6 @@
 #include "server/tensors.h"
 
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -45,6 +46,14 @@ absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
     }
   }
   return inputs;
+}
+
+void RequireDirectUnlessFinite(const Inputs& inputs, Subject& subject) {
+  for (const auto& [name, bytes] : inputs) {
+    const ir::Type type = FindParameter(subject.kernel.program, name)->types[0];
+    for (size_t n = 0; ir::IsFloat(type) && n < bytes.size() / ir::Bytes(type); ++n)
+      subject.options.direct |= !std::isfinite(ir::ToReal(reference::Load(type, bytes.data(), n)));
+  }
 }
 
 std::string TimingWith(const Subject& subject, const Inputs& inputs) {

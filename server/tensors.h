@@ -23,6 +23,10 @@ const ir::Stage* FindParameter(const ir::Program& program, const std::string& na
 absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
                                   const TensorHeaders& headers);
 
+// Winograd's algorithm would spread a NaN or an infinity in `inputs`, and so fail its check. If
+// there is one, this leaves the algorithm out.
+void RequireDirectUnlessFinite(const Inputs& inputs, Subject& subject);
+
 // The `timing` of a record's key. Blind to names, and empty if nothing was supplied.
 std::string TimingWith(const Subject& subject, const Inputs& inputs);
 

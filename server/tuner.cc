@@ -316,9 +316,10 @@ v1::TuneSummary Tuner::Summary() const {
 absl::StatusOr<v1::TuneSummary> Tune(const Call& call, const v1::TuneRequest::Start& request,
                                      const ShowProgress& show) {
   HONE_ASSIGN_OR_RETURN(const search::Limits limits, LimitsOf(request));
-  HONE_ASSIGN_OR_RETURN(const Subject subject, Resolve(call, request.workload(), request.inputs()));
+  HONE_ASSIGN_OR_RETURN(Subject subject, Resolve(call, request.workload(), request.inputs()));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
   HONE_ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(call, subject, request.inputs()));
+  RequireDirectUnlessFinite(inputs, subject);
   const database::Job job{subject.Key(TimingWith(subject, inputs)), request.seed(),
                           limits.budget_seconds, limits.trials};
   BlobSet blobs(call.dispatcher.blobs());

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "core/lower/plan.h"
-#include "core/schedule/narrow.h"
 #include "core/status/macros.h"
 
 namespace hone::lower {
@@ -104,9 +103,7 @@ class LoopPlanner {
       if (nest_.loops[loop.source].pinned)
         return refuse("`", name, "` holds a stage or a prefetch");
     }
-    const auto factors = schedule::NarrowFactors(stage_);
-    if (!factors) return refuse("after later steps, its factors may not fit 16 bits");
-    const auto dot = target::FindDotProduct(target, (*factors)[0], (*factors)[1]);
+    const auto dot = target::FindDotProduct(target, nest_.factors[0], nest_.factors[1]);
     if (dot->terms > 1) result_.dot = dot;
     return absl::OkStatus();
   }

@@ -140,17 +140,6 @@ const ClusterSpace::Slot* ClusterSpace::SlotOf(int group, int64_t Tiling::* fiel
   return found == slots_.end() ? nullptr : &*found;
 }
 
-std::vector<float> ClusterSpace::Features(Values point) const {
-  const Setting setting = Expand(point);
-  const Bands bands(cluster_, setting.banding);
-  const int longest = std::ranges::max(
-      Sequence(static_cast<int>(cluster_.groups.size())), {},
-      [&](int group) { return GroupCycles(group, setting.tilings[group], bands); });
-  const Group& group = cluster_.groups[longest];
-  return FeaturesOf(group,
-                    GeometryOf(longest, setting.tilings[longest], bands, bands.NewExtents(group)));
-}
-
 void ClusterSpace::Write(Values point, Recorder& recorder) const {
   const Setting setting = Expand(point);
   const Bands bands(cluster_, setting.banding);
@@ -219,6 +208,7 @@ void ClusterSpace::Optimize(int group, Setting& setting, const Slot* held) const
     set(&Tiling::columns, columns);
     for (auto field : {&Tiling::rows, &Tiling::unroll, &Tiling::parallel}) set(field, 1);
     set(&Tiling::pack_columns, kForEachBlock);
+    if (!cluster_.groups[group].main.reduces()) set(&Tiling::rows_outer, 1);
     const double cycles = Descend(group, start, bands, held);
     if (cycles < least) {
       least = cycles;

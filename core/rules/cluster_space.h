@@ -19,7 +19,6 @@ class ClusterSpace : public Part {
   std::vector<Parameter> Parameters(const std::string& prefix) const override;
   bool Live(Values point, int parameter) const override;
   double Cycles(Values point) const override { return CyclesOf(Expand(point)); }
-  std::vector<float> Features(Values point) const override;
   void Write(Values point, Recorder& recorder) const override;
   Point Best() const override { return Project(best_); }
   // They differ in the bands, a form or a staging.

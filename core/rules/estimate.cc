@@ -43,7 +43,7 @@ class Estimator {
     const double rows = g_.TileAlong(form_.row);
     const double registers = rows * Columns(g_.TileAlong(form_.column)) * Width();
     const double instructions = Step(rows, g_.TileAlong(form_.column)).instructions;
-    if (registers * unroll_ > kMaxCopies ||
+    if (registers * unroll_ * g_.terms > kMaxCopies ||
         (instructions > kMaxTileInstructions && registers * unroll_ > 1))
       return {std::numeric_limits<double>::infinity(), 0};
 
@@ -271,25 +271,6 @@ class Estimator {
 Cost Estimate(const Group& group, const Geometry& geometry, int threads,
               const target::Target& target, Distance distance) {
   return Estimator(group, geometry, target, distance).Run(threads);
-}
-
-std::vector<float> FeaturesOf(const Group& group, const Geometry& geometry) {
-  const Form& form = geometry.form;
-  const Tiling& tiling = geometry.tiling;
-  std::vector<float> features;
-  for (int variable : {form.row, form.column, form.along, geometry.depth}) {
-    for (const Geometry::Sizes* sizes : {&geometry.tile, &geometry.block, &geometry.extents})
-      features.push_back(variable < 0 ? 0 : static_cast<float>((*sizes)[variable]));
-    const auto contiguous = [&](const Access& read) {
-      return variable >= 0 && read.motions[variable].stride == 1;
-    };
-    features.push_back(static_cast<float>(std::ranges::count_if(group.main.reads, contiguous)));
-  }
-  for (int64_t value : {tiling.rows * tiling.columns * tiling.width, tiling.unroll,
-                        tiling.rows_outer, tiling.pack_columns, tiling.pack_rows, tiling.pad,
-                        tiling.prefetch, geometry.parallel ? geometry.tasks : 0, group.main.terms})
-    features.push_back(static_cast<float>(value));
-  return features;
 }
 
 double Shared(double each, double tasks, int threads) {

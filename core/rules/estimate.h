@@ -13,9 +13,6 @@ struct Cost {
 Cost Estimate(const Group& group, const Geometry& geometry, int threads,
               const target::Target& target, Distance distance);
 
-// What a ranker may learn from: the sizes of the tile and the blocks, and the other choices.
-std::vector<float> FeaturesOf(const Group& group, const Geometry& geometry);
-
 // The cycles that `threads` take over `tasks` tasks of `each` cycles.
 double Shared(double each, double tasks, int threads);
 

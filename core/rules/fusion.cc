@@ -47,7 +47,8 @@ bool Alike(const Pattern& a, const Pattern& b) {
            std::ranges::equal(one.motions, other.motions, {}, &Motion::stride, &Motion::stride);
   };
   return a.extents == b.extents && a.widest == b.widest && a.components == b.components &&
-         a.factors == b.factors && a.varying == 0 && b.varying == 0 && std::ranges::equal(a.reads, b.reads, moves_alike);
+         a.factors == b.factors && a.varying == 0 && b.varying == 0 &&
+         std::ranges::equal(a.reads, b.reads, moves_alike);
 }
 
 // Whether `reader` only folds the partial results in stage `id`, which are there to be shared out.
@@ -248,18 +249,6 @@ class ClusterFinder {
 };
 
 }  // namespace
-
-void Group::Renumber(int first, int shift) {
-  const auto renumber = [&](Pattern& pattern) {
-    const auto move = [&](int& id) { id += id >= first ? shift : 0; };
-    move(pattern.stage);
-    move(pattern.write.tensor);
-    for (Access& read : pattern.reads) move(read.tensor);
-  };
-  renumber(main);
-  if (epilogue) renumber(*epilogue);
-  for (Group& sibling : siblings) sibling.Renumber(first, shift);
-}
 
 std::optional<std::vector<int>> EpilogueAxes(const ir::Program& program, int id,
                                              const ir::Stage& reader) {

@@ -30,8 +30,6 @@ struct Group {
   std::vector<Group> siblings;
 
   const Pattern& last() const { return epilogue ? *epilogue : main; }
-  // Adds `shift` to each stage's id from `first` on.
-  void Renumber(int first, int shift);
 };
 
 // Groups that can be computed a band at a time, so that what passes between them stays in cache:

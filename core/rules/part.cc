@@ -86,11 +86,6 @@ class SeriesOfParts : public Composite {
     return cycles;
   }
 
-  std::vector<float> Features(Values point) const override {
-    const Member& longest = *longest_[0].second;
-    return longest.part->Features(longest.Of(point));
-  }
-
   void Write(Values point, Recorder& recorder) const override {
     for (const Member& member : members_) member.part->Write(member.Of(point), recorder);
   }
@@ -127,10 +122,6 @@ class ChoiceOfParts : public Composite {
 
   double Cycles(Values point) const override { return members_[point[0]].Cycles(point); }
 
-  std::vector<float> Features(Values point) const override {
-    return members_[point[0]].part->Features(members_[point[0]].Of(point));
-  }
-
   void Write(Values point, Recorder& recorder) const override {
     members_[point[0]].part->Write(members_[point[0]].Of(point), recorder);
   }
@@ -158,7 +149,6 @@ class StartedPart : public Part {
   }
   bool Live(Values point, int parameter) const override { return part_->Live(point, parameter); }
   double Cycles(Values point) const override { return part_->Cycles(point); }
-  std::vector<float> Features(Values point) const override { return part_->Features(point); }
   void Write(Values point, Recorder& recorder) const override {
     recorder = Recorder(start_);
     part_->Write(point, recorder);
@@ -180,7 +170,6 @@ class PreparedPart : public Part {
 
   std::vector<Parameter> Parameters(const std::string& /*prefix*/) const override { return {}; }
   double Cycles(Values /*point*/) const override { return 0; }
-  std::vector<float> Features(Values /*point*/) const override { return part_->Features(best_); }
   void Write(Values /*point*/, Recorder& recorder) const override { part_->Write(best_, recorder); }
   Point Best() const override { return {}; }
   std::vector<Point> Alternatives(const Point& /*best*/) const override { return {}; }

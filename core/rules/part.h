@@ -23,8 +23,6 @@ class Part {
 
   // Of one call; infinite for a point that makes no sense.
   virtual double Cycles(Values point) const = 0;
-  // Those of the loop nest that takes longest.
-  virtual std::vector<float> Features(Values point) const = 0;
   virtual void Write(Values point, Recorder& recorder) const = 0;
 
   // The point with the best estimate.

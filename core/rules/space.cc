@@ -113,12 +113,6 @@ double Space::Estimate(const Point& point) const {
   return plan_->whole->Cycles(point) / kCyclesPerSecond;
 }
 
-std::vector<float> Space::Features(const Point& point) const {
-  std::vector<float> features = plan_->whole->Features(point);
-  features.push_back(static_cast<float>(std::log2(std::clamp(Estimate(point), 1e-9, 1e6))));
-  return features;
-}
-
 absl::StatusOr<schedule::Schedule> Space::Build(const Point& point) const {
   Recorder recorder{schedule::Schedule(ir::Program())};
   plan_->whole->Write(point, recorder);

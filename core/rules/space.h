@@ -46,10 +46,6 @@ class Space {
   // points, and no more.
   double Estimate(const Point& point) const;
 
-  // What the estimate knows of a point, for a ranker to learn from. The features are the same, in
-  // the same order, for every program, and finite.
-  std::vector<float> Features(const Point& point) const;
-
   // Different points may give the same steps, and different steps the same code.
   absl::StatusOr<schedule::Schedule> Build(const Point& point) const;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/schedule/narrow.h"
+
 namespace hone::rules {
 
 Geometry::Geometry(const Group& group, const Form& given, const Tiling& parameters,
@@ -118,7 +120,7 @@ std::pair<Staging, int> Geometry::PackingOf(const Access& access) const {
 }
 
 bool Geometry::Widens(const Access& access) const {
-  if (Grouped(access)) return widens && access.bytes == 1;
+  if (Grouped(access)) return widens && schedule::CanWiden(access.type);
   // Converting a vector is as cheap as loading it, but a single value takes its own instructions.
   return ir::IsHalf(access.type) && form.along < 0 && !Moves(access, form.column);
 }

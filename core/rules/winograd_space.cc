@@ -170,12 +170,6 @@ class WinogradPart : public Part {
            share(block, g.bands * std::ceil(blocks));
   }
 
-  std::vector<float> Features(Values point) const override {
-    const WinogradTiling tiling = TilingOf(point);
-    const WinogradGeometry g(group_, convolution_, tiling, target_);
-    return FeaturesOf(product_, ProductGeometry(tiling, g, 1));
-  }
-
   void Write(Values point, Recorder& recorder) const override {
     WriteWinograd(recorder, group_, convolution_, TilingOf(point), target_, threads_);
   }

@@ -22,12 +22,17 @@ enum class Growth : uint8_t { kNone, kSquashed, kAlike };
 
 Growth GrowthOf(const Expr& node, const std::vector<Growth>& stages) {
   Growth most = node->op == Op::kRead ? stages[node->id] : Growth::kNone;
-  for (const Expr& arg : node->args) most = std::max(most, GrowthOf(arg, stages));
-  const auto is_bound = [](const Expr& arg) { return arg->op == Op::kConstant && arg->bits != 0; };
-  const bool squashes =
-      node->op == Op::kExp || node->op == Op::kErf || node->op == Op::kTanh ||
-      node->op == Op::kSin || node->op == Op::kCos ||
-      ((node->op == Op::kMin || node->op == Op::kMax) && std::ranges::any_of(node->args, is_bound));
+  std::vector<Growth> operands;
+  bool bounded = false;  // By an operand that does not grow, and is not zero.
+  for (const Expr& arg : node->args) {
+    most = std::max(most, operands.emplace_back(GrowthOf(arg, stages)));
+    bounded |= operands.back() != Growth::kAlike && !(arg->op == Op::kConstant && arg->bits == 0);
+  }
+  const bool squashes = node->op == Op::kExp || node->op == Op::kErf || node->op == Op::kTanh ||
+                        node->op == Op::kSin || node->op == Op::kCos ||
+                        ((node->op == Op::kMin || node->op == Op::kMax) && bounded) ||
+                        (node->op == Op::kDiv && operands[1] == Growth::kAlike) ||
+                        (node->op == Op::kSub && operands[0] == operands[1]);
   return squashes ? std::min(most, Growth::kSquashed) : most;
 }
 
@@ -38,7 +43,8 @@ bool IsSquashed(const ir::Program& program, int origin) {
   stages[origin] = Growth::kAlike;
   for (int id : ir::TopologicalOrder(program)) {
     const ir::Stage& stage = program.stages[id];
-    for (const Expr& value : stage.values) stages[id] = std::max(stages[id], GrowthOf(value, stages));
+    for (const Expr& value : stage.values)
+      stages[id] = std::max(stages[id], GrowthOf(value, stages));
     if (stage.role == ir::Role::kOutput && stages[id] == Growth::kSquashed) return true;
   }
   return false;

@@ -1,6 +1,8 @@
 // The steps for narrow types.
 #include "core/schedule/narrow.h"
 
+#include <algorithm>
+
 #include "core/schedule/schedule.h"
 #include "core/status/macros.h"
 
@@ -35,6 +37,25 @@ Expr ReadWidened(const Expr& expr, int tensor, Type type) {
   return ir::Cast(expr->type, wide);
 }
 
+// The factor of `sum` that is its one read of `tensor` less a zero point, if that fits 16 bits.
+std::optional<int> ShiftedFactor(const ir::Stage& sum, int tensor, bool constant) {
+  if (!NarrowFactors(sum) ||
+      std::ranges::count(ir::Reads(sum), tensor, [](const Expr& read) { return read->id; }) != 1)
+    return std::nullopt;
+  // A zero point that is read on every call would take a constant copy out of `create`.
+  const auto varies = [&](const Expr& node) {
+    return node->op == Op::kVariable || node->op == Op::kChecked ||
+           (constant && node->op == Op::kRead);
+  };
+  for (int side : {0, 1}) {
+    const Expr& factor = sum.values[0][side];
+    if (factor->op == Op::kSub && factor[0]->op == Op::kCast && factor[0][0]->op == Op::kRead &&
+        factor[0][0]->id == tensor && !ir::Contains(factor[1], varies))
+      return side;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::array<Type, 2>> NarrowFactors(const ir::Stage& stage) {
@@ -50,19 +71,33 @@ std::optional<std::array<Type, 2>> NarrowFactors(const ir::Stage& stage) {
   return std::array{*left, *right};
 }
 
+bool CanWiden(Type type) { return type == Type::kU8 || type == Type::kI8 || ir::IsHalf(type); }
+
 absl::Status Schedule::Widen(int stage) {
   ir::Stage& widened = program_.stages[stage];
   const Type narrow = widened.types[0];
   if (widened.role != ir::Role::kTemporary || widened.reduction || widened.types.size() > 1 ||
-      (narrow != Type::kU8 && narrow != Type::kI8 && !ir::IsHalf(narrow))) {
+      !CanWiden(narrow)) {
     return Refusal("`", widened.name,
                    "` cannot be widened: only a copy or a `let` of 8-bit integers or 16-bit floats "
                    "can, and not a reduction");
   }
   const Type type = ir::IsHalf(narrow) ? Type::kF32 : Type::kI16;
   widened.types = {type};
+  const std::vector<int> readers = ReadersOf(stage);
+  // The copy takes a zero point off, so that the tiles need not.
+  if (readers.size() == 1 && type == Type::kI16 && !nests_[stage].compute_at) {
+    ir::Stage& sum = program_.stages[readers[0]];
+    if (const auto side = ShiftedFactor(sum, stage, ir::ConstantStages(program_)[stage])) {
+      std::vector<Expr> factors = sum.values[0]->args;
+      widened.values[0] = ir::Cast(factors[*side]->type, widened.values[0]) - factors[*side][1];
+      factors[*side] = Expr(factors[*side][0]);
+      sum.values[0] = factors[0] * factors[1];
+      NoteReads(stage);
+    }
+  }
   widened.values = {ir::Cast(type, widened.values[0])};
-  for (int reader : ReadersOf(stage)) {
+  for (int reader : readers) {
     ir::ChangeEachExpr(program_.stages[reader],
                        [&](const Expr& expr) { return ReadWidened(expr, stage, type); });
   }
@@ -78,11 +113,13 @@ absl::Status Schedule::Tensorize(int stage, int loop) {
   Nest& nest = nests_[stage];
   if (!nest.loops[loop].reduces) return refuse("it is not a reduction's");
   if (nest.tensorized) return refuse("another of the stage's loops is");
-  if (!NarrowFactors(program_.stages[stage]))
+  const auto factors = NarrowFactors(program_.stages[stage]);
+  if (!factors)
     return refuse(
         "the stage is not a 32-bit sum of products of two factors that fit u8, i8 or i16");
   nest.loops[loop].kind = LoopKind::kUnrolled;
   nest.tensorized = loop;
+  nest.factors = *factors;
   return absl::OkStatus();
 }
 

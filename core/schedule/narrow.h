@@ -12,4 +12,7 @@ namespace hone::schedule {
 // the first of those that each fits.
 std::optional<std::array<ir::Type, 2>> NarrowFactors(const ir::Stage& stage);
 
+// Whether `widen` applies to a copy of such elements.
+bool CanWiden(ir::Type type);
+
 }  // namespace hone::schedule

@@ -1,6 +1,7 @@
 // A schedule: a program, the steps that were applied to it, and the loops that they leave.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -96,8 +97,9 @@ struct Nest {
   std::optional<Place> store_at;
   std::optional<int> folded_axis;
   std::vector<Prefetch> prefetches;
-  std::optional<int> tensorized;  // An unrolled loop whose terms an instruction sums.
-  bool streams = false;           // Its stores go past the caches.
+  std::optional<int> tensorized;      // An unrolled loop whose terms an instruction sums.
+  std::array<ir::Type, 2> factors{};  // What its factors fit, whatever later steps store them as.
+  bool streams = false;               // Its stores go past the caches.
 
   bool scheduled = false;  // Whether any loop step names the stage.
 

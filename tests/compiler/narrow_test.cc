@@ -5,6 +5,7 @@
 #include "absl/strings/substitute.h"
 #include "core/reference/checker.h"
 #include "core/reference/inputs.h"
+#include "core/rules/space.h"
 #include "core/runtime/processor.h"
 #include "core/target/dot_product.h"
 #include "gmock/gmock.h"
@@ -68,6 +69,23 @@ std::string DiscrepancyAtExtremes(const schedule::Schedule& schedule, const targ
 }
 
 class Narrow : public testing::TestWithParam<target::Target> {};
+
+TEST(Tensorize, TheDefaultTakesZeroPointsAndBooleans) {
+  for (const char* term :
+       {"(i32(A[i, k]) - 128) * i32(B[j, k])", "(i32(A[i, k]) - 3) * (i32(B[j, k]) - 1)",
+        "(i32(A[i, k]) - i32(Z[])) * (i32(B[j, k]) - i32(Z[]))", "i32(M[i, k]) * i32(B[j, k])",
+        "(i32(A[i, k]) - i32(B[j, k])) * (i32(A[i, k]) - i32(B[j, k]))"}) {
+    const ir::Program program = ProgramOf(
+        absl::StrCat("kernel k(A: u8[31, 67], M: bool[31, 67], B: const i8[41, 67], Z: u8[])"
+                     "  -> (C: i32[31, 41]) { C[i, j] = sum[k < 67](",
+                     term, ") }"));
+    for (const target::Target& target : Targets()) {
+      const rules::Space space(program, target, {.threads = 2});
+      EXPECT_EQ(Discrepancy(space.Build(space.Default()).value(), target), "")
+          << term << " on " << target.name;
+    }
+  }
+}
 
 TEST_P(Narrow, PackedProductsAreExactForEveryPairOfTypes) {
   std::mt19937_64 random(1);

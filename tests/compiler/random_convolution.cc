@@ -97,10 +97,14 @@ class Generator {
     };
     constexpr Types kTypes[] = {
         {"f32", "f32", "f32"}, {"f16", "f16", "f32"}, {"f64", "f64", "f64"}, {"u8", "i8", "i32"}};
-    const Types& types = kTypes[Pick({0, 0, 0, 0, 0, 1, 2, 3})];
-    std::string value =
-        StrFormat("sum[%s](%s(pad(X[%s], %d)) * %s(W[%s]))", sum_, types.sum, data_.Indices(),
-                  Pick({0, 0, 0, 1}), types.sum, filter_.Indices());
+    const Types& types = kTypes[Pick({0, 0, 0, 0, 0, 1, 2, 3, 3})];
+    const auto zero_point = [&] {
+      const int64_t value = types.sum[0] == 'i' ? Pick({0, 0, 3, 128}) : 0;
+      return value == 0 ? "" : StrCat(" - ", value);
+    };
+    std::string value = StrFormat("sum[%s]((%s(pad(X[%s], %d))%s) * (%s(W[%s])%s))", sum_,
+                                  types.sum, data_.Indices(), Pick({0, 0, 0, 1}), zero_point(),
+                                  types.sum, filter_.Indices(), zero_point());
     std::string more;
     if (Pick({0, 1})) {
       more = StrFormat(", B: const %s[%d]", types.sum, features);

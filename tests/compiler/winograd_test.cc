@@ -53,16 +53,21 @@ TEST(Winograd, RefusesWithTheReason) {
   EXPECT_THAT(RefusalOf(program, "winograd Z 2 7"), HasSubstr("tiles of 2 to 6"));
   EXPECT_THAT(RefusalOf(program, "winograd Z 6 6"), HasSubstr("accuracy"));
   EXPECT_THAT(RefusalOf(program, "split Z y 2\nwinograd Z 2 2"), HasSubstr("loop steps already"));
-  EXPECT_THAT(RefusalOf(Convolution(64, "Z[o, y, x]", 3), "winograd Z 2 2"), HasSubstr("2 to 7 taps"));
-  EXPECT_THAT(RefusalOf(Convolution(64, "floor(Z[o, y, x])"), "winograd Z 2 2"), HasSubstr("a rounding"));
+  EXPECT_THAT(RefusalOf(Convolution(64, "Z[o, y, x]", 3), "winograd Z 2 2"),
+              HasSubstr("2 to 7 taps"));
+  EXPECT_THAT(RefusalOf(Convolution(64, "floor(Z[o, y, x])"), "winograd Z 2 2"),
+              HasSubstr("a rounding"));
 }
 
 TEST(Winograd, TakesOnlySmallTilesWhereTheSumIsSquashed) {
-  for (const char* result : {"tanh(Z[o, y, x])", "min(max(Z[o, y, x], 0), 6)"}) {
+  for (const char* result :
+       {"tanh(Z[o, y, x])", "min(max(Z[o, y, x], 0), 6)", "min(Z[o, y, x], X[0, y, x])",
+        "Z[o, y, x] / (1 + abs(Z[o, y, x]))", "max(Z[o, y, x], 0) - max(Z[o, y, x] - 1, 0)"}) {
     EXPECT_THAT(RefusalOf(Convolution(256, result), "winograd Z 4 4"), HasSubstr("accuracy"));
     EXPECT_EQ(RefusalOf(Convolution(256, result), "winograd Z 2 2"), "");
   }
-  EXPECT_EQ(RefusalOf(Convolution(256, "Z[o, y, x] / (1 + exp(-Z[o, y, x]))"), "winograd Z 4 4"), "");
+  EXPECT_EQ(RefusalOf(Convolution(256, "Z[o, y, x] / (1 + exp(-Z[o, y, x]))"), "winograd Z 4 4"),
+            "");
 }
 
 // For each count of channels, the largest tiles that the step takes.

@@ -1,5 +1,6 @@
 """--direct and --cache, and the records that each finds."""
 
+import numpy as np
 import pytest
 
 from harness.steps import assert_all_right, matmul, records, refusal, write
@@ -68,3 +69,12 @@ def test_direct_leaves_out_winograd_wherever_a_schedule_comes_from(fresh, convol
     assert own == records(fresh, "--direct")
     assert not any("winograd" in record["schedule"] for record in own)
     assert "winograd" in shown()
+
+
+def test_a_supplied_input_that_is_not_finite_implies_direct(fresh, convolution):
+    data = np.ones((64, 16, 16), np.float32)
+    data[3, 5, 7] = np.inf
+    np.save("x.npy", data)
+    assert fresh.json("bench", *convolution, "--input", "X=x.npy")["seconds"] > 0
+    assert_all_right(fresh.json("tune", *convolution, "--input", "X=x.npy", "--trials", 3))
+    assert all(record["direct"] for record in records(fresh))
