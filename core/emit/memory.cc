@@ -10,9 +10,6 @@ namespace {
 
 using llvm::Value;
 
-// Up to this stride, loading whole vectors and shuffling beats loading each lane.
-constexpr int64_t kMaxShuffledStride = 4;
-
 class Accessor {
  public:
   Accessor(Builder& builder, target::Isa isa, const Access& access)
@@ -39,7 +36,8 @@ class Accessor {
     const int64_t stride = *access_.stride;
     if (stride == -1)
       return Resize(b_.CreateVectorReverse(LoadAt(VectorOf(*active_), 1 - *active_)), lanes);
-    if (std::abs(stride) <= kMaxShuffledStride && (*active_ - 1) * std::abs(stride) + 1 >= lanes)
+    if (std::abs(stride) <= target::kMaxShuffledStride &&
+        (*active_ - 1) * std::abs(stride) + 1 >= lanes)
       return LoadShuffled(stride);
     Value* result = Zeros();
     for (int lane = 0; lane < *active_; ++lane)

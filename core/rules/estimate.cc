@@ -81,7 +81,8 @@ class Estimator {
     const std::optional<int64_t> stride = access.motions[variable].stride;
     if (stride == 1 || access.motions[variable].StillWithin(g_.lanes)) return 1;
     if (!stride) return 4 * lanes;
-    return std::abs(*stride) <= kMaxShuffledStride ? 1.5 * std::abs(*stride) + 0.5 : 2 * lanes;
+    return std::abs(*stride) <= target::kMaxShuffledStride ? 1.5 * std::abs(*stride) + 0.5
+                                                           : 2 * lanes;
   }
 
   // Whether more of a tile's rows fall in one set of the first cache than it has ways.
@@ -219,7 +220,7 @@ class Estimator {
     const int column = group_.last_axes[form_.column];
     const bool ragged = std::fmod(elements, g_.lanes) != 0;
     double each = PerVector(last.write, column, std::min<double>(elements, g_.lanes));
-    each *= each > 2 * kMaxShuffledStride ? 1.5 : 0.7;
+    each *= each > 2 * target::kMaxShuffledStride ? 1.5 : 0.7;
     if (group_.epilogue && form_.row >= 0 &&
         last.write.motions[group_.last_axes[form_.row]].stride == 1)
       each = std::min(each, 9.0);

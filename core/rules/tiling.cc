@@ -137,8 +137,8 @@ std::pair<int, int64_t> Geometry::WordOf(const Access& access) const {
 int64_t Geometry::PhasesOf(const Access& access) const {
   const Motion& motion = access.motions[form.column];
   const int64_t stride = motion.stride.value_or(0);
-  const bool suits =
-      stride > 1 && stride <= kMaxShuffledStride && motion.slopes.back() > 1 && !Grouped(access);
+  const bool suits = stride > 1 && stride <= target::kMaxShuffledStride &&
+                     motion.slopes.back() > 1 && !Grouped(access);
   return suits ? stride : 1;
 }
 

@@ -30,8 +30,6 @@ struct Form {
   bool operator==(const Form&) const = default;
 };
 
-// The longest stride whose vectors a few shuffles pick out of whole ones.
-inline constexpr int64_t kMaxShuffledStride = 4;
 // Narrower integers are worked on in lanes of this size.
 inline constexpr int64_t kLaneBytes = 4;
 

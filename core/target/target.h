@@ -18,6 +18,8 @@ inline constexpr uint32_t kDot = 2;       // Arm's sdot and udot.
 inline constexpr uint32_t kMixedDot = 4;  // Arm's usdot.
 
 inline constexpr int kCacheLine = 64;
+// Up to this stride, loading whole vectors and shuffling beats loading each lane.
+inline constexpr int64_t kMaxShuffledStride = 4;
 
 constexpr int VectorBytes(Isa isa) {
   return isa == Isa::kAvx512 ? 64 : isa == Isa::kAvx2 ? 32 : 16;

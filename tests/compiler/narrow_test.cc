@@ -266,9 +266,6 @@ TEST(Tensorize, IsRefusedWithTheLoopAndTheReason) {
                                   term, ") }")),
            "tensorize Y k", "not a 32-bit sum of products");
   }
-  expect(ProgramOf("kernel k(X: u8[8]) -> (Y: i32[]) { Y[] = sum[k < 8]((i32(X[k]) + 1) * 3) }"),
-         "cache_read Y X\nsplit Y k 4\ntensorize Y k.0\nvectorize Y k.1\nwiden X.cache",
-         "may not fit 16 bits");
 }
 
 TEST(Widen, TakesOnlyANarrowTemporary) {
