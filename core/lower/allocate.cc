@@ -68,12 +68,13 @@ class Allocator {
     for (int id : plan_.order) {
       const ir::Stage& stage = program_.stages[id];
       if (stage.role == ir::Role::kTable) {
-        homes_.in_prepare[id] = homes_.in_run[id] = Add({.name = stage.name,
-                                                         .type = stage.types[0],
-                                                         .scope = Scope::kTable,
-                                                         .shape = ir::Shape(stage),
-                                                         .table = stage.table,
-.coefficients = id >= schedule_.original().stages.size()});
+        homes_.in_prepare[id] = homes_.in_run[id] =
+            Add({.name = stage.name,
+                 .type = stage.types[0],
+                 .scope = Scope::kTable,
+                 .shape = ir::Shape(stage),
+                 .table = stage.table,
+                 .coefficients = id >= schedule_.original().stages.size()});
       }
       if (stage.role == ir::Role::kConstantInput && ReadInRun(id)) {
         Buffer copy = loops_.buffers[homes_.in_prepare[id]];

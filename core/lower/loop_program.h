@@ -32,8 +32,8 @@ struct Buffer {
   int lanes = 1;  // Of a register. Outside a vector loop, a load gives its first lane.
   std::vector<ir::Expr> table;
   std::optional<target::DotProduct>
-      dot;                // Of registers: the instruction that adds products to them.
-  bool streamed = false;  // Whether whole vectors are stored past the caches.
+      dot;                    // Of registers: the instruction that adds products to them.
+  bool streamed = false;      // Whether whole vectors are stored past the caches.
   bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
 
   int64_t elements() const;

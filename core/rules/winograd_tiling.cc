@@ -110,7 +110,8 @@ class WinogradWriter {
     }
     const bool turns = last.write.motions[own(g_.strips.back().axis)].stride == 1;
     Order(stage,
-          tasks + Loops{blocks} + rows + Squares(stage, {block, g_.block}, places, along, turns), 1);
+          tasks + Loops{blocks} + rows + Squares(stage, {block, g_.block}, places, along, turns),
+          1);
     if (tiling_.shared != 0) {
       block_ = Tasks(stage, tasks + Loops{blocks},
                      g_.bands * ir::CeilDiv(convolution_.features, g_.block));

@@ -7,7 +7,6 @@
 //       for each row of tiles                transform back, and write out through the epilogue
 #pragma once
 
-
 #include <cstdint>
 #include <vector>
 

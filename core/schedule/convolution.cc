@@ -68,13 +68,12 @@ class Finder {
   bool TakeWindow(int axis) {
     for (int64_t phases = 1; phases <= kMaxPhases; ++phases) {
       for (int tap : terms_) {
-        if (ExtentOf(axis) % phases != 0 || 
-            !TakeWindow({.axis = axis,
-                         .tap = tap,
-                         .phase = next_variable_,
-                         .positions = ExtentOf(axis) / phases,
-                         .taps = ExtentOf(tap),
-                         .phases = phases}))
+        if (ExtentOf(axis) % phases != 0 || !TakeWindow({.axis = axis,
+                                                         .tap = tap,
+                                                         .phase = next_variable_,
+                                                         .positions = ExtentOf(axis) / phases,
+                                                         .taps = ExtentOf(tap),
+                                                         .phases = phases}))
           continue;
         next_variable_ += 2;
         std::erase(terms_, tap);

@@ -35,7 +35,7 @@ struct Convolution {
   int64_t features;  // In each group.
   int64_t groups;
   std::vector<int> batch;  // The stage's other axes that have more than one element.
-  bool squashed;  // IsSquashed.
+  bool squashed;           // IsSquashed.
 };
 
 // The error says why the algorithm does not apply to stage `id`.

@@ -13,8 +13,8 @@ inline constexpr char kFeedsLeap[] =
 bool ReachesLeap(const ir::Program& program, int origin,
                  absl::FunctionRef<bool(const ir::Expr&)> is_inexact);
 
-// Whether some output stops growing as stage `origin` does, as after `tanh` or `min(x, 6)`. An error
-// that is small beside the stage's values may then be large beside that output's.
+// Whether some output stops growing as stage `origin` does, as after `tanh` or `min(x, 6)`. An
+// error that is small beside the stage's values may then be large beside that output's.
 bool IsSquashed(const ir::Program& program, int origin);
 
 }  // namespace hone::schedule

@@ -14,7 +14,7 @@ struct SoftmaxSum {
   std::vector<int> row;  // For each of its axes, the sum's; -1 if it has one element.
   ir::Expr term;         // With a kPartial for the exponential, and no division by the total.
   bool normalized;       // Whether each term was divided by the total of the exponentials.
-  bool is_total;  // Whether it is that total.
+  bool is_total;         // Whether it is that total.
 };
 
 // The error says what `stage` lacks.

@@ -156,8 +156,7 @@ class Builder {
     Variables places;
     for (const Tiled& window : windows_) places.push_back(window.axis);
     const Variables channel = {convolution_.channel};
-    Expr data = Add(".data", apart_ + batch_ + places + channel,
-                    convolution_.data);
+    Expr data = Add(".data", apart_ + batch_ + places + channel, convolution_.data);
     for (int n = 0; n < windows_.size(); ++n) {
       const Tiled& window = windows_[n];
       const Expr position =
@@ -227,7 +226,7 @@ absl::Status CheckTiles(const Convolution& convolution, absl::Span<const int64_t
   }
   const double limit = convolution.squashed ? kMaxOverDirect * std::sqrt(terms) : kMaxErrorGrowth;
   return growth <= limit ? absl::OkStatus()
-                                   : Refusal("tiles that large would lose too much accuracy");
+                         : Refusal("tiles that large would lose too much accuracy");
 }
 
 int64_t TileCount(const Window& window, int64_t tile) {
@@ -235,7 +234,7 @@ int64_t TileCount(const Window& window, int64_t tile) {
 }
 
 Replacement MakeWinograd(const ir::Stage& stage, const Convolution& convolution,
-                      absl::Span<const int64_t> tiles, int first) {
+                         absl::Span<const int64_t> tiles, int first) {
   return Builder(stage, convolution, tiles, first).Run();
 }
 

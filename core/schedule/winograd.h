@@ -32,10 +32,10 @@ struct Replacement {
 
 // `first` is the id that the first stage will have.
 Replacement MakeWinograd(const ir::Stage& stage, const Convolution& convolution,
-                      absl::Span<const int64_t> tiles, int first);
+                         absl::Span<const int64_t> tiles, int first);
 
-// Whether an axis of one of these stages runs over the points or the outputs of one tile, or over the
-// tiles that a dilated window interleaves.
+// Whether an axis of one of these stages runs over the points or the outputs of one tile, or over
+// the tiles that a dilated window interleaves.
 bool IsWithinTile(const ir::Axis& axis);
 
 }  // namespace hone::schedule
