@@ -31,7 +31,7 @@ inline bool Map(Arena& arena, size_t size) {
   constexpr size_t kLargestPage = 64 << 10;
   constexpr size_t kHugePage = 2 << 20;
   // Huge pages spare packed operands most misses of the TLB, and spread them evenly over a cache.
-  const bool huge = size >= kHugePage / 2;
+  const bool huge = size >= kHugePage / 8;
   const size_t alignment = huge ? kHugePage : kLargestPage;
   if (huge) size = RoundUp(size, kHugePage);
   const size_t mapping_size = alignment + RoundUp(size, kLargestPage) + kLargestPage;
