@@ -77,7 +77,8 @@ class NestBuilder {
     }
     return Nest(loops, outer, guards, false, [&](const Guards& left) {
       auto [block, sums] = Accumulate(loops.subspan(outer), left);
-      block.push_back(If(first, WriteBack(sums, left, false), WriteBack(sums, left, true)));
+      block.push_back(If(first, WriteBack(sums, left, false),
+                         ir::IsTrue(first) ? Block() : WriteBack(sums, left, true)));
       return block;
     });
   }

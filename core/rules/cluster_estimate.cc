@@ -13,10 +13,8 @@ namespace {
 
 // A copy that one thread makes for itself, against one that the threads make for each other.
 constexpr double kPrivateCopy = 0.5;
-// Cycles for each byte that a group passes on: through the second cache, and from one parallel
-// loop to the next, whose threads may be others.
+// Cycles for each byte that a group passes on through the second cache.
 constexpr double kSpill = 1.0 / 16;
-constexpr double kHandOver = 1.0 / 5;
 // The share of a reduction's time that is left when it runs behind its terms' arithmetic.
 constexpr double kOverlapped = 0.3;
 // Going along several long rows of memory at once is this much slower than to one after another.

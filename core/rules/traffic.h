@@ -8,6 +8,9 @@ namespace hone::rules {
 // Addresses this far apart share a set of the first cache.
 inline constexpr int64_t kWayBytes = 4096;
 
+// Cycles for each byte that one parallel loop writes for the next, whose threads may be others.
+inline constexpr double kHandOver = 0.2;
+
 // For a tensor, the bytes that one core touches between writing it, or the last call, and reading
 // it. That says which level of memory it comes from.
 using Distance = absl::FunctionRef<double(int tensor)>;

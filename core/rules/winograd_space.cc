@@ -25,8 +25,6 @@ constexpr int64_t kMaxBand = 512;
 // In cycles: turning one vector round on its way in or out, and a turn of a transform's loop.
 constexpr double kTurn = 5;
 constexpr double kTransformLoop = 2.5;
-// Cycles for each byte that one core writes and all read.
-constexpr double kHandOver = 0.2;
 
 // The product, as the estimate is to see it: a batch of matrix products with constant weights.
 enum ProductVariable : uint8_t { kPoint, kTile, kFeature, kChannel };
@@ -91,8 +89,8 @@ class WinogradPart : public Part {
       }
     }
     parameters_[kBand].values = Ladder(std::min(tiles, kMaxBand));
-    for (Point point(parameters_.size(), 2); NextTiles(point, sizes_);) {
-    }
+    FindSizes({});
+    FindStarts();
   }
 
   std::vector<Parameter> Parameters(const std::string& prefix) const override {
@@ -175,12 +173,34 @@ class WinogradPart : public Part {
   }
 
   Point Best() const override {
-    return std::ranges::min(Alternatives({}), {}, [&](const Point& one) { return Cycles(one); });
+    return std::ranges::min(starts_, {}, [&](const Point& one) { return Cycles(one); });
+  }
+
+  std::vector<Point> Alternatives(const Point& /*best*/) const override { return starts_; }
+
+ private:
+  enum Position : uint8_t { kBand, kShared, kPanels, kRows, kColumns, kUnroll, kPrefetch, kTiles };
+  struct Costs {
+    double in;
+    double out;
+  };
+
+  // Notes the allowed sizes of tile that end in `tail`.
+  void FindSizes(Point tail) {
+    const size_t left = convolution_.windows.size() - tail.size();
+    if (left == 0) {
+      if (schedule::CheckTiles(convolution_, tail).ok()) sizes_.push_back(std::move(tail));
+      return;
+    }
+    tail.insert(tail.begin(), 0);
+    for (int64_t size : parameters_[kTiles + left - 1].values) {
+      tail[0] = size;
+      FindSizes(tail);
+    }
   }
 
   // The best with and without sharing, for each size of tile.
-  std::vector<Point> Alternatives(const Point& /*best*/) const override {
-    std::vector<Point> points;
+  void FindStarts() {
     for (const std::vector<int64_t>& tiles : sizes_) {
       if (std::ranges::max(tiles) > 2 * std::ranges::min(tiles)) continue;
       for (int64_t shared : {0, 1}) {
@@ -192,29 +212,10 @@ class WinogradPart : public Part {
           point.insert(point.end(), tiles.begin(), tiles.end());
           Descend(point);
         }
-        points.push_back(
+        starts_.push_back(
             std::ranges::min(found, {}, [&](const Point& one) { return Cycles(one); }));
       }
     }
-    return points;
-  }
-
- private:
-  enum Position : uint8_t { kBand, kShared, kPanels, kRows, kColumns, kUnroll, kPrefetch, kTiles };
-  struct Costs {
-    double in;
-    double out;
-  };
-
-  // Notes the tile sizes of `point` if they are allowed, and counts on to the next.
-  bool NextTiles(Point& point, std::vector<std::vector<int64_t>>& allowed) const {
-    if (schedule::CheckTiles(convolution_, TilingOf(point).tiles).ok())
-      allowed.push_back(TilingOf(point).tiles);
-    for (size_t n = kTiles; n < point.size(); ++n) {
-      if (++point[n] <= parameters_[n].values.back()) return true;
-      point[n] = 2;
-    }
-    return false;
   }
 
   static WinogradTiling TilingOf(Values point) {
@@ -256,6 +257,7 @@ class WinogradPart : public Part {
   std::vector<Parameter> parameters_;
   std::vector<std::vector<Costs>> costs_;    // For each window, and each size of tile from 2.
   std::vector<std::vector<int64_t>> sizes_;  // The tiles that are accurate enough.
+  std::vector<Point> starts_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/schedule/leaps.h"
+#include "core/schedule/rewrites.h"
 #include "core/schedule/schedule.h"
 
 namespace hone::schedule {
@@ -132,10 +133,7 @@ class Finder {
     });
     offsets_.emplace(innermost ? offsets_.end() : offsets_.begin(), found_.channel,
                      ExtentOf(found_.channel));
-    std::vector<Expr> values;
-    values.reserve(next_variable_);
-    for (int variable = 0; variable < next_variable_; ++variable)
-      values.push_back(Variable(variable));
+    std::vector<Expr> values = Variables(0, next_variable_);
     found_.channels = 1;
     for (auto digit = offsets_.rbegin(); digit != offsets_.rend(); ++digit) {
       values[digit->first] = Variable(found_.channel) / found_.channels % digit->second;

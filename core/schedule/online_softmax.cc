@@ -171,15 +171,9 @@ absl::Status Schedule::OnlineSoftmax(int stage, int64_t size) {
   for (ir::Stage& added : stages) tuple = AddStage(std::move(added));
 
   const ir::Type type = sum.types[0];
-  const auto define = [&](int id, const Expr& value) {
-    program_.stages[id].reduction.reset();
-    program_.stages[id].values = {value};
-    nests_[id] = Nest(program_.stages[id]);
-    NoteReads(id);
-  };
   const std::vector<Expr> own = Variables(0, sum.rank());
   const Expr value = Finished(type, tuple, own, found->is_total ? kTotal : kWeighted);
-  define(stage, found->normalized ? value / ir::Read(type, tuple, own, kTotal) : value);
+  Redefine(stage, {found->normalized ? value / ir::Read(type, tuple, own, kTotal) : value});
 
   // Each element of a row's tuple has the row's maximum and total. A reader of the sum takes them
   // from the element that it reads anyway, so that it can be the tuple's epilogue.
@@ -191,8 +185,8 @@ absl::Status Schedule::OnlineSoftmax(int stage, int64_t size) {
     return Finished(type, tuple, position, each.component);
   };
   for (const Replaced& each : replaced) {
-    define(each.stage, moved(each, Variables(0, program_.stages[each.stage].rank()),
-                             std::vector<Expr>(sum.rank(), 0)));
+    Redefine(each.stage, {moved(each, Variables(0, program_.stages[each.stage].rank()),
+                                std::vector<Expr>(sum.rank(), 0))});
   }
   for (int id : ReadersOf(stage)) {
     ir::Stage reader = program_.stages[id];

@@ -108,6 +108,14 @@ int Schedule::AddStage(ir::Stage stage) {
   return id;
 }
 
+void Schedule::Redefine(int stage, std::vector<Expr> values) {
+  ir::Stage& changed = program_.stages[stage];
+  changed.reduction.reset();
+  changed.values = std::move(values);
+  nests_[stage] = Nest(changed);
+  NoteReads(stage);
+}
+
 absl::Status Schedule::Pack(int stage, int tensor, absl::Span<const int64_t> layout,
                             const char* suffix) {
   HONE_RETURN_IF_ERROR(CheckOperand(stage, tensor));
@@ -201,12 +209,11 @@ absl::Status Schedule::CacheWrite(int stage) {
   ir::Stage local = program_.stages[stage];
   local.name += ".local";
   const int id = AddStage(std::move(local));
-  ir::Stage& copy = program_.stages[stage];
-  copy.reduction.reset();
-  for (int n = 0; n < copy.types.size(); ++n)
-    copy.values[n] = ir::Read(copy.types[n], id, Variables(0, copy.rank()), n);
-  nests_[stage] = Nest(copy);
-  NoteReads(stage);
+  const ir::Stage& source = program_.stages[id];
+  std::vector<Expr> values(source.types.size());
+  for (int n = 0; n < values.size(); ++n)
+    values[n] = ir::Read(source.types[n], id, Variables(0, source.rank()), n);
+  Redefine(stage, std::move(values));
   return absl::OkStatus();
 }
 
@@ -256,12 +263,7 @@ absl::Status Schedule::Winograd(int stage, absl::Span<const int64_t> tiles) {
       MakeWinograd(sum, convolution, tiles, static_cast<int>(program_.stages.size()));
   for (const ir::Stage& added : stages) HONE_RETURN_IF_ERROR(CheckSize(added));
   for (ir::Stage& added : stages) AddStage(std::move(added));
-
-  ir::Stage& copy = program_.stages[stage];
-  copy.reduction.reset();
-  copy.values = {value};
-  nests_[stage] = Nest(copy);
-  NoteReads(stage);
+  Redefine(stage, {value});
   return absl::OkStatus();
 }
 

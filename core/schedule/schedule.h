@@ -150,6 +150,8 @@ class Schedule {
   absl::Status CheckOperand(int stage, int tensor) const;
   // Adds `stage` as a temporary, and returns its id.
   int AddStage(ir::Stage stage);
+  // Makes `stage` element-wise, with these values and fresh loops.
+  void Redefine(int stage, std::vector<ir::Expr> values);
   void NoteReads(int stage);
 
   // online_softmax.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/schedule/rewrites.h"
 #include "core/schedule/schedule.h"
 #include "core/schedule/transforms.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 using ir::Expr;
 using ir::Variable;
-using Variables = std::vector<int>;
+using Ids = std::vector<int>;  // Of variables.
 
 // The rounding error of a sum grows as the root of its terms, and the transforms' own counts for
 // this many more. At the limit, the worst of a million outputs has about a third of the bound.
@@ -24,7 +25,7 @@ constexpr std::string_view kPoint = ".point";
 constexpr std::string_view kPlace = ".place";
 constexpr std::string_view kRun = ".run";
 
-Variables operator+(Variables a, const Variables& b) {
+Ids operator+(Ids a, const Ids& b) {
   a.insert(a.end(), b.begin(), b.end());
   return a;
 }
@@ -48,19 +49,19 @@ class Builder {
   }
 
   Replacement Run() && {
-    Variables points;
-    Variables grid;
+    Ids points;
+    Ids grid;
     for (const Tiled& window : windows_) {
       points.push_back(window.point);
       grid.insert(grid.end(), {window.tile, window.run});
     }
     const Expr data = TransformData(points, grid);
     const Expr weights = TransformFilter(points);
-    const Expr product = Add(".product", points + apart_ + batch_ + grid + Variables{feature()},
+    const Expr product = Add(".product", points + apart_ + batch_ + grid + Ids{feature()},
                              data * weights, convolution_.channel);
     const Expr outputs = TransformProduct(product);
 
-    std::vector<Expr> own = Identity();
+    std::vector<Expr> own = Variables(0, static_cast<int>(axes_.size()));
     own[convolution_.group] = Variable(feature()) / convolution_.features;
     own[feature()] = Variable(feature()) % convolution_.features;
     for (const Tiled& window : windows_) {
@@ -105,14 +106,6 @@ class Builder {
     apart_.push_back(window.phase);
   }
 
-  std::vector<Expr> Identity() const {
-    std::vector<Expr> variables;
-    variables.reserve(axes_.size());
-    for (int variable = 0; variable < axes_.size(); ++variable)
-      variables.push_back(Variable(variable));
-    return variables;
-  }
-
   Expr Push(ir::Stage stage, std::vector<Expr> indices) {
     stage.types = {type_};
     result_.stages.push_back(std::move(stage));
@@ -122,7 +115,7 @@ class Builder {
 
   // Adds a stage with the variables of `shape` that have several values, and returns a read of it
   // at those.
-  Expr Add(const char* suffix, const Variables& shape, const Expr& value, int summed = -1) {
+  Expr Add(const char* suffix, const Ids& shape, const Expr& value, int summed = -1) {
     ir::Stage stage{.name = stage_.name + suffix};
     std::vector<Expr> own(axes_.size(), 0);
     std::vector<Expr> indices;
@@ -152,29 +145,29 @@ class Builder {
     return Push(std::move(table), {Variable(row), Variable(column)});
   }
 
-  Expr TransformData(const Variables& points, const Variables& grid) {
-    Variables places;
+  Expr TransformData(const Ids& points, const Ids& grid) {
+    Ids places;
     for (const Tiled& window : windows_) places.push_back(window.axis);
-    const Variables channel = {convolution_.channel};
+    const Ids channel = {convolution_.channel};
     Expr data = Add(".data", apart_ + batch_ + places + channel, convolution_.data);
     for (int n = 0; n < windows_.size(); ++n) {
       const Tiled& window = windows_[n];
       const Expr position =
           (Variable(window.tile) * window.size + Variable(window.term)) * window.dilation +
           Variable(window.run);
-      const Variables shape = Variables(points.begin(), points.begin() + n + 1) + apart_ + batch_ +
-                              Variables(grid.begin(), grid.begin() + 2 * n + 2) +
-                              Variables(places.begin() + n + 1, places.end()) + channel;
+      const Ids shape = Ids(points.begin(), points.begin() + n + 1) + apart_ + batch_ +
+                        Ids(grid.begin(), grid.begin() + 2 * n + 2) +
+                        Ids(places.begin() + n + 1, places.end()) + channel;
       const Expr table = Table(window.transforms.data, window.point, window.term);
       data = Add(".in", shape, table * ir::Substitute(data, window.axis, position), window.term);
     }
     return data;
   }
 
-  Expr TransformFilter(const Variables& points) {
-    Variables taps;
+  Expr TransformFilter(const Ids& points) {
+    Ids taps;
     for (const Tiled& window : windows_) taps.push_back(window.tap);
-    const Variables rest = {convolution_.channel, feature()};
+    const Ids rest = {convolution_.channel, feature()};
     Expr weights = Add(".filter", apart_ + taps + rest, convolution_.filter);
     for (int n = 0; n < windows_.size(); ++n) {
       const int tap = std::exchange(taps[n], points[n]);
@@ -186,7 +179,7 @@ class Builder {
 
   // The last stage is laid out so that a step along a window is the same stride everywhere.
   Expr TransformProduct(Expr outputs) {
-    Variables shape = convolution_.batch;
+    Ids shape = convolution_.batch;
     for (const Tiled& window : windows_)
       shape.insert(shape.end(), {window.tile, window.point, window.run, window.phase});
     shape.insert(shape.end(), {convolution_.group, feature()});
@@ -204,8 +197,8 @@ class Builder {
   const int first_;
   std::vector<ir::Axis> axes_;  // For each variable.
   std::vector<Tiled> windows_;
-  Variables apart_;  // Each of their values has a filter of its own.
-  Variables batch_;  // All their values share one.
+  Ids apart_;  // Each of their values has a filter of its own.
+  Ids batch_;  // All their values share one.
   Replacement result_;
 };
 
