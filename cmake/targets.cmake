@@ -7,9 +7,10 @@ target_compile_options(hone_options INTERFACE -Wall -Wextra -Wno-sign-compare
 target_link_libraries(hone_options INTERFACE absl::flat_hash_map absl::flat_hash_set absl::span
                       absl::status absl::statusor absl::str_format absl::strings)
 
-# hone_library(NAME DEPENDENCY...): this folder's sources, but for main.cc, as one library.
+# hone_library(NAME DEPENDENCY...): this folder's sources and those of its gpu/, but for main.cc, as
+# one library.
 function(hone_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc gpu/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC hone_options ${ARGN})

@@ -92,6 +92,8 @@ class FunctionEmitter {
                              {Address(statement.id, statement.index), b_.getInt32(0),
                               b_.getInt32(3), b_.getInt32(1)});
           break;
+        default:
+          llvm_unreachable("a GPU's statement");
       }
     }
   }

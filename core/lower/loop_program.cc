@@ -95,6 +95,36 @@ int LoopProgram::AddRegisters(const std::string& stem, ir::Type type, int64_t co
 
 void Append(Block& block, Block more) { std::ranges::move(more, std::back_inserter(block)); }
 
+ir::Facts Grid::facts() const {
+  ir::Facts facts;
+  for (const Coordinate& coordinate : coordinates)
+    facts.Bind(coordinate.variable, coordinate.extent);
+  return facts;
+}
+
+void Visit(const Block& block, absl::FunctionRef<void(const Statement&)> visit) {
+  for (const Statement& statement : block) {
+    visit(statement);
+    Visit(statement.body, visit);
+    Visit(statement.otherwise, visit);
+  }
+}
+
+void VisitBuffers(const Statement& statement, absl::FunctionRef<void(int, bool)> visit) {
+  for (const ir::Expr* expr : {&statement.value, &statement.index, &statement.mask}) {
+    if (!expr->defined()) continue;
+    ir::Visit(*expr, [&](const ir::Expr& node) {
+      if (node->op == ir::Op::kLoad) visit(node->id, false);
+    });
+  }
+  const bool multiplies = statement.kind == Statement::Kind::kMultiply;
+  if (multiplies) {
+    for (int operand : statement.operands) visit(operand, false);
+  }
+  if (multiplies || statement.index.defined())
+    visit(statement.id, statement.kind != Statement::Kind::kPrefetch);
+}
+
 void ChangeEachExpr(Block& block, absl::FunctionRef<ir::Expr(const ir::Expr&)> change) {
   for (Statement& statement : block) {
     for (ir::Expr* expr : {&statement.value, &statement.index, &statement.mask}) {

@@ -1,6 +1,7 @@
 // The loop program: loops, stores and buffers, with explicit vectors and masks.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,8 +20,9 @@ enum class Scope : uint8_t {
   kConstant,  // At `offset` in the instance's constants, filled once.
   kShared,    // At `offset` in the instance's scratch memory.
   kThread,    // At `offset` in each thread's scratch memory.
-  kStack,
-  kRegister,  // Each element is a whole vector, and every index is a constant.
+  kStack,     // On a GPU, one thread's own; it stays in registers if its indices are constants.
+  kBlock,     // At `offset` in the shared memory of a GPU's block.
+  kRegister,  // Each element is a whole vector, and on a CPU every index is a constant.
 };
 
 struct Buffer {
@@ -49,6 +51,21 @@ struct Statement {
     kIf,        // `body` if `value`, else `otherwise`.
     kStore,     // Element `index` of buffer `id` becomes `value` where `mask` holds.
     kPrefetch,  // Of element `index` of buffer `id`, which may be out of range.
+
+    // The rest are a GPU's, where each thread runs every statement.
+    kBarrier,  // Waits for the block's threads, and for what they have stored.
+    // `lanes` elements from the kLoad `value` on, or zeros where its mask is false, to element
+    // `index` of buffer `id` on. Both indices are multiples of `lanes`.
+    kCopy,
+    kAsyncCopy,  // The same, to shared memory, some time before the kWait for it.
+    kCommit,     // Closes a group of the thread's asynchronous copies.
+    kWait,       // Until at most `lanes` groups are unfinished.
+    kExchange,   // Element `index` of buffer `id` becomes the `value` of thread (own ^ `mask`).
+    // `lanes` words from element `index` of buffer `id` on become a warp's pieces of 8-row
+    // matrices, whose rows start at the threads' kLoads `value` (gpu/matrix.h).
+    kLoadMatrix,
+    kLoadTransposed,
+    kMultiply,  // Adds the product of the buffers `operands` to buffer `id` (gpu/matrix.h).
   };
 
   Kind kind;
@@ -59,6 +76,7 @@ struct Statement {
   schedule::LoopKind loop = schedule::LoopKind::kSerial;
   bool reduces = false;  // Whether the loop is a reduction's.
   int lanes = 1;         // Of each vector, in a loop that is yet to be vectorised.
+  std::array<int, 2> operands{};
   Block body;
   Block otherwise;
 };
@@ -77,8 +95,34 @@ ir::Expr Shuffle(ir::Expr a, ir::Expr b, absl::Span<const int> order);
 ir::Expr FirstLanes(const ir::Expr& count, int lanes);
 void Append(Block& block, Block more);
 
+// Calls `visit` on every statement in `block`, at any depth, outer ones first.
+void Visit(const Block& block, absl::FunctionRef<void(const Statement&)> visit);
+
+// Calls `visit` on each buffer that `statement` itself names, leaving its body aside.
+void VisitBuffers(const Statement& statement,
+                  absl::FunctionRef<void(int buffer, bool writes)> visit);
+
 // Replaces every expression in `block`, at any depth.
 void ChangeEachExpr(Block& block, absl::FunctionRef<ir::Expr(const ir::Expr&)> change);
+
+// A variable that is (the block's or the thread's number / stride) % extent.
+struct Coordinate {
+  int variable;
+  schedule::Level level;
+  int64_t stride;
+  int64_t extent;
+};
+
+// How a GPU runs one of the program's functions.
+struct Grid {
+  int64_t blocks = 1;
+  int64_t threads = 1;  // In each block.
+  int64_t shared_bytes = 0;
+  std::vector<Coordinate> coordinates;  // The first is the thread's whole number.
+
+  ir::Expr thread() const { return ir::Variable(coordinates[0].variable); }
+  ir::Facts facts() const;
+};
 
 struct Parameter {
   std::string name;
@@ -96,6 +140,7 @@ struct LoopProgram {
   // Each block becomes a function; only buffers in memory carry values from one to the next.
   std::vector<Block> prepare;  // Runs once, on the const inputs.
   std::vector<Block> run;
+  std::vector<Grid> grids;  // On a GPU: one for each of `prepare`, then of `run`.
   int64_t constant_bytes = 0;
   int64_t scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;

@@ -94,6 +94,7 @@ class LoopPlanner {
       return Refusal(schedule_.Describe({id_, *nest_.tensorized}),
                      " cannot be tensorised: ", reason...);
     };
+    if (ir::IsHalf(nest_.factors[0])) return refuse("only a GPU multiplies 16-bit floats");
     if (loops().back().kind != LoopKind::kVector) return refuse("no loop inside it is vectorised");
     for (const PlannedLoop& loop :
          absl::MakeSpan(loops()).subspan(nest_.PositionOf(*nest_.tensorized))) {

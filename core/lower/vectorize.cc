@@ -30,7 +30,7 @@ class Widener {
         case Statement::Kind::kStore:
           result.push_back(StoreOf(statement));
           break;
-        case Statement::Kind::kPrefetch:
+        default:
           result.push_back(statement);
           break;
       }

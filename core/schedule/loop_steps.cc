@@ -9,6 +9,7 @@ namespace {
 
 // Far more than any loop nest needs; it bounds the depth of index arithmetic.
 constexpr size_t kMaxLoops = 192;
+constexpr int64_t kMaxDepth = 8;
 
 int AddLoop(Nest& nest, const std::string& name, bool reduces) {
   nest.loops.push_back({name, reduces});
@@ -20,7 +21,7 @@ int AddLoop(Nest& nest, const std::string& name, bool reduces) {
 absl::Status Schedule::CheckPlain(Place place) const {
   const Loop& loop = nests_[place.stage].loops[place.loop];
   if (loop.kind != LoopKind::kSerial)
-    return Refusal(Describe(place), " is already parallel, vectorised or unrolled");
+    return Refusal(Describe(place), " is already parallel, bound, vectorised or unrolled");
   if (loop.pinned)
     return Refusal(Describe(place),
                    " holds a stage or a prefetch; reshape loops before placing anything in them");
@@ -101,10 +102,11 @@ absl::Status Schedule::Mark(int stage, int loop, LoopKind kind) {
   const Place place{stage, loop};
   if (kind == LoopKind::kVector || nest.loops[loop].kind != LoopKind::kSerial)
     HONE_RETURN_IF_ERROR(CheckPlain(place));
-  if (kind == LoopKind::kParallel && nest.loops[loop].reduces) {
+  if ((kind == LoopKind::kParallel || kind == LoopKind::kBlock) && nest.loops[loop].reduces) {
     return Refusal(Describe(place),
-                   " cannot be parallel: it is a reduction's, so threads would write the same "
-                   "element; `factor` the reduction first");
+                   kind == LoopKind::kBlock ? " cannot be bound to blocks" : " cannot be parallel",
+                   ": it is a reduction's, so threads would write the same element; `factor` the "
+                   "reduction first");
   }
   if (kind == LoopKind::kVector && loop != nest.order.back()) {
     return Refusal(Describe(place), " cannot be vectorised: it is not innermost; `reorder` first");
@@ -158,6 +160,17 @@ absl::Status Schedule::AddPrefetch(int stage, const Prefetch& prefetch) {
   if (nests_[stage].loops[prefetch.loop].kind == LoopKind::kVector)
     return Refusal(Describe(place), " is vectorised, so it cannot prefetch");
   nests_[stage].prefetches.push_back(prefetch);
+  Pin(place);
+  return absl::OkStatus();
+}
+
+absl::Status Schedule::AddPipeline(int stage, const Pipeline& pipeline) {
+  const Place place{stage, pipeline.loop};
+  if (pipeline.depth < 2 || pipeline.depth > kMaxDepth)
+    return Refusal(Describe(place), " can be pipelined with 2 to ", kMaxDepth, " buffers");
+  if (nests_[stage].pipeline)
+    return Refusal(Describe(place), " cannot be pipelined: one of the stage's loops is already");
+  nests_[stage].pipeline = pipeline;
   Pin(place);
   return absl::OkStatus();
 }

@@ -71,6 +71,18 @@ std::optional<std::array<Type, 2>> NarrowFactors(const ir::Stage& stage) {
   return std::array{*left, *right};
 }
 
+std::optional<std::array<Type, 2>> HalfFactors(const ir::Stage& stage) {
+  if (!stage.reduction || !ir::IsFloatSum(*stage.reduction)) return std::nullopt;
+  const Expr& term = stage.values[0];
+  const auto is_half = [](const Expr& factor) {
+    return factor->op == Op::kCast && ir::IsHalf(factor[0]->type);
+  };
+  if (term->op != Op::kMul || !std::ranges::all_of(term->args, is_half) ||
+      term[0][0]->type != term[1][0]->type)
+    return std::nullopt;
+  return std::array{term[0][0]->type, term[1][0]->type};
+}
+
 bool CanWiden(Type type) { return type == Type::kU8 || type == Type::kI8 || ir::IsHalf(type); }
 
 absl::Status Schedule::Widen(int stage) {
@@ -113,10 +125,13 @@ absl::Status Schedule::Tensorize(int stage, int loop) {
   Nest& nest = nests_[stage];
   if (!nest.loops[loop].reduces) return refuse("it is not a reduction's");
   if (nest.tensorized) return refuse("another of the stage's loops is");
-  const auto factors = NarrowFactors(program_.stages[stage]);
-  if (!factors)
+  auto factors = NarrowFactors(program_.stages[stage]);
+  if (!factors) factors = HalfFactors(program_.stages[stage]);
+  if (!factors) {
     return refuse(
-        "the stage is not a 32-bit sum of products of two factors that fit u8, i8 or i16");
+        "the stage is not a 32-bit sum of products of two factors that fit u8, i8 or i16, or that "
+        "are both f16 or bf16");
+  }
   nest.loops[loop].kind = LoopKind::kUnrolled;
   nest.tensorized = loop;
   nest.factors = *factors;

@@ -12,6 +12,9 @@ namespace hone::schedule {
 // the first of those that each fits.
 std::optional<std::array<ir::Type, 2>> NarrowFactors(const ir::Stage& stage);
 
+// If `stage` is an f32 sum of a product of two f16s or of two bf16s: their types.
+std::optional<std::array<ir::Type, 2>> HalfFactors(const ir::Stage& stage);
+
 // Whether `widen` applies to a copy of such elements.
 bool CanWiden(ir::Type type);
 

@@ -163,10 +163,21 @@ absl::Status Schedule::Pack(int stage, int tensor, absl::Span<const int64_t> lay
   return absl::OkStatus();
 }
 
-absl::Status Schedule::CacheRead(int stage, int tensor) {
+absl::Status Schedule::CacheRead(int stage, int tensor, absl::Span<const int64_t> others) {
+  for (int other : others) HONE_RETURN_IF_ERROR(CheckOperand(other, tensor));
   std::vector<int64_t> layout;
   for (int n = 0; n < program_.stages[tensor].rank(); ++n) layout.insert(layout.end(), {n, 1, 0});
-  return Pack(stage, tensor, layout, ".cache");
+  HONE_RETURN_IF_ERROR(Pack(stage, tensor, layout, ".cache"));
+  const int copy = static_cast<int>(program_.stages.size()) - 1;
+  for (int other : others) {
+    ir::ChangeEachExpr(program_.stages[other], [&](const Expr& expr) {
+      return ir::Rewrite(expr, [&](const Expr& node) {
+        return IsReadOf(node, tensor) ? ir::Read(node->type, copy, node->args) : node;
+      });
+    });
+    NoteReads(other);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Schedule::Pad(int stage, int tensor) {

@@ -63,8 +63,8 @@ absl::Status Schedule::CheckArguments(const Step& step) const {
 
   const Syntax& syntax = SyntaxOf(step.kind);
   const size_t count = step.args.size();
-  const bool at_root = step.kind == StepKind::kStoreAt && count == 0;
-  if (!at_root && (count < syntax.arguments.size() || (count > 0 && !syntax.KindOf(count - 1)))) {
+  const bool is_short = count + syntax.optional == syntax.arguments.size();
+  if (!is_short && (count < syntax.arguments.size() || (count > 0 && !syntax.KindOf(count - 1)))) {
     return Refusal("`", syntax.name, "` is written like `", syntax.example, "`");
   }
   HONE_RETURN_IF_ERROR(check_stage(step.stage, true));
@@ -77,6 +77,8 @@ absl::Status Schedule::CheckArguments(const Step& step) const {
     if (kind == 'a' && (value < 0 || value >= program_.stages[step.stage].variable_count())) {
       return Refusal("`", syntax.name, "` takes one of the stage's own indices");
     }
+    if (kind == 'v' && (value < 0 || value >= kLevelNames.size()))
+      return Refusal("a loop is bound to `block` or to `thread`");
     if ((kind == 'n' || kind == 'p') && (value < (kind == 'n') || value > kMaxCount)) {
       return Refusal("a count must be from 1 to ", kMaxCount, ", not ", value);
     }
@@ -97,7 +99,7 @@ absl::Status Schedule::Apply(const Step& step) {
       case StepKind::kPad:
         return Pad(stage, args[0]);
       case StepKind::kCacheRead:
-        return CacheRead(stage, args[0]);
+        return CacheRead(stage, args[0], args.subspan(1));
       case StepKind::kCacheWrite:
         return CacheWrite(stage);
       case StepKind::kFactor:
@@ -108,6 +110,8 @@ absl::Status Schedule::Apply(const Step& step) {
         return Flatten(stage, args[0]);
       case StepKind::kOnlineSoftmax:
         return OnlineSoftmax(stage, args[0]);
+      case StepKind::kMatrix:
+        return Matrix(stage, args);
       case StepKind::kWiden:
         return Widen(stage);
       case StepKind::kReciprocal:
@@ -140,6 +144,14 @@ absl::Status Schedule::Apply(const Step& step) {
         return Tensorize(stage, args[0]);
       case StepKind::kStream:
         return Stream(stage);
+      case StepKind::kBind:
+        return Mark(stage, args[0],
+                    Level(args[1]) == Level::kBlock ? LoopKind::kBlock : LoopKind::kThread);
+      case StepKind::kPipeline:
+        return AddPipeline(stage, {static_cast<int>(args[0]), args[1]});
+      case StepKind::kPitch:
+        nests_[stage].spare = args[0];
+        return absl::OkStatus();
     }
     return absl::InternalError("unknown step");
   };

@@ -20,11 +20,12 @@ enum class StepKind : uint8_t {
   // Rewrites, which add a stage at the end of the program.
   kPack,        // args: the tensor, then (dimension, divisor, modulus or 0) for each new dimension.
   kPad,         // args: the tensor.
-  kCacheRead,   // args: the tensor.
+  kCacheRead,   // args: the tensor, then any other stages that are to read the copy.
   kCacheWrite,  // No args.
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
   kWinograd,    // args: the tile's size along each of the window's axes.
   kOnlineSoftmax,  // args: the number of terms in each block.
+  kMatrix,  // args: what the rows, the columns and the terms are padded to multiples of.
   // Rewrites that change a stage in place.
   kFlatten,     // args: an axis.
   kWiden,       // No args.
@@ -44,7 +45,13 @@ enum class StepKind : uint8_t {
   kPrefetch,     // args: a tensor, a loop, and how many of its iterations to look ahead.
   kTensorize,    // args: a loop.
   kStream,       // No args.
+  kBind,         // args: a loop, and a Level.
+  kPipeline,     // args: a loop, and how many buffers each stage in it has.
+  kPitch,        // args: the spare elements after each row.
 };
+
+// What a GPU runs the iterations of a bound loop on.
+enum class Level : uint8_t { kBlock, kThread };
 
 // Stages and loops go by their ids, so a step is blind to names.
 struct Step {
@@ -53,7 +60,7 @@ struct Step {
   std::vector<int64_t> args;
 };
 
-enum class LoopKind : uint8_t { kSerial, kParallel, kVector, kUnrolled };
+enum class LoopKind : uint8_t { kSerial, kParallel, kVector, kUnrolled, kBlock, kThread };
 
 struct Loop {
   std::string name;
@@ -82,6 +89,11 @@ struct Prefetch {
   int64_t distance;
 };
 
+struct Pipeline {
+  int loop;
+  int64_t depth;
+};
+
 // How one stage runs.
 struct Nest {
   explicit Nest(const ir::Stage& stage);
@@ -99,6 +111,8 @@ struct Nest {
   std::vector<Prefetch> prefetches;
   std::optional<int> tensorized;      // An unrolled loop whose terms an instruction sums.
   std::array<ir::Type, 2> factors{};  // What its factors fit, whatever later steps store them as.
+  std::optional<Pipeline> pipeline;
+  int64_t spare = 0;  // Elements after each row of its storage.
   bool streams = false;               // Its stores go past the caches.
 
   bool scheduled = false;  // Whether any loop step names the stage.
@@ -140,7 +154,7 @@ class Schedule {
   // rewrites.cc
   absl::Status Pack(int stage, int tensor, absl::Span<const int64_t> layout, const char* suffix);
   absl::Status Pad(int stage, int tensor);
-  absl::Status CacheRead(int stage, int tensor);
+  absl::Status CacheRead(int stage, int tensor, absl::Span<const int64_t> others);
   absl::Status CacheWrite(int stage);
   absl::Status Factor(int stage, int variable, int64_t terms);
   absl::Status Winograd(int stage, absl::Span<const int64_t> tiles);
@@ -156,6 +170,9 @@ class Schedule {
 
   // online_softmax.cc
   absl::Status OnlineSoftmax(int stage, int64_t size);
+
+  // matrix.cc
+  absl::Status Matrix(int stage, absl::Span<const int64_t> multiples);
 
   // narrow.cc
   absl::Status Widen(int stage);
@@ -174,6 +191,7 @@ class Schedule {
   absl::Status FoldStorage(int stage, int axis);
   absl::Status AddPrefetch(int stage, const Prefetch& prefetch);
   absl::Status Stream(int stage);
+  absl::Status AddPipeline(int stage, const Pipeline& pipeline);
   void Pin(Place place);
   absl::Status CheckPlain(Place place) const;
 

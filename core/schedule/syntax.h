@@ -12,10 +12,11 @@ namespace hone::schedule {
 struct Syntax {
   const char* name;
   // One letter for each argument: t a tensor, l one of the stage's loops, a one of its axes, n a
-  // count, s another stage, h one of that stage's loops, p a number of a layout.
+  // count, s another stage, h one of that stage's loops, p a number of a layout, v a Level.
   std::string_view arguments;
   bool repeats;  // Whether more of the last kind may follow.
   const char* example;
+  size_t optional = 0;  // How many of the last arguments may be left out together.
 
   char KindOf(size_t position) const {
     return position < arguments.size() ? arguments[position] : repeats ? arguments.back() : '\0';
@@ -26,11 +27,12 @@ struct Syntax {
 inline constexpr auto kSyntax = std::to_array<Syntax>({
     {"pack", "tp", true, "pack C B d1/16 d0 d1%16"},
     {"pad", "t", false, "pad Y X"},
-    {"cache_read", "t", false, "cache_read C A"},
+    {"cache_read", "ts", true, "cache_read C A", 1},
     {"cache_write", "", false, "cache_write C"},
     {"factor", "an", false, "factor C k 256"},
     {"winograd", "n", true, "winograd Y 4 4"},
     {"online_softmax", "n", false, "online_softmax O.sum 512"},
+    {"matrix", "nnn", false, "matrix Y 128 64 32"},
     {"flatten", "a", false, "flatten Z y"},
     {"widen", "", false, "widen B.pack"},
     {"reciprocal", "", false, "reciprocal Y"},
@@ -43,12 +45,18 @@ inline constexpr auto kSyntax = std::to_array<Syntax>({
     {"inline", "", false, "inline Z"},
     {"compute_at", "sh", false, "compute_at Z Y i"},
     {"compute_with", "sh", false, "compute_with X Y i"},
-    {"store_at", "sh", false, "store_at Z Y i"},
+    {"store_at", "sh", false, "store_at Z Y i", 2},
     {"fold_storage", "a", false, "fold_storage Z i"},
     {"prefetch", "tln", false, "prefetch C B k 8"},
     {"tensorize", "l", false, "tensorize C k.1"},
     {"stream", "", false, "stream Y"},
+    {"bind", "lv", false, "bind C i.0 block"},
+    {"pipeline", "ln", false, "pipeline C k.0 2"},
+    {"pitch", "n", false, "pitch A.cache 4"},
 });
+
+// Indexed by Level.
+inline constexpr std::array kLevelNames = {"block", "thread"};
 
 inline const Syntax& SyntaxOf(StepKind kind) { return kSyntax[static_cast<int>(kind)]; }
 

@@ -50,6 +50,8 @@ class Reader {
       } else if (kind == 'l' || kind == 'a' || kind == 'h') {
         HONE_ASSIGN_OR_RETURN(
             value, FindLoop(kind == 'h' ? step.args.back() : step.stage, word, kind == 'a'));
+      } else if (kind == 'v') {
+        value = std::find(kLevelNames.begin(), kLevelNames.end(), word) - kLevelNames.begin();
       } else if (kind != 'n' || !absl::SimpleAtoi(word, &value)) {
         return misspelt();
       }
@@ -117,6 +119,8 @@ std::string PrintStep(const Schedule& schedule, const Step& step) {
       absl::StrAppend(&line, " ", stages[value].name);
     } else if (kind == 'n') {
       absl::StrAppend(&line, " ", value);
+    } else if (kind == 'v') {
+      absl::StrAppend(&line, " ", kLevelNames[value]);
     } else if (kind == 'p') {
       absl::StrAppend(&line, " d", value);
       if (step.args[n + 1] != 1) absl::StrAppend(&line, "/", step.args[n + 1]);

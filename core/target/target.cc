@@ -59,7 +59,39 @@ constexpr Kind kKinds[] = {
     {"neoverse-v2", Isa::kNeon, "neoverse-v2", 64, 2048, 32, 4, kDot | kMixedDot},
 };
 
+struct GpuKind {
+  std::string_view name;
+  int multiprocessors;
+  int64_t cache_mib;
+  Gpu gpu;
+};
+
+constexpr GpuKind kGpuKinds[] = {
+    {"sm_75", 40, 4, {75, 1024, 64 << 10}},    {"sm_80", 108, 40, {80, 1024, 163 << 10}},
+    {"sm_86", 72, 6, {86, 1024, 99 << 10}},    {"sm_89", 58, 48, {89, 1024, 99 << 10}},
+    {"sm_90", 132, 50, {90, 1024, 227 << 10}}, {"opencl", 16, 2, {0, 256, 32 << 10}},
+};
+
+#ifdef __aarch64__
+constexpr std::string_view kHostTriple = "aarch64-unknown-linux-gnu";
+constexpr std::string_view kHostCpu = "generic";
+#else
+constexpr std::string_view kHostTriple = "x86_64-unknown-linux-gnu";
+constexpr std::string_view kHostCpu = "x86-64";
+#endif
+
 }  // namespace
+
+Target OfGpu(std::string name, const Gpu& gpu, int multiprocessors, int64_t cache_bytes) {
+  return {.isa = gpu.capability > 0 ? Isa::kCuda : Isa::kOpenCl,
+          .name = std::move(name),
+          .triple = std::string(kHostTriple),
+          .cpu = std::string(kHostCpu),
+          .tune = "generic",
+          .l3_bytes = cache_bytes,
+          .cores = multiprocessors,
+          .gpu = gpu};
+}
 
 absl::StatusOr<Target> Named(std::string_view name) {
   std::vector<std::string> names;
@@ -79,6 +111,10 @@ absl::StatusOr<Target> Named(std::string_view name) {
                   .l3_bytes = kind.l3_mib << 20,
                   .cores = kind.cores,
                   .features = kind.features};
+  }
+  for (const GpuKind& kind : kGpuKinds) {
+    if (names.emplace_back(kind.name) == name)
+      return OfGpu(names.back(), kind.gpu, kind.multiprocessors, kind.cache_mib << 20);
   }
   return absl::InvalidArgumentError(absl::StrCat("there is no target '", std::string(name),
                                                  "'; the targets are ",

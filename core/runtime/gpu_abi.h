@@ -1,0 +1,41 @@
+// What a GPU's library holds beside `hone_program` (abi.h), whose `prepare` and `run` are null
+// there. Freestanding.
+#pragma once
+
+#include <stdint.h>
+
+extern "C" {
+
+// One parameter of a kernel (core/emit/gpu/source.h).
+struct HoneAddress {
+  static constexpr int32_t kConstants = -1;
+  static constexpr int32_t kScratch = -2;
+  static constexpr int32_t kFailedCheck = -3;  // An int32_t that is 0 when a call starts.
+
+  int32_t base;  // One of the above, or the position of a tensor in the call.
+  int64_t offset;
+};
+
+struct HoneLaunch {
+  const char* name;
+  const HoneAddress* addresses;
+  int64_t blocks;
+  int32_t address_count;
+  int32_t threads;
+  int32_t shared_bytes;
+};
+
+struct HoneGpuProgram {
+  const HoneLaunch* launches;  // Those of `create`, then those of `run`.
+  int32_t prepare_count;
+  int32_t run_count;
+  int32_t check_count;
+  int32_t capability;  // CUDA's, as 80 for 8.0.
+};
+
+// Generated code defines the first two, all with hidden visibility. The text is OpenCL's source.
+// For CUDA, the builder replaces the source by PTX, and adds the cubin.
+extern const HoneGpuProgram hone_gpu_program;
+extern const char hone_gpu_text[];
+extern const char hone_gpu_cubin[];
+}
