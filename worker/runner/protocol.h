@@ -23,7 +23,7 @@ struct Plan {
 
 struct RunnerRequest {
   enum class Verb {
-    // The file is the serialized IR. Uses `memory_bytes` and `threads`.
+    // The file is the serialized IR. Uses `memory_bytes`, `threads`, `isa` and `ordinal`.
     kProgram,
     // The text is an input's name, and the file its elements.
     kInput,
@@ -40,8 +40,10 @@ struct RunnerRequest {
   };
 
   Verb verb = Verb::kProgram;
-  int64_t memory_bytes = 0;
+  int64_t memory_bytes = 0;  // The device's.
   int threads = 0;
+  int isa = 0;      // A target::Isa. All those of CPUs mean this machine's.
+  int ordinal = 0;  // Of a GPU, among those of its kind.
   uint64_t seed = 0;
   Plan plan;
 };
