@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/lower/gpu/threads.h"
 #include "core/status/macros.h"
 
 namespace hone::lower {
@@ -149,7 +150,11 @@ class Allocator {
         if (planned.fold > 0) buffer.shape[*schedule_.nest(id).folded_axis] = planned.fold;
         const bool private_to_thread =
             !planned.stored_at_root && (planned.stored_in_parallel || !forks);
-        if (private_to_thread && buffer.bytes() <= kMaxStackBuffer && frame < kMaxStackFrame) {
+        if (plan_.on_gpu() && !planned.stored_at_root) {
+          buffer.scope = planned.held || planned.in_parallel ? Scope::kStack : Scope::kBlock;
+          if (planned.held) buffer.shape = {SlotCount(planned)};
+        } else if (private_to_thread && buffer.bytes() <= kMaxStackBuffer &&
+                   frame < kMaxStackFrame) {
           buffer.scope = Scope::kStack;
           frame += ir::RoundUp(buffer.bytes(), kAlignment);
         } else if (planned.stored_in_parallel) {

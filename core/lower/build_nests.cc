@@ -5,6 +5,10 @@
 #include <utility>
 
 #include "core/lower/flatten.h"
+#include "core/lower/gpu/combine.h"
+#include "core/lower/gpu/matrix.h"
+#include "core/lower/gpu/pipeline.h"
+#include "core/lower/gpu/threads.h"
 
 namespace hone::lower {
 namespace {
@@ -40,9 +44,13 @@ bool UsesAny(const Expr& expr, Loops loops) {
       loops, [&](const PlannedLoop& loop) { return ir::Uses(expr, loop.variable); });
 }
 
+bool AlongReduction(Loops tile) {
+  return !tile.empty() && tile.back().reduces && tile.back().kind == LoopKind::kVector;
+}
+
 // Registers that hold a reduction's running values, one for each point of a tile.
 struct Accumulators {
-  std::vector<PlannedLoop> tile;  // The unrolled and vector loops that they span.
+  std::vector<PlannedLoop> tile;  // The unrolled, vector and thread loops that they span.
   int buffer;                     // Of the first component.
   Expr slot;
 };
@@ -77,6 +85,10 @@ class NestBuilder {
     }
     return Nest(loops, outer, guards, false, [&](const Guards& left) {
       auto [block, sums] = Accumulate(loops.subspan(outer), left);
+      const auto fold = [&, buffer = sums.buffer](const Expr& slot, const Values& others) {
+        return Fold(buffer, slot, others, 1);
+      };
+      Append(block, CombineThreads(context_, id_, sums.buffer, fold));
       block.push_back(If(first, WriteBack(sums, left, false),
                          ir::IsTrue(first) ? Block() : WriteBack(sums, left, true)));
       return block;
@@ -123,9 +135,10 @@ class NestBuilder {
     const PlannedLoop& loop = loops[0];
     const Loops inner = loops.subspan(1);
     Expr extent = loop.extent;
+    const bool trims = !context_.plan.on_gpu() || loop.kind == LoopKind::kSerial;
     std::erase_if(guards, [&](const Pending& guard) {
       const std::optional<Expr> slack =
-          guard.reduces == loop.reduces ? Loosest(guard.slack, inner) : std::nullopt;
+          trims && guard.reduces == loop.reduces ? Loosest(guard.slack, inner) : std::nullopt;
       const int64_t stride = slack ? ir::Stride(*slack, loop.variable).value_or(0) : 0;
       if (stride >= 0) return false;
       const Expr bound = (*slack - ir::Variable(loop.variable) * stride) / -stride + 1;
@@ -134,24 +147,27 @@ class NestBuilder {
       return strict && !UsesAny(guard.slack, inner);
     });
 
-    Block block = hosting ? Hosted(loop) : Block();
+    Pipeline pipeline(context_, id_, loop);
+    Block block = hosting ? Hosted(loop, pipeline) : Block();
     Append(block, Nest(inner, count - 1, std::move(guards), adding, body, hosting));
     // The extent mentions the loop's own variable only in terms that cancel.
-    Statement statement =
-        For(loop.variable, ir::Substitute(extent, loop.variable, 0), std::move(block), loop.kind);
+    Statement statement = For(loop.variable, ir::Substitute(extent, loop.variable, 0),
+                              std::move(block), loop.wide ? LoopKind::kVector : loop.kind);
     statement.reduces = loop.reduces;
     if (loop.kind == LoopKind::kVector) statement.lanes = plan_.lanes;
-    return {If(test, {std::move(statement)})};
+    return {If(test, pipeline.Apply(std::move(statement)))};
   }
 
-  // The prefetches and the stages that start each iteration of `loop`.
-  Block Hosted(const PlannedLoop& loop) {
+  // The prefetches and the stages that start each iteration of `loop`, less those that `pipeline`
+  // takes.
+  Block Hosted(const PlannedLoop& loop, Pipeline& pipeline) {
     Block block;
     const int position = static_cast<int>(&loop - plan_.loops.data());
     for (const schedule::Prefetch& prefetch : context_.schedule.nest(id_).prefetches) {
       if (plan_.PositionOf(prefetch.loop) == position) Append(block, Prefetch(prefetch, position));
     }
-    for (int stage : loop.stages) Append(block, NestBuilder(context_, stage).Build());
+    for (int stage : loop.stages)
+      Append(block, pipeline.Take(stage, NestBuilder(context_, stage).Build()));
     return block;
   }
 
@@ -190,6 +206,7 @@ class NestBuilder {
   }
 
   Expr Element() const {
+    if (plan_.held) return OwnSlot(plan_);
     return FlatIndex(context_, id_, absl::MakeSpan(plan_.indices).first(stage_.rank()));
   }
 
@@ -248,7 +265,7 @@ class NestBuilder {
     std::erase_if(guards, [](const Pending& guard) { return guard.reduces; });
     std::vector<PlannedLoop> loops(tile.begin(), tile.end());
     // Every lane of a vector along the reduction holds a value, if only the identity.
-    if (!loops.empty() && loops.back().reduces) loops.back().extent = plan_.lanes;
+    if (AlongReduction(loops)) loops.back().extent = plan_.lanes;
     return Nest(
         loops, loops.size(), std::move(guards), false, [&](const Guards&) { return body; }, false);
   }
@@ -258,9 +275,10 @@ class NestBuilder {
     Accumulators sums{.slot = 0};
     int64_t count = 1;
     for (const PlannedLoop& loop : loops) {
-      if (loop.reduces && !loop.chunks && loop.kind != LoopKind::kVector) continue;
+      const bool side_by_side = loop.kind == LoopKind::kVector || loop.kind == LoopKind::kThread;
+      if (loop.reduces && !loop.chunks && !side_by_side) continue;
       sums.tile.push_back(loop);
-      if (loop.kind == LoopKind::kVector) continue;
+      if (side_by_side) continue;
       sums.slot = sums.slot * loop.extent + ir::Variable(loop.variable);
       count *= loop.extent;
     }
@@ -273,6 +291,15 @@ class NestBuilder {
                                      : std::find_if(loops.begin() + 1, loops.end(),
                                                     std::mem_fn(&PlannedLoop::accumulates)) -
                                            loops.begin();
+    const std::optional<int> tensorized = context_.schedule.nest(id_).tensorized;
+    if (context_.plan.on_gpu() && tensorized && own == loops.size()) {
+      const size_t around =
+          std::ranges::find(loops, *tensorized, &PlannedLoop::source) - loops.begin();
+      Append(block, Nest(loops, around, guards, true, [&](const Guards&) {
+               return MultiplyTile(context_, id_, sums.buffer, sums.slot);
+             }));
+      return {std::move(block), std::move(sums)};
+    }
     // A tile with one term for each element has nothing to fold. A sum must still start from +0.
     const bool single = std::ranges::none_of(loops, &PlannedLoop::reduces) &&
                         std::ranges::none_of(guards, &Pending::reduces) &&
@@ -300,7 +327,7 @@ class NestBuilder {
     Expr slot = sums.slot;
     int lanes = plan_.lanes;
     Block body;
-    if (!tile.empty() && tile.back().reduces) {
+    if (AlongReduction(tile)) {
       // The vector ran along the reduction: fold its registers together, then its lanes.
       const PlannedLoop& chunks = tile[tile.size() - 2];
       slot = ir::Substitute(slot, chunks.variable, 0);
@@ -323,7 +350,7 @@ class NestBuilder {
     const int buffer = context_.BufferOf(id_);
     Append(body, adds ? Fold(buffer, Element(), values, lanes)
                       : Assign(buffer, Element(), values, lanes));
-    return OverTile(tile, guards, body);
+    return OverTile(tile, guards, ByOneThread(plan_, std::move(body)));
   }
 
   const Context& context_;
@@ -336,9 +363,12 @@ class NestBuilder {
 // Copies a const input into the instance.
 Block Keep(const Context& context, int from, int to) {
   const Buffer& buffer = context.loops.buffers[from];
-  const Expr index =
-      ir::Variable(context.plan.AddVariable(buffer.name + ".element", buffer.elements()));
-  return {For(index->id, buffer.elements(), {Store(to, index, Load(buffer.type, from, index))})};
+  const auto copy = [&](const Expr& index) {
+    return Store(to, index, Load(buffer.type, from, index));
+  };
+  if (context.plan.on_gpu()) return OverGrid(context.plan, buffer.name, buffer.elements(), copy);
+  const int index = context.plan.AddVariable(buffer.name + ".element", buffer.elements());
+  return {For(index, buffer.elements(), {copy(ir::Variable(index))})};
 }
 
 }  // namespace

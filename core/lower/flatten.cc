@@ -1,5 +1,7 @@
 #include "core/lower/flatten.h"
 
+#include "core/lower/gpu/threads.h"
+
 namespace hone::lower {
 namespace {
 
@@ -73,6 +75,7 @@ class Flattener {
 
 Expr FlatIndex(const Context& context, int stage, absl::Span<const Expr> indices) {
   const StagePlan& planned = context.plan.stages[stage];
+  if (planned.held) return SlotOf(planned, indices);
   Expr flat = 0;
   for (int axis = 0; axis < indices.size(); ++axis) {
     const bool folded = planned.fold > 0 && context.schedule.nest(stage).folded_axis == axis;

@@ -117,12 +117,10 @@ void VisitBuffers(const Statement& statement, absl::FunctionRef<void(int, bool)>
       if (node->op == ir::Op::kLoad) visit(node->id, false);
     });
   }
-  const bool multiplies = statement.kind == Statement::Kind::kMultiply;
-  if (multiplies) {
+  if (statement.kind == Statement::Kind::kMultiply) {
     for (int operand : statement.operands) visit(operand, false);
   }
-  if (multiplies || statement.index.defined())
-    visit(statement.id, statement.kind != Statement::Kind::kPrefetch);
+  if (statement.index.defined()) visit(statement.id, statement.kind != Statement::Kind::kPrefetch);
 }
 
 void ChangeEachExpr(Block& block, absl::FunctionRef<ir::Expr(const ir::Expr&)> change) {

@@ -36,10 +36,13 @@ struct Buffer {
   std::optional<target::DotProduct>
       dot;                    // Of registers: the instruction that adds products to them.
   bool streamed = false;      // Whether whole vectors are stored past the caches.
+  bool pipelined = false;     // Its pipeline, and no other barrier, keeps its uses apart.
   bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
 
   int64_t elements() const;
   int64_t bytes() const;
+  // Whether each of a GPU's threads has its own.
+  bool is_private() const { return scope == Scope::kStack || scope == Scope::kRegister; }
 };
 
 struct Statement;
@@ -65,7 +68,7 @@ struct Statement {
     // matrices, whose rows start at the threads' kLoads `value` (gpu/matrix.h).
     kLoadMatrix,
     kLoadTransposed,
-    kMultiply,  // Adds the product of the buffers `operands` to buffer `id` (gpu/matrix.h).
+    kMultiply,  // Adds the product of the buffers `operands` to buffer `id`, from `index` on.
   };
 
   Kind kind;

@@ -4,11 +4,36 @@
 
 #include "core/lower/allocate.h"
 #include "core/lower/build_nests.h"
+#include "core/lower/gpu/passes.h"
 #include "core/lower/passes.h"
 #include "core/lower/plan.h"
 #include "core/status/macros.h"
 
 namespace hone::lower {
+namespace {
+
+void FinishForCpu(LoopProgram& program, Block& block, bool runs_once) {
+  block = Simplify(program, block, {});
+  // What runs once is not worth more code.
+  if (!runs_once) block = Peel(program, block);
+  block = Simplify(program, block, {}, Unrolling::kNow);
+  block = Vectorize(program, block);
+  block = Tensorize(program, std::move(block));
+  block = Transpose(program, std::move(block));
+}
+
+absl::Status FinishForGpu(const target::Target& target, Plan& plan, LoopProgram& program,
+                          Block& block) {
+  Grid& grid = program.grids.emplace_back();
+  PlaceBarriers(program, block);
+  block = Spread(plan, std::move(block), grid);
+  block = Simplify(program, block, grid.facts());
+  block = Coalesce(program, block, grid.facts());
+  block = ExpandMissing(target, grid, plan, program, block);
+  return Fit(target, block, program, grid);
+}
+
+}  // namespace
 
 absl::StatusOr<LoopProgram> Lower(const schedule::Schedule& schedule,
                                   const target::Target& target) {
@@ -16,19 +41,17 @@ absl::StatusOr<LoopProgram> Lower(const schedule::Schedule& schedule,
   HONE_ASSIGN_OR_RETURN(Plan plan, MakePlan(schedule, target));
   HONE_ASSIGN_OR_RETURN(const Homes homes, Allocate(schedule, plan, program));
   BuildNests(schedule, plan, homes, program);
-  program.variables = std::move(plan.variables);
 
   for (std::vector<Block>* function : {&program.prepare, &program.run}) {
     for (Block& block : *function) {
-      block = Simplify(program, block, {});
-      // What runs once is not worth more code.
-      if (function == &program.run) block = Peel(program, block);
-      block = Simplify(program, block, {}, Unrolling::kNow);
-      block = Vectorize(program, block);
-      block = Tensorize(program, std::move(block));
-      block = Transpose(program, std::move(block));
+      if (target.is_gpu()) {
+        HONE_RETURN_IF_ERROR(FinishForGpu(target, plan, program, block));
+      } else {
+        FinishForCpu(program, block, function == &program.prepare);
+      }
     }
   }
+  program.variables = std::move(plan.variables);
   return program;
 }
 

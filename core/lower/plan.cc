@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "core/lower/gpu/matrix.h"
+#include "core/lower/gpu/threads.h"
 #include "core/status/macros.h"
 
 namespace hone::lower {
@@ -60,6 +62,7 @@ class StagePlanner {
     result_.root = id_;
     for (int64_t extent : shape_) result_.storage.push_back({0, extent});
     if (!stage_.computed()) return absl::OkStatus();
+    HONE_RETURN_IF_ERROR(CheckStepsSuit(schedule_, target, id_));
     region_ = result_.storage;
     if (nest_.compute_at) {
       HONE_RETURN_IF_ERROR(Attach());
@@ -79,7 +82,11 @@ class StagePlanner {
       return Refusal("`", stage_.name, "` would be inside more than ", kMaxNesting, " loops");
     if (nest_.compute_at && !nest_.beside) HONE_RETURN_IF_ERROR(FindStorage());
     MoveToRegion();
-    return GuardReduction(sizes);
+    if (nest_.spare > 0) result_.storage.back().size += nest_.spare;
+    HONE_RETURN_IF_ERROR(GuardReduction(sizes));
+    if (!plan_.on_gpu()) return absl::OkStatus();
+    HONE_RETURN_IF_ERROR(PlanThreads(schedule_, target, id_, plan_));
+    return nest_.tensorized ? FindMatrixTile(schedule_, plan_, id_).status() : absl::OkStatus();
   }
 
  private:
@@ -99,6 +106,7 @@ class StagePlanner {
     result_.root = host.root;
     result_.outer = host.VariablesThrough(position);
     result_.in_parallel = InParallel(host, position);
+    if (result_.in_parallel) result_.thread = host.thread;
     result_.copies = host.copies;
     for (const PlannedLoop& loop : absl::MakeSpan(host.loops).first(position + 1)) {
       if (loop.kind == LoopKind::kUnrolled) result_.copies *= loop.extent;
@@ -109,8 +117,11 @@ class StagePlanner {
   }
 
   static bool InParallel(const StagePlan& host, int position) {
-    return host.in_parallel || std::ranges::count(absl::MakeSpan(host.loops).first(position + 1),
-                                                  LoopKind::kParallel, &PlannedLoop::kind) > 0;
+    return host.in_parallel || std::ranges::any_of(absl::MakeSpan(host.loops).first(position + 1),
+                                                   [](const PlannedLoop& loop) {
+                                                     return loop.kind == LoopKind::kParallel ||
+                                                            loop.kind == LoopKind::kThread;
+                                                   });
   }
 
   absl::Status FindRegion() {
@@ -124,7 +135,20 @@ class StagePlanner {
       }
     }
     region_ = RegionRead(schedule_.program(), plan_, id_, plan_.readers[id_], result_.outer);
+    if (plan_.on_gpu() &&
+        (nest_.tensorized || std::ranges::any_of(nest_.loops, &schedule::Loop::pinned)))
+      RoundToTiles();
     return absl::OkStatus();
+  }
+
+  // Threads that would idle may as well compute, and a whole tile needs no tests.
+  void RoundToTiles() {
+    for (const schedule::Relation& split : nest_.relations) {
+      if (split.factor == 0 || split.whole >= stage_.rank()) continue;
+      Span& span = region_[split.whole];
+      span.size = ir::RoundUp(span.size, split.factor);
+      if (span.size >= shape_[split.whole]) span = {0, shape_[split.whole]};
+    }
   }
 
   // compute_with: the stage takes the host's own tile, and is stored whole.
@@ -327,6 +351,8 @@ absl::StatusOr<Plan> MakePlan(const schedule::Schedule& schedule, const target::
   Plan plan{.order = ir::TopologicalOrder(program),
             .readers = ir::Readers(program),
             .stages = std::vector<StagePlan>(program.stages.size())};
+  if (target.is_gpu())
+    plan.thread = ir::Variable(plan.AddVariable("thread", target.gpu.block_threads));
   std::vector<int> positions(program.stages.size());
   for (int n = 0; n < plan.order.size(); ++n) positions[plan.order[n]] = n;
   for (auto id = plan.order.rbegin(); id != plan.order.rend(); ++id) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/lower/span.h"
 #include "core/schedule/schedule.h"
@@ -23,6 +24,7 @@ struct PlannedLoop {
   int source;                // The schedule's loop that it is, or is part of.
   bool accumulates = false;  // Fresh accumulators start just outside it.
   bool chunks = false;       // It counts the registers of a vectorised loop.
+  bool wide = false;         // On a GPU: an unrolled loop whose accesses are to be merged.
   std::vector<int> stages;   // Computed at the start of each iteration, in this order.
 };
 
@@ -36,7 +38,7 @@ struct Guard {
 struct StagePlan {
   int root = -1;             // The stage at the root whose loops it is in, or itself.
   std::vector<int> outer;    // The variables of the loops around it, outermost first.
-  bool in_parallel = false;  // Whether one of those is parallel.
+  bool in_parallel = false;  // Whether one of those is parallel, or bound to threads.
   int64_t copies = 1;        // How many times unrolling those repeats it.
 
   std::vector<PlannedLoop> loops;         // Outermost first.
@@ -56,6 +58,12 @@ struct StagePlan {
   bool stored_at_root = true;
   bool stored_in_parallel = false;
 
+  // On a GPU.
+  int64_t threads = 1;            // How many its bound loops take.
+  ir::Expr thread = 0;            // The number of the one that runs it, in terms of loops.
+  std::vector<ir::Expr> inverse;  // Each loop, in terms of the variables less their `starts`.
+  bool held = false;              // Each element stays with the thread that computes it.
+
   // The position in `loops` of the innermost part of the schedule's loop `source`.
   int PositionOf(int source) const;
   // `outer`, then the variables of `loops` up to and including `position`.
@@ -68,6 +76,10 @@ struct Plan {
   std::vector<StagePlan> stages;
   std::vector<std::string> variables;  // Names. An inner loop has a larger id than those around it.
   ir::Facts facts;                     // The range of each.
+  std::optional<ir::Expr> thread;      // On a GPU, the variable that numbers a block's threads.
+  absl::flat_hash_map<int, int64_t> strides;  // Of each bound loop, in blocks or in threads.
+
+  bool on_gpu() const { return thread.has_value(); }
 
   int AddVariable(std::string name, int64_t extent);
 };

@@ -45,7 +45,7 @@ class LoopPlanner {
       loops().push_back(
           {loop, extents_[loop], nest_.loops[loop].kind, nest_.loops[loop].reduces, loop});
     }
-    if (nest_.tensorized) HONE_RETURN_IF_ERROR(ChooseDotProduct(target));
+    if (nest_.tensorized && !plan_.on_gpu()) HONE_RETURN_IF_ERROR(ChooseDotProduct(target));
     CutVector(target);
     if (result_.lanes == 1) result_.dot.reset();
     if (stage_.reduction) HONE_RETURN_IF_ERROR(PlaceAccumulators());
@@ -66,7 +66,8 @@ class LoopPlanner {
     for (const auto& [whole, outer, inner, factor] : relations_) {
       if (factor > 0) {
         extents_[outer] = ir::CeilDiv(extents_[whole], factor);
-        extents_[inner] = std::min(extents_[whole], factor);
+        // A GPU's stages share values by having the same threads, whatever their sizes.
+        extents_[inner] = plan_.on_gpu() ? factor : std::min(extents_[whole], factor);
         continue;
       }
       extents_[whole] = ir::SaturatingProduct(extents_[outer], extents_[inner]);
@@ -120,8 +121,9 @@ class LoopPlanner {
     if (loops().empty() || loops().back().kind != LoopKind::kVector) return;
     const int position = static_cast<int>(loops().size()) - 1;
     const uint64_t extent = loops().back().extent;
-    if (extent == 1) {
+    if (extent == 1 || plan_.on_gpu()) {
       loops().back().kind = LoopKind::kUnrolled;
+      loops().back().wide = extent > 1;
       return;
     }
     result_.lanes =
@@ -141,12 +143,13 @@ class LoopPlanner {
   // accumulate there. Loops of the reduction that are further out add to the stage's buffer.
   absl::Status PlaceAccumulators() {
     const auto stays_in_registers = [](const PlannedLoop& loop) {
-      return loop.reduces || loop.kind == LoopKind::kUnrolled || loop.kind == LoopKind::kVector;
+      return loop.reduces || loop.kind == LoopKind::kUnrolled || loop.kind == LoopKind::kVector ||
+             loop.kind == LoopKind::kThread;
     };
     int first = static_cast<int>(loops().size());
     while (first > 0 && stays_in_registers(loops()[first - 1])) --first;
     while (first < loops().size() && !loops()[first].reduces &&
-           loops()[first].kind != LoopKind::kVector)
+           loops()[first].kind == LoopKind::kUnrolled)
       ++first;
     if (ir::IsFloatSum(*stage_.reduction)) HONE_RETURN_IF_ERROR(BlockSum(first));
     if (first < loops().size()) loops()[first].accumulates = true;
@@ -157,7 +160,9 @@ class LoopPlanner {
     int64_t chain = 1;
     for (int position = static_cast<int>(loops().size()) - 1; position >= first; --position) {
       const PlannedLoop& loop = loops()[position];
-      if (!loop.reduces || loop.chunks || loop.kind == LoopKind::kVector) continue;
+      const bool at_once = loop.chunks || loop.kind == LoopKind::kVector ||
+                           loop.kind == LoopKind::kThread || loop.source == nest_.tensorized;
+      if (!loop.reduces || at_once) continue;
       const int64_t room = schedule::kMaxChain / chain;
       if (loop.extent <= room) {
         chain *= loop.extent;
@@ -190,7 +195,9 @@ class LoopPlanner {
       if (loop.kind == LoopKind::kParallel && std::exchange(parallel, true)) {
         return Refusal(Describe(loop), " cannot be parallel: it is inside another parallel loop");
       }
-      if (loop.kind == LoopKind::kUnrolled) copies = ir::SaturatingProduct(copies, loop.extent);
+      const bool is_instruction = plan_.on_gpu() && loop.source == nest_.tensorized;
+      if (loop.kind == LoopKind::kUnrolled && !is_instruction)
+        copies = ir::SaturatingProduct(copies, loop.extent);
       if (copies > most_copies) {
         return Refusal(Describe(loop), " is too long to ", loop.chunks ? "vectorise" : "unroll",
                        ": with the unrolled loops around it, it would repeat its body more than ",
@@ -200,7 +207,22 @@ class LoopPlanner {
     return absl::OkStatus();
   }
 
+  void Invert() {
+    std::vector<Expr> values(extents_.size());
+    for (int n = 0; n < stage_.variable_count(); ++n) values[n] = ir::Variable(n);
+    for (const auto& [whole, outer, inner, factor] : relations_) {
+      if (factor == 0) {
+        values[whole] = values[outer] * extents_[inner] + values[inner];
+      } else {
+        values[outer] = values[whole] / extents_[inner];
+        values[inner] = values[whole] % extents_[inner];
+      }
+    }
+    for (const PlannedLoop& loop : loops()) result_.inverse.push_back(values[loop.variable]);
+  }
+
   absl::Status FindIndices() {
+    if (plan_.on_gpu()) Invert();
     std::vector<Expr> values(extents_.size());
     std::vector<bool> reduces(extents_.size());
     for (int position = 0; position < loops().size(); ++position) {

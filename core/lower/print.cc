@@ -4,12 +4,28 @@
 #include "absl/strings/str_cat.h"
 #include "core/ir/printer.h"
 #include "core/lower/loop_program.h"
+#include "core/schedule/syntax.h"
 
 namespace hone::lower {
 namespace {
 
-constexpr std::array kScopeNames = {"argument", "table", "constant", "shared", "thread", "stack"};
+constexpr std::array kScopeNames = {"argument", "table", "constant", "shared",
+                                    "thread",   "stack", "block"};
 constexpr std::array kLoopNames = {"for", "parallel", "vector", "unrolled"};
+constexpr std::array kGpuNames = {"barrier",  "copy",        "async copy",      "commit",  "wait",
+                                  "exchange", "load matrix", "load transposed", "multiply"};
+
+std::string PrintGrid(const LoopProgram& program, const Grid& grid) {
+  std::string text = absl::StrCat("  launch ", grid.blocks, " blocks of ", grid.threads,
+                                  " threads, with ", grid.shared_bytes, " shared bytes:\n");
+  for (const auto& [variable, level, stride, extent] :
+       absl::MakeSpan(grid.coordinates).subspan(1)) {
+    absl::StrAppend(&text, "    ", program.variables[variable], " = ",
+                    schedule::kLevelNames[static_cast<int>(level)], " / ", stride, " % ", extent,
+                    "\n");
+  }
+  return text;
+}
 
 void PrintBlock(const LoopProgram& program, const Block& block, const std::string& indent,
                 std::string& text) {
@@ -43,6 +59,16 @@ void PrintBlock(const LoopProgram& program, const Block& block, const std::strin
       case Statement::Kind::kPrefetch:
         absl::StrAppend(&text, indent, "prefetch ", element(), "\n");
         break;
+      default:
+        absl::StrAppend(&text, indent,
+                        kGpuNames[static_cast<int>(statement.kind) -
+                                  static_cast<int>(Statement::Kind::kBarrier)]);
+        if (statement.lanes != 1) absl::StrAppend(&text, " ", statement.lanes);
+        if (statement.index.defined()) absl::StrAppend(&text, " to ", element());
+        if (statement.value.defined()) absl::StrAppend(&text, " from ", print(statement.value));
+        if (statement.mask.defined())
+          absl::StrAppend(&text, " of thread ^ ", print(statement.mask));
+        text += "\n";
     }
   }
 }
@@ -56,10 +82,14 @@ std::string Print(const LoopProgram& program) {
     absl::StrAppend(&text, kScopeNames[static_cast<int>(buffer.scope)], " ", buffer.name, ": ",
                     ir::Print(buffer.type, buffer.shape), "\n");
   }
+  size_t launch = 0;
   for (const auto& [name, blocks] :
        {std::pair("create", &program.prepare), {"run", &program.run}}) {
     if (!blocks->empty()) absl::StrAppend(&text, "\n", name, ":\n");
-    for (const Block& block : *blocks) PrintBlock(program, block, "  ", text);
+    for (const Block& block : *blocks) {
+      if (!program.grids.empty()) text += PrintGrid(program, program.grids[launch++]);
+      PrintBlock(program, block, program.grids.empty() ? "  " : "    ", text);
+    }
   }
   return text;
 }

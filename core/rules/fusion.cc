@@ -277,6 +277,16 @@ std::optional<std::vector<int>> EpilogueAxes(const ir::Program& program, int id,
   return found;
 }
 
+std::vector<Group> Separately(const Cluster& cluster) {
+  std::vector<Group> groups;
+  for (const Group& group : cluster.groups) {
+    groups.push_back({group.main, group.epilogue, group.last_axes});
+    for (const Group& sibling : group.siblings)
+      groups.push_back({sibling.main, std::nullopt, Sequence(sibling.main.rank)});
+  }
+  return groups;
+}
+
 std::vector<Cluster> FindClusters(const ir::Program& program, int threads) {
   return ClusterFinder(program, threads).Run();
 }

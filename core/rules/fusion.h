@@ -48,8 +48,11 @@ struct Cluster {
 // exponential has left open already.
 void UseReciprocals(schedule::Schedule& schedule);
 
-// Inlines what is cheaper to compute again than to store, and factors the reductions that have
-// too few outputs to share among `threads`.
+// Inlines what is cheaper to compute again than to store and load, which costs as much as
+// `round_trip` instructions.
+void InlineCheap(schedule::Schedule& schedule, double round_trip);
+
+// On a CPU: inlines, and factors the reductions that have too few outputs to share among `threads`.
 void Simplify(schedule::Schedule& schedule, int threads);
 
 // If `reader` reads each element of reduction `id` once, at its own indices in some order, the
@@ -58,5 +61,8 @@ std::optional<std::vector<int>> EpilogueAxes(const ir::Program& program, int id,
                                              const ir::Stage& reader);
 
 std::vector<Cluster> FindClusters(const ir::Program& program, int threads);
+
+// The groups of `cluster`, and their siblings, with nothing to tie them together.
+std::vector<Group> Separately(const Cluster& cluster);
 
 }  // namespace hone::rules

@@ -10,14 +10,11 @@ namespace {
 
 using schedule::StepKind;
 
-// Each block costs an exponential for each output, which this many terms dwarf; and the scores of
-// a band of rows still fit the second cache.
-constexpr int64_t kBlock = 512;
 // Whole tiles of any target's vectors.
 constexpr int64_t kGrain = 64;
 constexpr int64_t kRowsPerThread = 2;
 
-bool TakeOnline(schedule::Schedule& schedule, int id, int threads) {
+bool TakeOnline(schedule::Schedule& schedule, int id, int threads, int64_t block) {
   const ir::Program& program = schedule.program();
   const absl::StatusOr<schedule::SoftmaxSum> found = schedule::FindSoftmaxSum(program, id);
   if (!found.ok()) return false;
@@ -26,7 +23,7 @@ bool TakeOnline(schedule::Schedule& schedule, int id, int threads) {
   const bool shared =
       threads > 1 && ir::ElementCount(program.stages[found->top]) < kRowsPerThread * threads;
   const int64_t blocks =
-      std::min(ir::RoundUp(ir::CeilDiv(terms, kBlock), shared ? threads : 1), schedule::kMaxChain);
+      std::min(ir::RoundUp(ir::CeilDiv(terms, block), shared ? threads : 1), schedule::kMaxChain);
   const int64_t size = ir::RoundUp(ir::CeilDiv(terms, blocks), kGrain);
   if (size >= terms) return false;
 
@@ -50,14 +47,15 @@ bool TakeOnline(schedule::Schedule& schedule, int id, int threads) {
 
 }  // namespace
 
-std::optional<schedule::Schedule> TakeSoftmaxesOnline(schedule::Schedule schedule, int threads) {
+std::optional<schedule::Schedule> TakeSoftmaxesOnline(schedule::Schedule schedule, int threads,
+                                                      int64_t block) {
   std::vector<int> order = ir::TopologicalOrder(schedule.program());
   // A weighted sum takes its total with it, so the largest go first.
   std::ranges::sort(order, {}, [&](int id) {
     return std::pair(-ir::ElementCount(schedule.program().stages[id]), id);
   });
   bool changed = false;
-  for (int id : order) changed |= TakeOnline(schedule, id, threads);
+  for (int id : order) changed |= TakeOnline(schedule, id, threads, block);
   return changed ? std::optional(std::move(schedule)) : std::nullopt;
 }
 

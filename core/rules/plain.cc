@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/rules/fusion.h"
+#include "core/rules/gpu/space.h"
 #include "core/rules/recorder.h"
 #include "core/rules/space.h"
 
@@ -29,6 +30,7 @@ int VectorVariable(const Pattern& pattern) {
 
 absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
                                                  const target::Target& target, int threads) {
+  if (target.is_gpu()) return PlainGpuSchedule(program, target);
   schedule::Schedule schedule(program);
   // Without inlining, a plain schedule could need far more memory than the candidates.
   Simplify(schedule, 1);

@@ -37,6 +37,7 @@ class Recorder {
 
   bool ok() const { return status_.ok(); }
   const ir::Program& program() const { return schedule_.program(); }
+  const schedule::Nest& nest(int stage) const { return schedule_.nest(stage); }
   absl::StatusOr<schedule::Schedule> Finish() &&;
 
  private:

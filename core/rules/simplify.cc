@@ -27,7 +27,7 @@ bool IsEpilogue(const schedule::Schedule& schedule, int id) {
 }
 
 bool WorthInlining(const schedule::Schedule& schedule, const std::vector<bool>& constant,
-                   const std::vector<bool>& needed, int id) {
+                   const std::vector<bool>& needed, int id, double round_trip) {
   const ir::Program& program = schedule.program();
   const ir::Stage& stage = program.stages[id];
   if (stage.role != ir::Role::kTemporary || stage.reduction) return false;
@@ -49,7 +49,7 @@ bool WorthInlining(const schedule::Schedule& schedule, const std::vector<bool>& 
     return uses <= 4 && ir::ByteCount(stage) > 2 * source && ir::ByteCount(stage) > (1 << 18);
   }
   if (uses >= 2 && IsEpilogue(schedule, id)) return false;
-  return (uses - 1) * Weight(stage) <= kRoundTrip;
+  return (uses - 1) * Weight(stage) <= round_trip;
 }
 
 // Whether threads do better to share the terms along `variable` than the outputs.
@@ -100,16 +100,22 @@ void UseReciprocals(schedule::Schedule& schedule) {
   }
 }
 
-void Simplify(schedule::Schedule& schedule, int threads) {
+void InlineCheap(schedule::Schedule& schedule, double round_trip) {
   const std::vector<bool> constant = ir::ConstantStages(schedule.program());
   const std::vector<int> order = ir::TopologicalOrder(schedule.program());
   std::vector<bool> needed(constant.size());
   for (int id : order) needed[id] = true;
   // Where a step is refused, the stage simply stays as it is.
   for (int id : order) {
-    if (WorthInlining(schedule, constant, needed, id))
+    if (WorthInlining(schedule, constant, needed, id, round_trip))
       schedule.Apply({StepKind::kInline, id, {}}).IgnoreError();
   }
+}
+
+void Simplify(schedule::Schedule& schedule, int threads) {
+  const std::vector<bool> constant = ir::ConstantStages(schedule.program());
+  const std::vector<int> order = ir::TopologicalOrder(schedule.program());
+  InlineCheap(schedule, kRoundTrip);
   for (int id : order) {
     if (threads > 1 && !constant[id]) ShareReduction(schedule, id, threads);
   }

@@ -5,6 +5,7 @@
 
 #include "core/ir/work.h"
 #include "core/rules/cluster_space.h"
+#include "core/rules/gpu/space.h"
 #include "core/rules/online.h"
 #include "core/rules/winograd_space.h"
 
@@ -12,6 +13,9 @@ namespace hone::rules {
 namespace {
 
 constexpr double kCyclesPerSecond = 3e9;
+// Each block of a softmax costs an exponential for each output, which this many terms dwarf; and
+// the scores of a band of rows still fit the second cache.
+constexpr int64_t kOnlineBlock = 512;
 
 // All the memory that one call touches.
 double BytesTouched(const ir::Program& program, const std::vector<Cluster>& clusters) {
@@ -31,12 +35,7 @@ double BytesTouched(const ir::Program& program, const std::vector<Cluster>& clus
 // that is nowhere.
 std::unique_ptr<const Part> WithWinograd(const ir::Program& program, const Cluster& cluster,
                                          const target::Target& target, int threads, double bytes) {
-  std::vector<Group> groups;
-  for (const Group& group : cluster.groups) {
-    groups.push_back({group.main, group.epilogue, group.last_axes});
-    for (const Group& sibling : group.siblings)
-      groups.push_back({sibling.main, std::nullopt, Sequence(sibling.main.rank)});
-  }
+  const std::vector<Group> groups = Separately(cluster);
   Parts parts;
   for (const Group& group : groups)
     parts.push_back(WinogradSpace(program, group, target, threads, bytes));
@@ -72,6 +71,16 @@ std::unique_ptr<const Part> Following(schedule::Schedule schedule, const target:
   return StartingFrom(std::move(schedule), Series(std::move(parts)));
 }
 
+std::unique_ptr<const Part> CpuSpace(const ir::Program& program, const target::Target& target,
+                                     const Options& options) {
+  const schedule::Schedule start(program);
+  Parts variants;
+  variants.push_back(Following(start, target, options));
+  if (const auto online = TakeSoftmaxesOnline(start, options.threads, kOnlineBlock))
+    variants.push_back(Following(*online, target, options));
+  return Choice(std::move(variants));
+}
+
 }  // namespace
 
 struct Space::Plan {
@@ -80,12 +89,7 @@ struct Space::Plan {
 };
 
 Space::Space(const ir::Program& program, const target::Target& target, const Options& options) {
-  const schedule::Schedule start(program);
-  Parts variants;
-  variants.push_back(Following(start, target, options));
-  if (const auto online = TakeSoftmaxesOnline(start, options.threads))
-    variants.push_back(Following(*online, target, options));
-  Plan plan{Choice(std::move(variants))};
+  Plan plan{target.is_gpu() ? GpuSpace(program, target) : CpuSpace(program, target, options)};
   plan.parameters = plan.whole->Parameters("");
   plan_ = std::make_shared<const Plan>(std::move(plan));
 }

@@ -175,6 +175,14 @@ absl::Status Schedule::AddPipeline(int stage, const Pipeline& pipeline) {
   return absl::OkStatus();
 }
 
+absl::Status Schedule::Pitch(int stage, int64_t spare) {
+  const ir::Stage& padded = program_.stages[stage];
+  if (padded.role == ir::Role::kOutput || padded.rank() == 0)
+    return Refusal("`", padded.name, "` is an output or has no rows, so its pitch is fixed");
+  nests_[stage].spare = spare;
+  return absl::OkStatus();
+}
+
 absl::Status Schedule::Stream(int stage) {
   if (program_.stages[stage].reduction) {
     return Refusal(

@@ -150,8 +150,7 @@ absl::Status Schedule::Apply(const Step& step) {
       case StepKind::kPipeline:
         return AddPipeline(stage, {static_cast<int>(args[0]), args[1]});
       case StepKind::kPitch:
-        nests_[stage].spare = args[0];
-        return absl::OkStatus();
+        return Pitch(stage, args[0]);
     }
     return absl::InternalError("unknown step");
   };

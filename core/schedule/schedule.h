@@ -25,7 +25,7 @@ enum class StepKind : uint8_t {
   kFactor,      // args: a reduction axis, and the number of its terms in each part.
   kWinograd,    // args: the tile's size along each of the window's axes.
   kOnlineSoftmax,  // args: the number of terms in each block.
-  kMatrix,  // args: what the rows, the columns and the terms are padded to multiples of.
+  kMatrix,         // args: what the rows, the columns and the terms are padded to multiples of.
   // Rewrites that change a stage in place.
   kFlatten,     // args: an axis.
   kWiden,       // No args.
@@ -112,8 +112,8 @@ struct Nest {
   std::optional<int> tensorized;      // An unrolled loop whose terms an instruction sums.
   std::array<ir::Type, 2> factors{};  // What its factors fit, whatever later steps store them as.
   std::optional<Pipeline> pipeline;
-  int64_t spare = 0;  // Elements after each row of its storage.
-  bool streams = false;               // Its stores go past the caches.
+  int64_t spare = 0;     // Elements after each row of its storage.
+  bool streams = false;  // Its stores go past the caches.
 
   bool scheduled = false;  // Whether any loop step names the stage.
 
@@ -191,6 +191,7 @@ class Schedule {
   absl::Status FoldStorage(int stage, int axis);
   absl::Status AddPrefetch(int stage, const Prefetch& prefetch);
   absl::Status Stream(int stage);
+  absl::Status Pitch(int stage, int64_t spare);
   absl::Status AddPipeline(int stage, const Pipeline& pipeline);
   void Pin(Place place);
   absl::Status CheckPlain(Place place) const;

@@ -34,6 +34,8 @@ constexpr bool HasMaskedLoads(Isa isa, int element_bytes) {
 inline constexpr int kWarp = 32;
 // The most that one thread of a GPU loads or stores at once.
 inline constexpr int kWidestAccess = 16;
+// The least that it copies asynchronously.
+inline constexpr int kNarrowestAsyncCopy = 4;
 
 struct Gpu {
   int capability = 0;        // CUDA's, as 80 for 8.0; 0 for OpenCL.

@@ -1,0 +1,19 @@
+// The statements that only CUDA prints, as inline PTX.
+#pragma once
+
+#include <string>
+
+#include "core/lower/loop_program.h"
+
+namespace hone::emit {
+
+// `to` and `from` are pointers. Nothing is read unless `condition` holds.
+std::string PrintAsyncCopy(const std::string& to, const std::string& from,
+                           const std::string& condition, int bytes);
+std::string PrintLoadMatrix(const lower::Statement& load, const std::string& to,
+                            const std::string& from);
+// One line for each instruction.
+std::vector<std::string> PrintMultiply(const lower::LoopProgram& program,
+                                       const lower::Statement& multiply, const std::string& first);
+
+}  // namespace hone::emit

@@ -1,0 +1,255 @@
+#include "core/emit/gpu/source.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "absl/strings/substitute.h"
+#include "core/emit/gpu/dialect.h"
+#include "core/emit/gpu/expressions.h"
+#include "core/emit/gpu/instructions.h"
+
+namespace hone::emit {
+namespace {
+
+using absl::Substitute;
+using ir::Expr;
+using lower::Block;
+using lower::Scope;
+using lower::Statement;
+using Kind = Statement::Kind;
+
+bool HasBarrier(const Block& block) {
+  bool found = false;
+  lower::Visit(block, [&](const Statement& each) { found |= each.kind == Kind::kBarrier; });
+  return found;
+}
+
+class KernelPrinter {
+ public:
+  KernelPrinter(const lower::LoopProgram& program, const target::Target& target,
+                const lower::Grid& grid, const Block& code)
+      : program_(program), isa_(target.isa), grid_(grid), code_(code), facts_(grid.facts()) {
+    std::vector<const Block*> path;
+    FindUses(code, path);
+  }
+
+  std::string Print(Launch& launch, std::set<int>& tables) && {
+    const Dialect& dialect = DialectOf(isa_);
+    std::vector<std::string> parameters;
+    const auto add_parameter = [&](const std::string& type, const std::string& name) {
+      parameters.push_back(Substitute(dialect.parameter, type, name));
+      text_ += Substitute(dialect.address, type, name);
+    };
+    for (const auto& [id, use] : uses_) {
+      const lower::Buffer& buffer = program_.buffers[id];
+      if (buffer.scope == Scope::kTable) {
+        tables.insert(id);
+      } else if (buffer.scope == Scope::kBlock) {
+        text_ += Substitute(dialect.shared, StoredType(buffer.type), BufferName(id),
+                            buffer.elements(), buffer.offset);
+      } else if (buffer.is_private()) {
+        privates_[use.path.back()].push_back(id);
+      } else {
+        launch.buffers.push_back(id);
+        add_parameter((use.written ? "" : "const ") + StoredType(buffer.type), BufferName(id));
+      }
+    }
+    if (!program_.checks.empty()) add_parameter("int", "failed");
+    for (const auto& [variable, level, stride, extent] : grid_.coordinates) {
+      const bool of_threads = level == schedule::Level::kThread;
+      const bool wraps = stride * extent < (of_threads ? grid_.threads : grid_.blocks);
+      Line(Substitute("const i32 $0 = (u32)$1 / $2$3;", VariableName(variable),
+                      of_threads ? "THREAD" : "BLOCK", stride,
+                      wraps ? absl::StrCat(" % ", extent) : ""));
+    }
+    Statements(code_);
+    return absl::StrCat(
+        "\n",
+        Substitute(dialect.kernel, launch.name, launch.threads, absl::StrJoin(parameters, ", ")),
+        " {\n", text_, "}\n");
+  }
+
+ private:
+  struct Use {
+    std::vector<const Block*> path;  // The blocks that hold every use, outermost first.
+    bool written = false;
+  };
+
+  void FindUses(const Block& block, std::vector<const Block*>& path) {
+    path.push_back(&block);
+    for (const Statement& statement : block) {
+      lower::VisitBuffers(statement, [&](int id, bool writes) {
+        Use& use = uses_.try_emplace(id, Use{path}).first->second;
+        use.path.erase(std::ranges::mismatch(use.path, path).in1, use.path.end());
+        use.written |= writes;
+      });
+      FindUses(statement.body, path);
+      FindUses(statement.otherwise, path);
+    }
+    path.pop_back();
+  }
+
+  void Line(const std::string& line) { absl::StrAppend(&text_, indent_, line, "\n"); }
+
+  void Nested(const std::string& head, const Block& body) {
+    Line(head + " {");
+    indent_ += "  ";
+    Statements(body);
+    indent_.resize(indent_.size() - 2);
+    Line("}");
+  }
+
+  // A private buffer is defined as far in as it can be, so that it is not live around a loop.
+  void Statements(const Block& block) {
+    for (int id : privates_[&block]) {
+      const lower::Buffer& buffer = program_.buffers[id];
+      Line(Substitute("$0 $1[$2] __attribute__((aligned(16)));", StoredType(buffer.type),
+                      BufferName(id), buffer.elements()));
+    }
+    for (const Statement& statement : block) {
+      ExpressionPrinter printer(statement, facts_, indent_, text_, temporaries_);
+      Print(statement, printer);
+    }
+  }
+
+  void Print(const Statement& statement, ExpressionPrinter& printer) {
+    const auto element = [&] {
+      return Substitute("$0[$1]", BufferName(statement.id), printer.Print(statement.index));
+    };
+    switch (statement.kind) {
+      case Kind::kFor:
+        return Loop(statement, printer);
+      case Kind::kIf:
+        Nested(Substitute("if ($0)", printer.Print(statement.value)), statement.body);
+        if (!statement.otherwise.empty()) Nested("else", statement.otherwise);
+        return;
+      case Kind::kStore:
+        return Line(Substitute("$0 = $1;", element(), printer.Print(statement.value)));
+      case Kind::kBarrier:
+        return Line("barrier_all();");
+      case Kind::kCopy:
+      case Kind::kAsyncCopy:
+        return Copy(statement, printer);
+      case Kind::kCommit:
+        return Line(R"(asm volatile("cp.async.commit_group;" ::: "memory");)");
+      case Kind::kWait:
+        return Line(Substitute(R"(asm volatile("cp.async.wait_group $0;" ::: "memory");)",
+                               statement.lanes));
+      case Kind::kExchange:
+        return Line(Substitute("$0 = exchange($1, $2);", element(), printer.Print(statement.value),
+                               printer.Print(statement.mask)));
+      case Kind::kLoadMatrix:
+      case Kind::kLoadTransposed:
+        return Line(PrintLoadMatrix(
+            statement,
+            Substitute("($0 + $1)", BufferName(statement.id), printer.Name(statement.index)),
+            Substitute("$0 + $1", BufferName(statement.value->id),
+                       printer.Print(statement.value[0]))));
+      case Kind::kMultiply:
+        for (const std::string& line :
+             PrintMultiply(program_, statement, printer.Name(statement.index)))
+          Line(line);
+        return;
+      case Kind::kPrefetch:
+        return;
+    }
+  }
+
+  void Loop(const Statement& loop, ExpressionPrinter& printer) {
+    const std::string extent = printer.Name(loop.value);
+    facts_.Bind(loop.id, facts_.Bounds(loop.value).max);
+    // An OpenCL compiler for a CPU makes a function of the code between each two barriers.
+    if (loop.loop == schedule::LoopKind::kUnrolled &&
+        (isa_ == target::Isa::kCuda || !HasBarrier(loop.body))) {
+      Line("#pragma unroll");
+    } else if (isa_ == target::Isa::kCuda) {
+      Line("#pragma unroll 1");
+    }
+    Nested(Substitute("for ($0 $1 = 0; $1 < $2; ++$1)",
+                      StoredType(printer.TypeOf(ir::Variable(loop.id) + 1)), VariableName(loop.id),
+                      extent),
+           loop.body);
+  }
+
+  // A caller's tensor need not be aligned, and then its elements go one by one.
+  void Copy(const Statement& copy, ExpressionPrinter& printer) {
+    const Expr& load = copy.value;
+    const int bytes = copy.lanes * ir::Bytes(load->type);
+    const std::string condition = printer.Name(load[1]);
+    const std::string to = Substitute("($0 + $1)", BufferName(copy.id), printer.Name(copy.index));
+    const std::string first = printer.Name(load[0]);
+    const std::string from = Substitute("($0 + $1)", BufferName(load->id), first);
+    std::string one_by_one;
+    for (int n = 0; n < copy.lanes; ++n) {
+      absl::SubstituteAndAppend(
+          &one_by_one, ir::IsTrue(load[1]) ? " $0[$2] = $1[$2];" : " $0[$2] = $3 ? $1[$2] : 0;", to,
+          from, n, condition);
+    }
+    std::string test = ir::IsTrue(load[1]) || copy.kind == Kind::kAsyncCopy ? "true" : condition;
+    for (int id : {copy.id, load->id}) {
+      if (program_.buffers[id].scope == Scope::kArgument && copy.lanes > 1)
+        absl::SubstituteAndAppend(&test, " && (u64)$0 % $1 == 0", BufferName(id), bytes);
+    }
+    const std::string whole =
+        copy.kind == Kind::kAsyncCopy
+            ? PrintAsyncCopy(
+                  to, Substitute("$0 + ($1 ? $2 : 0)", BufferName(load->id), condition, first),
+                  condition, bytes)
+            : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id), bytes, to,
+                         SpaceOf(load->id), from);
+    if (copy.kind == Kind::kCopy && copy.lanes == 1) return Line(one_by_one.substr(1));
+    if (test == "true") return Line(whole);
+    Line(Substitute("if ($0) $1", absl::StripPrefix(test, "true && "), whole));
+    Line(Substitute("else {$0 }", one_by_one));
+  }
+
+  const char* SpaceOf(int id) const {
+    const lower::Buffer& buffer = program_.buffers[id];
+    return buffer.is_private() ? "" : buffer.scope == Scope::kBlock ? "SHARED " : "GLOBAL ";
+  }
+
+  const lower::LoopProgram& program_;
+  const target::Isa isa_;
+  const lower::Grid& grid_;
+  const Block& code_;
+  ir::Facts facts_;  // The range of each variable, and no more: some operands are worked out early.
+  std::map<int, Use> uses_;
+  absl::flat_hash_map<const Block*, std::vector<int>> privates_;
+  std::string text_;
+  std::string indent_ = "  ";
+  int temporaries_ = 0;
+};
+
+std::string PrintTable(int id, const lower::Buffer& table) {
+  const auto print = [](std::string* text, const Expr& element) {
+    *text += PrintConstant(element);
+  };
+  return Substitute("TABLE $0 $1[] = {$2};\n", StoredType(table.type), BufferName(id),
+                    absl::StrJoin(table.table, ", ", print));
+}
+
+}  // namespace
+
+DeviceCode EmitDeviceCode(const lower::LoopProgram& program, const target::Target& target) {
+  DeviceCode code{.source = absl::StrCat(DialectOf(target.isa).prelude, kSharedPrelude)};
+  std::string kernels;
+  std::set<int> tables;
+  for (size_t n = 0; n < program.grids.size(); ++n) {
+    const lower::Grid& grid = program.grids[n];
+    const bool prepares = n < program.prepare.size();
+    Launch& launch = (prepares ? code.prepare : code.run)
+                         .emplace_back(Launch{absl::StrCat("launch", n), grid.blocks,
+                                              static_cast<int>(grid.threads),
+                                              static_cast<int>(grid.shared_bytes)});
+    const Block& block = prepares ? program.prepare[n] : program.run[n - program.prepare.size()];
+    kernels += KernelPrinter(program, target, grid, block).Print(launch, tables);
+  }
+  for (int id : tables) code.source += PrintTable(id, program.buffers[id]);
+  code.source += kernels;
+  return code;
+}
+
+}  // namespace hone::emit
