@@ -209,7 +209,8 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
                      subject.options.threads, "; run `hone tune` first"));
   }
   Exported exported;
-  HONE_ASSIGN_OR_RETURN(exported.header, runtime::Header(request.name(), program));
+  HONE_ASSIGN_OR_RETURN(exported.header,
+                        runtime::Header(request.name(), program, subject.target.isa));
   emit::Module module = Emit(subject, choice);
   v1::ExportSummary& summary = exported.summary;
   HONE_ASSIGN_OR_RETURN(*summary.mutable_unchecked_reason(), WhyUnchecked(call, subject, module));

@@ -101,28 +101,6 @@ std::string Kind(const Processor& processor, Isa isa) {
   return wide ? "x86-64-v4" : "x86-64-v3";
 }
 
-// "Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz" gives "intel-xeon-gold-6338".
-std::string Name(const std::string& model) {
-  std::string text = absl::StrReplaceAll(absl::AsciiStrToLower(model.substr(0, model.find('@'))),
-                                         {{"(r)", ""}, {"(tm)", ""}});
-  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c) && c != '-'; }, ' ');
-  std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipEmpty());
-  std::erase_if(words, [](const std::string& word) {
-    return word == "cpu" || word == "processor" || absl::EndsWith(word, "-core");
-  });
-  return absl::StrJoin(words, "-");
-}
-
-std::string Fingerprint(const Processor& processor, const std::string& name, Isa isa, int cores) {
-  const std::string text = absl::StrJoin(
-      std::tuple(processor.vendor, processor.family, processor.number, name, static_cast<int>(isa),
-                 absl::StrJoin(processor.cache_bytes, ","), cores),
-      "/");
-  unsigned char digest[SHA256_DIGEST_LENGTH];
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest);
-  return absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof(digest) / 2});
-}
-
 absl::StatusOr<Isa> WidestIsa() {
   for (const Isa isa : {Isa::kAvx512, Isa::kAvx2, Isa::kNeon}) {
     if (runtime::Supports(static_cast<int>(isa))) return isa;
@@ -133,6 +111,46 @@ absl::StatusOr<Isa> WidestIsa() {
 
 }  // namespace
 
+std::string NameOfModel(const std::string& model) {
+  std::string text = absl::StrReplaceAll(absl::AsciiStrToLower(model.substr(0, model.find('@'))),
+                                         {{"(r)", ""}, {"(tm)", ""}});
+  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c) && c != '-'; }, ' ');
+  std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipEmpty());
+  std::erase_if(words, [](const std::string& word) {
+    return word == "cpu" || word == "processor" || absl::EndsWith(word, "-core");
+  });
+  return absl::StrJoin(words, "-");
+}
+
+std::string Fingerprint(const std::string& text) {
+  unsigned char digest[SHA256_DIGEST_LENGTH];
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest);
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof(digest) / 2});
+}
+
+v1::Target ToMessage(const target::Target& target) {
+  v1::Target message;
+  message.set_isa(static_cast<v1::Isa>(v1::ISA_AVX2 + static_cast<int>(target.isa)));
+  message.set_name(target.name);
+  message.set_triple(target.triple);
+  message.set_cpu(target.cpu);
+  message.set_tune(target.tune);
+  message.set_vector_bytes(target.vector_bytes);
+  message.set_vector_registers(target.vector_registers);
+  message.set_l1_bytes(target.l1_bytes);
+  message.set_l2_bytes(target.l2_bytes);
+  message.set_l3_bytes(target.l3_bytes);
+  message.set_cores(target.cores);
+  message.set_features(target.features);
+  if (!target.is_gpu()) return message;
+  v1::Gpu& gpu = *message.mutable_gpu();
+  gpu.set_capability(target.gpu.capability);
+  gpu.set_block_threads(target.gpu.block_threads);
+  gpu.set_shared_bytes(target.gpu.shared_bytes);
+  gpu.set_doubles(target.gpu.doubles);
+  return message;
+}
+
 absl::StatusOr<v1::Device> DiscoverDevice() {
   HONE_ASSIGN_OR_RETURN(const Isa isa, WidestIsa());
   cpu_set_t affinity;
@@ -140,7 +158,7 @@ absl::StatusOr<v1::Device> DiscoverDevice() {
     return absl::FailedPreconditionError("cannot tell which cores this process may use");
   }
   const Processor processor = ReadProcessor(affinity);
-  HONE_ASSIGN_OR_RETURN(const target::Target kind, target::Named(Kind(processor, isa)));
+  HONE_ASSIGN_OR_RETURN(target::Target kind, target::Named(Kind(processor, isa)));
   const Quota quota = ReadQuota();
   const auto cores =
       static_cast<int>(std::clamp<double>(std::floor(quota.cores), 1, CPU_COUNT(&affinity)));
@@ -149,27 +167,24 @@ absl::StatusOr<v1::Device> DiscoverDevice() {
   v1::Device device;
   device.set_kind("cpu");
   // On Arm the brand is the kernel's invention, and varies with it.
-  const bool branded = isa != Isa::kNeon && !Name(processor.brand).empty();
+  const bool branded = isa != Isa::kNeon && !NameOfModel(processor.brand).empty();
   device.set_model(branded ? std::string(absl::StripAsciiWhitespace(processor.brand)) : kind.name);
-  device.set_name(Name(device.model()));
-  device.set_fingerprint(Fingerprint(processor, device.name(), isa, cores));
+  device.set_name(NameOfModel(device.model()));
+  device.set_fingerprint(Fingerprint(absl::StrJoin(
+      std::tuple(processor.vendor, processor.family, processor.number, device.name(),
+                 static_cast<int>(isa), absl::StrJoin(processor.cache_bytes, ","), cores),
+      "/")));
   device.set_memory_bytes(static_cast<int64_t>(std::min(memory, quota.memory_bytes)));
 
-  v1::Target& target = *device.mutable_target();
-  target.set_isa(static_cast<v1::Isa>(v1::ISA_AVX2 + static_cast<int>(isa)));
-  target.set_name(kind.name);
-  target.set_triple(kind.triple);
-  target.set_cpu(kind.cpu);
-  target.set_tune(kind.tune);
-  target.set_vector_bytes(kind.vector_bytes);
-  target.set_vector_registers(kind.vector_registers);
   // Some boards and virtual machines do not describe their caches.
-  const bool described = processor.cache_bytes[0] > 0 && processor.cache_bytes[1] > 0;
-  target.set_l1_bytes(described ? processor.cache_bytes[0] : kind.l1_bytes);
-  target.set_l2_bytes(described ? processor.cache_bytes[1] : kind.l2_bytes);
-  target.set_l3_bytes(described ? processor.cache_bytes[2] : kind.l3_bytes);
-  target.set_cores(cores);
-  target.set_features(runtime::Features(static_cast<int>(isa)));
+  if (processor.cache_bytes[0] > 0 && processor.cache_bytes[1] > 0) {
+    kind.l1_bytes = processor.cache_bytes[0];
+    kind.l2_bytes = processor.cache_bytes[1];
+    kind.l3_bytes = processor.cache_bytes[2];
+  }
+  kind.cores = cores;
+  kind.features = runtime::Features(static_cast<int>(isa));
+  *device.mutable_target() = ToMessage(kind);
   return device;
 }
 

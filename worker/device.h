@@ -1,7 +1,10 @@
 // Finds out what this machine is.
 #pragma once
 
+#include <string>
+
 #include "absl/status/statusor.h"
+#include "core/target/target.h"
 #include "hone/v1/device.pb.h"
 
 namespace hone::worker {
@@ -9,5 +12,13 @@ namespace hone::worker {
 // The processor, as far as this process may use it. FailedPrecondition if Hone cannot compile for
 // it.
 absl::StatusOr<v1::Device> DiscoverDevice();
+
+// "Intel(R) Xeon(R) Gold 6338 CPU @ 2.00GHz" gives "intel-xeon-gold-6338".
+std::string NameOfModel(const std::string& model);
+
+// Of the device that `text` describes.
+std::string Fingerprint(const std::string& text);
+
+v1::Target ToMessage(const target::Target& target);
 
 }  // namespace hone::worker

@@ -5,6 +5,7 @@
 
 #include "core/emit/function.h"
 #include "core/ir/canonical.h"
+#include "core/runtime/gpu_abi.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Support/JSON.h"
@@ -42,8 +43,25 @@ class ModuleBuilder {
       : program_(program), target_(target), module_("hone", context_), b_(context_) {
     module_.setTargetTriple(target.triple);
     module_.setPICLevel(llvm::PICLevel::BigPIC);
-    prepare_ = EmitFunction(module_, program, target, program.prepare, "prepare");
-    run_ = EmitFunction(module_, program, target, program.run, "run");
+  }
+
+  void AddFunctions() {
+    prepare_ = EmitFunction(module_, program_, target_, program_.prepare, "prepare");
+    run_ = EmitFunction(module_, program_, target_, program_.run, "run");
+  }
+
+  void AddDeviceCode(const DeviceCode& code) {
+    std::vector<Constant*> launches;
+    for (const std::vector<Launch>* phase : {&code.prepare, &code.run}) {
+      for (const Launch& launch : *phase) launches.push_back(DescribeLaunch(launch));
+    }
+    Expose("hone_gpu_program",
+           Data(llvm::ConstantStruct::getAnon(
+               {Data(llvm::ConstantStruct::getAnon(context_, launches)),
+                b_.getInt32(code.prepare.size()), b_.getInt32(code.run.size()),
+                b_.getInt32(program_.checks.size()), b_.getInt32(target_.gpu.capability)})));
+    Expose("hone_gpu_text", Text(code.source));
+    Expose("hone_gpu_cubin", Text(""));
   }
 
   // Defines `hone_program`, the only part that holds the user's names.
@@ -62,26 +80,30 @@ class ModuleBuilder {
     const auto count = [&](ir::Role role) {
       return b_.getInt32(std::ranges::count(program_.parameters, role, &lower::Parameter::role));
     };
-    llvm::GlobalVariable* descriptor = Data(llvm::ConstantStruct::getAnon({
-        prepare_,
-        run_,
-        Data(llvm::ConstantStruct::getAnon(context_, tensors)),
-        Data(llvm::ConstantStruct::getAnon(context_, checks)),
-        Text(Describe(program_, target_, threads)),
-        b_.getInt64(program_.constant_bytes),
-        b_.getInt64(program_.scratch_bytes),
-        b_.getInt64(program_.thread_scratch_bytes),
-        count(ir::Role::kConstantInput),
-        count(ir::Role::kInput),
-        count(ir::Role::kOutput),
-        b_.getInt32(threads),
-        b_.getInt32(module_.getFunction("hone_parallel_for") != nullptr),
-        b_.getInt32(static_cast<int>(target_.isa)),
-        b_.getInt32(program_.features),
-    }));
-    descriptor->setName("hone_program");
-    descriptor->setLinkage(llvm::GlobalValue::ExternalLinkage);
-    descriptor->setVisibility(llvm::GlobalValue::HiddenVisibility);
+    Expose("hone_program", Data(llvm::ConstantStruct::getAnon({
+                               prepare_,
+                               run_,
+                               Data(llvm::ConstantStruct::getAnon(context_, tensors)),
+                               Data(llvm::ConstantStruct::getAnon(context_, checks)),
+                               Text(Describe(program_, target_, threads)),
+                               b_.getInt64(program_.constant_bytes),
+                               b_.getInt64(program_.scratch_bytes),
+                               b_.getInt64(program_.thread_scratch_bytes),
+                               count(ir::Role::kConstantInput),
+                               count(ir::Role::kInput),
+                               count(ir::Role::kOutput),
+                               b_.getInt32(threads),
+                               b_.getInt32(module_.getFunction("hone_parallel_for") != nullptr),
+                               b_.getInt32(static_cast<int>(target_.isa)),
+                               b_.getInt32(program_.features),
+                           })));
+  }
+
+  // Hashes the code before the names are added.
+  Module Finish(int threads) {
+    std::string code_hash = ir::Sha256Hex(Bitcode());
+    AddDescriptor(threads);
+    return {Bitcode(), std::move(code_hash)};
   }
 
   std::string Bitcode() const {
@@ -98,13 +120,42 @@ class ModuleBuilder {
   }
 
  private:
+  // A HoneLaunch.
+  Constant* DescribeLaunch(const Launch& launch) {
+    std::vector<Constant*> addresses;
+    const auto add = [&](int64_t base, int64_t offset) {
+      addresses.push_back(llvm::ConstantStruct::getAnon({b_.getInt32(base), b_.getInt64(offset)}));
+    };
+    for (const int id : launch.buffers) {
+      const lower::Buffer& buffer = program_.buffers[id];
+      if (buffer.scope == lower::Scope::kArgument) {
+        add(buffer.offset, 0);
+      } else {
+        const bool constant = buffer.scope == lower::Scope::kConstant;
+        add(constant ? HoneAddress::kConstants : HoneAddress::kScratch, buffer.offset);
+      }
+    }
+    if (!program_.checks.empty()) add(HoneAddress::kFailedCheck, 0);
+    return llvm::ConstantStruct::getAnon(
+        {Text(launch.name), Data(llvm::ConstantStruct::getAnon(context_, addresses)),
+         b_.getInt64(launch.blocks), b_.getInt32(addresses.size()), b_.getInt32(launch.threads),
+         b_.getInt32(launch.shared_bytes)});
+  }
+
+  // For the runtime to find.
+  static void Expose(const char* name, llvm::GlobalVariable* global) {
+    global->setName(name);
+    global->setLinkage(llvm::GlobalValue::ExternalLinkage);
+    global->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  }
+
   llvm::GlobalVariable* Data(Constant* value) {
     auto* global = new llvm::GlobalVariable(module_, value->getType(), true,
                                             llvm::GlobalValue::PrivateLinkage, value);
     global->setAlignment(llvm::Align(8));
     return global;
   }
-  Constant* Text(const std::string& text) {
+  llvm::GlobalVariable* Text(const std::string& text) {
     return Data(llvm::ConstantDataArray::getString(context_, text));
   }
 
@@ -113,21 +164,34 @@ class ModuleBuilder {
   llvm::LLVMContext context_;
   llvm::Module module_;
   llvm::IRBuilder<> b_;
-  llvm::Function* prepare_;
-  llvm::Function* run_;
+  Constant* prepare_ = Constant::getNullValue(b_.getPtrTy());
+  Constant* run_ = prepare_;
 };
 
 }  // namespace
 
 Module EmitBitcode(const lower::LoopProgram& program, const target::Target& target, int threads) {
+#if __has_include("core/emit/gpu/source.cc")
+  if (target.is_gpu()) return EmitBitcode(program, target, EmitDeviceCode(program, target));
+#endif
   ModuleBuilder builder(program, target);
-  std::string code_hash = ir::Sha256Hex(builder.Bitcode());
-  builder.AddDescriptor(threads);
-  return {builder.Bitcode(), std::move(code_hash)};
+  builder.AddFunctions();
+  return builder.Finish(threads);
+}
+
+Module EmitBitcode(const lower::LoopProgram& program, const target::Target& target,
+                   const DeviceCode& code) {
+  ModuleBuilder builder(program, target);
+  builder.AddDeviceCode(code);
+  return builder.Finish(/*threads=*/1);
 }
 
 std::string EmitText(const lower::LoopProgram& program, const target::Target& target, int threads) {
+#if __has_include("core/emit/gpu/source.cc")
+  if (target.is_gpu()) return EmitDeviceCode(program, target).source;
+#endif
   ModuleBuilder builder(program, target);
+  builder.AddFunctions();
   builder.AddDescriptor(threads);
   return builder.Listing();
 }

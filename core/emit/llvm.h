@@ -1,9 +1,11 @@
-// Turns a loop program into an LLVM module that defines `hone_program` (core/runtime/abi.h).
+// Turns a loop program into an LLVM module that defines `hone_program` (core/runtime/abi.h). A
+// GPU's also holds the device's source and its launches (core/runtime/gpu_abi.h).
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "core/emit/gpu/source.h"
 #include "core/lower/loop_program.h"
 #include "core/target/target.h"
 
@@ -23,7 +25,11 @@ struct Module {
 // Deterministic, and safe to call from several threads. `threads` is the library's default count.
 Module EmitBitcode(const lower::LoopProgram& program, const target::Target& target, int threads);
 
-// The same module as text.
+// For a GPU, with `code` as the program's statements.
+Module EmitBitcode(const lower::LoopProgram& program, const target::Target& target,
+                   const DeviceCode& code);
+
+// The same module as text; for a GPU, the device's source.
 std::string EmitText(const lower::LoopProgram& program, const target::Target& target, int threads);
 
 }  // namespace hone::emit

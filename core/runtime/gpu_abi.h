@@ -30,11 +30,11 @@ struct HoneGpuProgram {
   int32_t prepare_count;
   int32_t run_count;
   int32_t check_count;
-  int32_t capability;  // CUDA's, as 80 for 8.0.
+  int32_t capability;  // CUDA's, as 80 for 8.0; 0 for OpenCL.
 };
 
-// Generated code defines the first two, all with hidden visibility. The text is OpenCL's source.
-// For CUDA, the builder replaces the source by PTX, and adds the cubin.
+// Generated code defines these, with hidden visibility: the text is the device's source, and the
+// cubin is empty. For CUDA, the builder replaces the source by PTX, and fills in the cubin.
 extern const HoneGpuProgram hone_gpu_program;
 extern const char hone_gpu_text[];
 extern const char hone_gpu_cubin[];

@@ -37,8 +37,9 @@ constexpr char kTemplate[] = R"(/* The interface of lib@NAME@.so, written by Hon
 @CONSTANTS@ *
  * The tensors of @NAME@_run:
 @TENSORS@ *
- * Tensors are compact, row-major and in the CPU's memory. A function that returns a string, but for
- * @NAME@_describe, returns NULL or a message that lasts until the thread's next call. */
+ * Tensors are compact and row-major, @MEMORY@.
+ * A function that returns a string, but for @NAME@_describe, returns NULL or a message that lasts
+ * until the thread's next call. */
 #ifndef HONE_LIBRARY_@NAME@_H_
 #define HONE_LIBRARY_@NAME@_H_
 
@@ -56,7 +57,7 @@ constexpr char kTemplate[] = R"(/* The interface of lib@NAME@.so, written by Hon
 
 #ifndef DLPACK_DLPACK_H_
 /* The part of DLPack that is needed here. */
-typedef enum { kDLCPU = 1 } DLDeviceType;
+typedef enum { kDLCPU = 1, kDLCUDA = 2, kDLOpenCL = 4 } DLDeviceType;
 typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
 typedef struct {
   DLDeviceType device_type;
@@ -81,11 +82,11 @@ typedef struct {
 typedef struct {
   uint32_t size;   /* sizeof(HoneOptions) */
   int32_t threads; /* 0 for the count that the library was tuned for */
-  int32_t device;  /* 0 */
+  int32_t device;  /* the number of a CUDA device; otherwise 0 */
 } HoneOptions;
 
 #endif /* HONE_TYPES_ */
-
+@GPU_TYPES@
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -93,7 +94,7 @@ extern "C" {
 /* Serves one call at a time. Instances are independent. */
 typedef struct @NAME@_instance @NAME@_instance;
 
-/* The instance keeps its own copy of the constants. `options` may be NULL. */
+/* The instance keeps its own copy of the constants. @OPTIONS@ */
 const char* @NAME@_create(const DLTensor* constants, int32_t count, const HoneOptions* options,
     @NAME@_instance** instance);
 
@@ -102,7 +103,7 @@ const char* @NAME@_clone(const @NAME@_instance* original, @NAME@_instance** inst
 
 /* No output may overlap another tensor. */
 const char* @NAME@_run(@NAME@_instance* instance, const DLTensor* tensors, int32_t count);
-
+@SET_STREAM@
 /* Accepts NULL. */
 void @NAME@_destroy(@NAME@_instance* instance);
 
@@ -114,6 +115,23 @@ const char* @NAME@_describe(void);
 #endif
 
 #endif /* HONE_LIBRARY_@NAME@_H_ */
+)";
+
+constexpr char kGpuTypes[] = R"(
+#ifndef HONE_GPU_TYPES_
+#define HONE_GPU_TYPES_
+/* Pass the address of `options`, with sizeof(HoneGpuOptions) as its size. */
+typedef struct {
+  HoneOptions options;
+  void* stream; /* A cudaStream_t, NULL for the default one; or an in-order cl_command_queue */
+} HoneGpuOptions;
+#endif
+)";
+
+constexpr char kSetStream[] = R"(
+/* A run only queues its work on the stream, unless it has indices to check. This gives later runs
+ * another stream of the same device, which the caller must make wait for earlier runs. */
+const char* @NAME@_set_stream(@NAME@_instance* instance, void* stream);
 )";
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
@@ -159,11 +177,22 @@ absl::Status CheckLibraryName(std::string_view name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& program) {
+absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& program,
+                                   target::Isa isa) {
   HONE_RETURN_IF_ERROR(CheckLibraryName(name));
-  return absl::StrReplaceAll(kTemplate, {{"@NAME@", std::string(name)},
-                                         {"@CONSTANTS@", ListTensors(program, true)},
-                                         {"@TENSORS@", ListTensors(program, false)}});
+  const bool opencl = isa == target::Isa::kOpenCl;
+  const bool gpu = opencl || isa == target::Isa::kCuda;
+  const std::string text = absl::StrReplaceAll(
+      kTemplate,
+      {{"@MEMORY@", opencl ? "and each one's `data` is a cl_mem (kDLOpenCL)"
+                    : gpu  ? "in the GPU's memory (kDLCUDA)"
+                           : "in the CPU's memory"},
+       {"@OPTIONS@", opencl ? "`options` must give a command queue." : "`options` may be NULL."},
+       {"@GPU_TYPES@", gpu ? kGpuTypes : ""},
+       {"@SET_STREAM@", gpu ? kSetStream : ""}});
+  return absl::StrReplaceAll(text, {{"@NAME@", std::string(name)},
+                                    {"@CONSTANTS@", ListTensors(program, true)},
+                                    {"@TENSORS@", ListTensors(program, false)}});
 }
 
 }  // namespace hone::runtime

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/ir/program.h"
+#include "core/target/target.h"
 
 namespace hone::runtime {
 
@@ -14,7 +15,9 @@ namespace hone::runtime {
 // that clashes with nothing in the C library.
 absl::Status CheckLibraryName(std::string_view name);
 
-// The text of NAME.h for a library that was compiled from `program`. It checks `name` too.
-absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& program);
+// The text of NAME.h for a library that was compiled from `program` for `isa`. It checks `name`
+// too.
+absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& program,
+                                   target::Isa isa);
 
 }  // namespace hone::runtime

@@ -7,6 +7,8 @@
 namespace hone::runtime {
 
 inline constexpr int32_t kDlCpu = 1;
+inline constexpr int32_t kDlCuda = 2;
+inline constexpr int32_t kDlOpenCl = 4;
 
 // DLPack's DLTensor.
 struct DlTensor {
@@ -29,10 +31,19 @@ struct Options {
   int32_t device;
 };
 
+// HoneGpuOptions.
+struct GpuOptions {
+  Options options;
+  void* stream;
+};
+
 struct Instance;
 
 // What create and clone return when they cannot get memory.
 inline constexpr char kOutOfMemory[] = "out of memory";
+// How a message starts if a GPU cannot take the library's code, and if its driver fails otherwise.
+inline constexpr char kCannotLoad[] = "cannot load the code: ";
+inline constexpr char kDriverFailed[] = "the driver failed: ";
 
 }  // namespace hone::runtime
 
@@ -45,4 +56,6 @@ const char* HoneRun(hone::runtime::Instance* instance, const hone::runtime::DlTe
                     int32_t count);
 void HoneDestroy(hone::runtime::Instance* instance);
 const char* HoneDescribe();
+// Only in a GPU's library.
+const char* HoneSetStream(hone::runtime::Instance* instance, void* stream);
 }

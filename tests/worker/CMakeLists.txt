@@ -10,3 +10,5 @@ endforeach()
 hone_test_bitcode(worker_test Long fixtures/add.cc -DFAULT=kNone -DCOUNT=2000000)
 hone_test_bitcode(worker_test Arm fixtures/add.cc -DFAULT=kNone -DCOUNT=1001
                   --target=aarch64-linux-gnu)
+
+add_subdirectory(gpu)

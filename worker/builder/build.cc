@@ -2,11 +2,15 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "core/status/macros.h"
 #include "llvm-c/Error.h"
 #include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
@@ -15,6 +19,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "worker/builder/link.h"
+#include "worker/builder/nvrtc.h"
 
 namespace hone::worker {
 namespace {
@@ -63,22 +68,20 @@ void SkipSlowPasses(bool skip) {
     static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()[name])->setValue(skip);
 }
 
-struct Code {
-  std::string bytes;
-  Architecture architecture;
-};
-
-absl::StatusOr<Code> Compile(std::string_view bitcode, llvm::CodeGenFileType type) {
-  llvm::LLVMContext context;
+absl::StatusOr<std::unique_ptr<llvm::Module>> Parse(std::string_view bitcode,
+                                                    llvm::LLVMContext& context) {
   context.setDiscardValueNames(true);
   auto parsed = llvm::parseBitcodeFile(llvm::MemoryBufferRef(bitcode, "kernel"), context);
   if (!parsed) return absl::InternalError("bad bitcode: " + llvm::toString(parsed.takeError()));
-  llvm::Module& module = **parsed;
   std::string faults;
   llvm::raw_string_ostream fault_stream(faults);
-  if (llvm::verifyModule(module, &fault_stream)) {
+  if (llvm::verifyModule(**parsed, &fault_stream)) {
     return absl::InternalError("bad bitcode: " + faults);
   }
+  return std::move(*parsed);
+}
+
+absl::StatusOr<std::string> Compile(llvm::Module& module, llvm::CodeGenFileType type) {
   const llvm::Triple triple(module.getTargetTriple());
   HONE_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine, MachineFor(triple));
   module.setDataLayout(machine->createDataLayout());
@@ -90,19 +93,61 @@ absl::StatusOr<Code> Compile(std::string_view bitcode, llvm::CodeGenFileType typ
   llvm::legacy::PassManager passes;
   machine->addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
-  return Code{std::string(bytes), triple.isX86() ? Architecture::kX86_64 : Architecture::kAarch64};
+  return std::string(bytes);
+}
+
+// HoneGpuProgram::capability, which is its last field; nothing for a CPU's module.
+std::optional<int> Capability(const llvm::Module& module) {
+  const llvm::GlobalVariable* program = module.getNamedGlobal("hone_gpu_program");
+  if (program == nullptr) return std::nullopt;
+  const llvm::Constant& fields = *program->getInitializer();
+  const llvm::Constant& last = *fields.getAggregateElement(fields.getNumOperands() - 1);
+  return static_cast<int>(last.getUniqueInteger().getSExtValue());
+}
+
+absl::StatusOr<CudaCode> CompileDeviceCode(const llvm::Module& module, int capability) {
+  const llvm::Constant& source = *module.getNamedGlobal("hone_gpu_text")->getInitializer();
+  return CompileCuda(llvm::cast<llvm::ConstantDataArray>(source).getAsCString().str(), capability);
+}
+
+void SetBytes(llvm::Module& module, const char* name, const std::string& bytes) {
+  llvm::GlobalVariable* old = module.getNamedGlobal(name);
+  llvm::Constant* value = llvm::ConstantDataArray::getString(module.getContext(), bytes);
+  auto* global = new llvm::GlobalVariable(module, value->getType(), true, old->getLinkage(), value);
+  global->copyAttributesFrom(old);
+  global->takeName(old);
+  old->eraseFromParent();
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> BuildLibrary(std::string_view bitcode, std::string_view name) {
-  HONE_ASSIGN_OR_RETURN(const Code object, Compile(bitcode, llvm::CodeGenFileType::ObjectFile));
-  return Link(object.bytes, object.architecture, name);
+  llvm::LLVMContext context;
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> module, Parse(bitcode, context));
+  const std::optional<int> capability = Capability(*module);
+  if (capability > 0) {
+    HONE_ASSIGN_OR_RETURN(const CudaCode code, CompileDeviceCode(*module, *capability));
+    SetBytes(*module, "hone_gpu_text", code.ptx);
+    SetBytes(*module, "hone_gpu_cubin", code.cubin);
+  }
+  HONE_ASSIGN_OR_RETURN(const std::string object,
+                        Compile(*module, llvm::CodeGenFileType::ObjectFile));
+  const bool x86 = llvm::Triple(module->getTargetTriple()).isX86();
+  return Link(object, x86 ? Architecture::kX86_64 : Architecture::kAarch64,
+              capability.has_value() ? Runtime::kGpu : Runtime::kCpu, name);
 }
 
 absl::StatusOr<std::string> BuildAssembly(std::string_view bitcode) {
-  HONE_ASSIGN_OR_RETURN(Code text, Compile(bitcode, llvm::CodeGenFileType::AssemblyFile));
-  return std::move(text.bytes);
+  llvm::LLVMContext context;
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> module, Parse(bitcode, context));
+  const std::optional<int> capability = Capability(*module);
+  if (!capability.has_value()) return Compile(*module, llvm::CodeGenFileType::AssemblyFile);
+  if (capability == 0) {
+    return absl::InvalidArgumentError(
+        "OpenCL has no assembly, since its driver compiles the source; try --as source");
+  }
+  HONE_ASSIGN_OR_RETURN(const CudaCode code, CompileDeviceCode(*module, *capability));
+  return absl::StrCat("// ", absl::StrReplaceAll(code.log, {{"\n", "\n// "}}), "\n", code.ptx);
 }
 
 }  // namespace hone::worker

@@ -1,12 +1,12 @@
 # Makes the files that the builder links every library with, for link.cc to include: for each
-# architecture the runtime as one object, and stubs of libc and libm. A stub only tells the linker
-# which functions there are and their versions, so that no sysroot is needed.
+# architecture the two runtimes, as one object each, and stubs of libc and libm. A stub only tells
+# the linker which functions there are and their versions, so that no sysroot is needed.
 
 # Each entry is a function that is as old as the architecture's port, or FUNCTION@VERSION.
 set(c_functions
-    aligned_alloc@2.16 clock_gettime@2.17 free getauxval@2.16 getpid madvise memcpy@2.14 memmove
-    memset mmap mprotect munmap pthread_attr_destroy pthread_attr_init
-    pthread_attr_setstacksize@2.34 pthread_create@2.34 pthread_getaffinity_np@2.32
+    aligned_alloc@2.16 clock_gettime@2.17 dlerror@2.34 dlopen@2.34 dlsym@2.34 free getauxval@2.16
+    getpid madvise memcpy@2.14 memmove memset mmap mprotect munmap pthread_attr_destroy
+    pthread_attr_init pthread_attr_setstacksize@2.34 pthread_create@2.34 pthread_getaffinity_np@2.32
     pthread_join@2.34 pthread_self pthread_setaffinity_np@2.34 pthread_sigmask@2.32
     sched_getcpu@2.6 syscall __tls_get_addr@2.3)
 set(m_functions exp@2.29 expf@2.27 exp2@2.29 exp2f@2.27 log@2.29 logf@2.27 pow@2.29 powf@2.27
@@ -14,17 +14,23 @@ set(m_functions exp@2.29 expf@2.27 exp2@2.29 exp2f@2.27 log@2.29 logf@2.27 pow@2
 foreach(function ceil cos erf floor fma fmod ldexp nearbyint rint sin sincos sqrt tanh trunc)
   list(APPEND m_functions ${function} ${function}f)
 endforeach()
+set(cpu_parts arguments cpu)
+set(gpu_parts arguments drivers gpu)
 set(x86_64_port 2.2.5)
 set(aarch64_port 2.17)
 
 set(embedded_files)
 foreach(architecture x86_64 aarch64)
   set(link ${CMAKE_C_COMPILER} --target=${architecture}-linux-gnu -fuse-ld=lld -nostdlib -w)
-  set(objects $<TARGET_OBJECTS:hone_runtime_${architecture}>)
-  add_custom_command(OUTPUT ${architecture}-runtime.o
-                     COMMAND ${link} -r ${objects} -o ${architecture}-runtime.o
-                     DEPENDS hone_runtime_${architecture} ${objects} COMMAND_EXPAND_LISTS VERBATIM)
-  list(APPEND embedded_files ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-runtime.o)
+  foreach(runtime cpu gpu)
+    list(TRANSFORM ${runtime}_parts REPLACE ".+" "hone_runtime_\\0_${architecture}"
+         OUTPUT_VARIABLE parts)
+    list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+    set(whole ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-${runtime}-runtime.o)
+    add_custom_command(OUTPUT ${whole} COMMAND ${link} -r ${objects} -o ${whole}
+                       DEPENDS ${parts} ${objects} COMMAND_EXPAND_LISTS VERBATIM)
+    list(APPEND embedded_files ${whole})
+  endforeach()
 
   foreach(library c m)
     set(source "")

@@ -22,10 +22,12 @@ LLD_HAS_DRIVER(elf)
   extern "C" __attribute__((visibility("hidden"))) const char name##Begin[], name##End[];         \
   static const std::string_view name(name##Begin, name##End)
 
-HONE_EMBED(kX86Runtime, "x86_64-runtime.o");
+HONE_EMBED(kX86CpuRuntime, "x86_64-cpu-runtime.o");
+HONE_EMBED(kX86GpuRuntime, "x86_64-gpu-runtime.o");
 HONE_EMBED(kX86Libc, "x86_64-libc.so");
 HONE_EMBED(kX86Libm, "x86_64-libm.so");
-HONE_EMBED(kArmRuntime, "aarch64-runtime.o");
+HONE_EMBED(kArmCpuRuntime, "aarch64-cpu-runtime.o");
+HONE_EMBED(kArmGpuRuntime, "aarch64-gpu-runtime.o");
 HONE_EMBED(kArmLibc, "aarch64-libc.so");
 HONE_EMBED(kArmLibm, "aarch64-libm.so");
 
@@ -39,10 +41,12 @@ constexpr std::pair<const char*, const char*> kExports[] = {{"_create", "HoneCre
                                                             {"_describe", "HoneDescribe"}};
 
 // A linker script that gives the runtime's functions their public names and hides all else.
-std::string ExportScript(const std::string& name) {
+std::string ExportScript(const std::string& name, Runtime runtime) {
+  std::vector exports(std::begin(kExports), std::end(kExports));
+  if (runtime == Runtime::kGpu) exports.emplace_back("_set_stream", "HoneSetStream");
   std::string script;
   std::string exported;
-  for (const auto& [suffix, function] : kExports) {
+  for (const auto& [suffix, function] : exports) {
     absl::StrAppend(&script, name, suffix, " = ", function, ";\n");
     absl::StrAppend(&exported, name, suffix, "; ");
   }
@@ -67,14 +71,16 @@ absl::StatusOr<std::string> RunLinker(const std::vector<const char*>& arguments)
 }  // namespace
 
 absl::StatusOr<std::string> Link(std::string_view object, Architecture architecture,
-                                 std::string_view name) {
+                                 Runtime runtime, std::string_view name) {
   const bool x86 = architecture == Architecture::kX86_64;
-  const std::string script = ExportScript(std::string(name));
+  const std::string script = ExportScript(std::string(name), runtime);
+  const std::string_view runtime_object = runtime == Runtime::kGpu
+                                              ? (x86 ? kX86GpuRuntime : kArmGpuRuntime)
+                                              : (x86 ? kX86CpuRuntime : kArmCpuRuntime);
   std::vector<File> inputs;
   std::vector<std::string> paths;
-  for (const std::string_view contents :
-       {object, x86 ? kX86Runtime : kArmRuntime, std::string_view(script),
-        x86 ? kX86Libm : kArmLibm, x86 ? kX86Libc : kArmLibc}) {
+  for (const std::string_view contents : {object, runtime_object, std::string_view(script),
+                                          x86 ? kX86Libm : kArmLibm, x86 ? kX86Libc : kArmLibc}) {
     HONE_ASSIGN_OR_RETURN(File input, File::InMemory(contents));
     paths.push_back(input.path());
     inputs.push_back(std::move(input));

@@ -9,9 +9,10 @@
 namespace hone::worker {
 
 enum class Architecture { kX86_64, kAarch64 };
+enum class Runtime { kCpu, kGpu };
 
 // The shared library. Standard output is diverted meanwhile.
 absl::StatusOr<std::string> Link(std::string_view object, Architecture architecture,
-                                 std::string_view name);
+                                 Runtime runtime, std::string_view name);
 
 }  // namespace hone::worker

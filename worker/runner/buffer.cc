@@ -14,8 +14,6 @@ namespace {
 constexpr int64_t kGuardBytes = 1 << 20;
 constexpr int64_t kAlignment = 64;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
-// Unlike any poison, so that a stray copy of unwritten memory shows too.
-constexpr std::byte kMarginByte{0xa7};
 
 }  // namespace
 

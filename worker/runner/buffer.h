@@ -15,6 +15,9 @@ namespace hone::worker {
 // pages lie before it.
 class Buffer {
  public:
+  // Unlike any poison, so that a stray copy of unwritten memory shows too.
+  static constexpr std::byte kMarginByte{0xa7};
+
   // A read-only copy.
   static absl::StatusOr<Buffer> CopyOf(std::span<const std::byte> bytes);
 

@@ -19,6 +19,8 @@ bool creating_instance = false;
 // The runtime opens the arena of its constants last.
 std::span<const std::byte> last_arena;
 
+}  // namespace
+
 runtime::DlTensor Describe(const Argument& argument) {
   const ir::Type type = argument.stage->types[0];
   return {.data = argument.buffer.data(),
@@ -30,25 +32,34 @@ runtime::DlTensor Describe(const Argument& argument) {
           .shape = argument.shape.data()};
 }
 
-// The arguments are right, so a call can fail only for want of memory or at an index check.
-absl::Status ToStatus(const char* message) {
+// The arguments are right, so any other message is an index check's.
+absl::Status CallStatus(const char* message, std::string_view use) {
   if (message == nullptr) return absl::OkStatus();
-  if (std::strcmp(message, runtime::kOutOfMemory) != 0) return absl::OutOfRangeError(message);
-  return absl::ResourceExhaustedError("there is no room for its constants and scratch memory");
+  const std::string_view text = message;
+  if (text == runtime::kOutOfMemory) {
+    return absl::ResourceExhaustedError("there is no room for " + std::string(use));
+  }
+  if (text.starts_with(runtime::kCannotLoad)) return absl::FailedPreconditionError(message);
+  if (text.starts_with(runtime::kDriverFailed)) return absl::AbortedError(message);
+  return absl::OutOfRangeError(message);
 }
 
-}  // namespace
-
-absl::StatusOr<Library> Library::Load(const File& file, const Arguments& arguments, int threads,
-                                      const Sandbox& sandbox) {
-  void* handle = dlopen(file.path().c_str(), RTLD_NOW);
+absl::StatusOr<Entries> Entries::Of(const File& library) {
+  void* handle = dlopen(library.path().c_str(), RTLD_NOW);
   if (handle == nullptr) return absl::FailedPreconditionError(dlerror());
   const auto find = [&](const char* suffix) {
     return dlsym(handle, absl::StrCat(kCandidateName, suffix).c_str());
   };
-  const auto create = reinterpret_cast<decltype(&HoneCreate)>(find("_create"));
+  return Entries{handle, reinterpret_cast<decltype(create)>(find("_create")),
+                 reinterpret_cast<decltype(run)>(find("_run")),
+                 reinterpret_cast<decltype(destroy)>(find("_destroy"))};
+}
+
+absl::StatusOr<Library> Library::Load(const File& file, const Arguments& arguments, int threads,
+                                      const Sandbox& sandbox) {
+  HONE_ASSIGN_OR_RETURN(const Entries entries, Entries::Of(file));
   Library library;
-  library.run_ = reinterpret_cast<decltype(&HoneRun)>(find("_run"));
+  library.run_ = entries.run;
   HONE_RETURN_IF_ERROR(sandbox.Enter());
 
   std::vector<runtime::DlTensor> constants;
@@ -60,16 +71,16 @@ absl::StatusOr<Library> Library::Load(const File& file, const Arguments& argumen
   for (const Argument& output : arguments.outputs) library.tensors_.push_back(Describe(output));
   const runtime::Options options = {.size = sizeof(options), .threads = threads};
   creating_instance = true;
-  const char* message = create(constants.data(), static_cast<int32_t>(constants.size()), &options,
-                               &library.instance_);
+  const char* message = entries.create(constants.data(), static_cast<int32_t>(constants.size()),
+                                       &options, &library.instance_);
   creating_instance = false;
-  HONE_RETURN_IF_ERROR(ToStatus(message));
+  HONE_RETURN_IF_ERROR(CallStatus(message));
   if (!constants.empty()) library.inputs_.push_back(last_arena);
   return library;
 }
 
 absl::Status Library::Run() const {
-  return ToStatus(run_(instance_, tensors_.data(), static_cast<int32_t>(tensors_.size())));
+  return CallStatus(run_(instance_, tensors_.data(), static_cast<int32_t>(tensors_.size())));
 }
 
 void Library::EvictInputs() const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,7 +30,25 @@ struct Arguments {
   std::vector<Argument> outputs;
 };
 
-// An instance, bound to its arguments. It lasts as long as the process, which loads no other.
+// The argument, in the CPU's memory.
+runtime::DlTensor Describe(const Argument& argument);
+
+// What a library's or a driver's function returned, in the codes of process/child.h; or
+// FailedPrecondition for code that the device cannot load. The memory that ran out was for `use`.
+absl::Status CallStatus(const char* message,
+                        std::string_view use = "its constants and scratch memory");
+
+struct Entries {
+  // FailedPrecondition if the library cannot be loaded.
+  static absl::StatusOr<Entries> Of(const File& library);
+
+  void* handle = nullptr;
+  decltype(&HoneCreate) create = nullptr;
+  decltype(&HoneRun) run = nullptr;
+  decltype(&HoneDestroy) destroy = nullptr;
+};
+
+// A CPU's instance, bound to its arguments. It lasts as long as the process, which loads no other.
 class Library {
  public:
   // Enters `sandbox` before it calls anything. The instance's memory starts poisoned.

@@ -1,9 +1,11 @@
 // What the worker asks of hone-runner. One runner serves one program and one set of inputs: it gets
 // kProgram, then a kInput for each supplied input, then either kExpect and any number of kMeasure,
-// or kRun and a kOutput for each output.
+// or kRun and a kOutput for each output. Or it gets kListGpus, and nothing else.
 #pragma once
 
 #include <cstdint>
+
+#include "core/target/target.h"
 
 namespace hone::worker {
 
@@ -12,7 +14,8 @@ inline constexpr char kCandidateName[] = "candidate";
 
 // How to try one library.
 struct Plan {
-  // 0 only checks it, with each tensor ending at a page that faults, however that aligns it.
+  // 0 only checks it, with each tensor ending at a page that faults, however that aligns it; on a
+  // GPU, with tensors that have only their element's alignment, and then with aligned ones.
   // Otherwise the tensors are aligned to 64 bytes, and it is also timed for about this long.
   double timing_seconds = 0;
   // The time to race against; 0 for none.
@@ -37,6 +40,9 @@ struct RunnerRequest {
     kRun,
     // The reply's text is the next output's name, and its file the elements.
     kOutput,
+    // Uses `isa`. The reply's file is an array of GpuInfo, in the order of the ordinals. A failure
+    // says why there is no such device.
+    kListGpus,
   };
 
   Verb verb = Verb::kProgram;
@@ -46,6 +52,15 @@ struct RunnerRequest {
   int ordinal = 0;  // Of a GPU, among those of its kind.
   uint64_t seed = 0;
   Plan plan;
+};
+
+struct GpuInfo {
+  char model[256] = {};
+  target::Gpu limits;
+  int multiprocessors = 0;
+  int64_t cache_bytes = 0;
+  int64_t memory_bytes = 0;
+  bool is_host_processor = false;
 };
 
 struct Timing {

@@ -3,25 +3,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <string_view>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "clock/clock.h"
 #include "core/ir/serialize.h"
 #include "core/ir/work.h"
 #include "core/reference/inputs.h"
 #include "core/reference/milestones.h"
 #include "core/status/macros.h"
-#include "worker/runner/cold.h"
-#include "worker/runner/timing.h"
+#include "worker/runner/cpu_callee.h"
 
 namespace hone::worker {
 namespace {
-
-// An element that a library leaves alone, or adds to, differs between a call that starts from
-// kPoison and one that starts from this, whatever its expected value is.
-constexpr uint8_t kOtherPoison = 0x5a;
 
 constexpr char kAskForInputs[] = "; supply suitable inputs with --input";
 
@@ -34,14 +26,11 @@ std::vector<reference::TensorView> Views(const std::vector<Argument>& arguments)
   return views;
 }
 
-std::vector<size_t> Digests(const std::vector<Argument>& arguments) {
-  std::vector<size_t> digests;
-  digests.reserve(arguments.size());
-  for (const Argument& argument : arguments) {
-    const auto* bytes = reinterpret_cast<const char*>(argument.buffer.data());
-    digests.push_back(std::hash<std::string_view>()({bytes, bytes + argument.buffer.size()}));
-  }
-  return digests;
+absl::StatusOr<Message> DescribeGpus(target::Isa isa) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<GpuInfo> gpus, ListGpus(isa));
+  HONE_ASSIGN_OR_RETURN(File file, File::InMemory({reinterpret_cast<const char*>(gpus.data()),
+                                                   gpus.size() * sizeof(GpuInfo)}));
+  return Message{.file = std::move(file)};
 }
 
 }  // namespace
@@ -56,15 +45,17 @@ absl::StatusOr<Message> Runner::Answer(Message& message) {
       supplied_[message.text] = std::move(message.file);
       return Message();
     case RunnerRequest::Verb::kExpect:
-      HONE_RETURN_IF_ERROR(Expect(request.seed, message.file));
+      HONE_RETURN_IF_ERROR(Expect(request.seed, std::move(message.file)));
       return Message();
     case RunnerRequest::Verb::kMeasure: {
-      HONE_ASSIGN_OR_RETURN(const Timing timing, Measure(message.file, request.plan));
+      HONE_ASSIGN_OR_RETURN(const Timing timing, Measure(std::move(message.file), request.plan));
       return Message::Of(timing);
     }
     case RunnerRequest::Verb::kRun:
-      HONE_RETURN_IF_ERROR(RunOnSuppliedInputs(message.file));
+      HONE_RETURN_IF_ERROR(RunOnSuppliedInputs(std::move(message.file)));
       return Message::Of(static_cast<int>(unsent_outputs_.size()));
+    case RunnerRequest::Verb::kListGpus:
+      return DescribeGpus(static_cast<target::Isa>(request.isa));
     case RunnerRequest::Verb::kOutput:
       break;
   }
@@ -79,11 +70,16 @@ absl::Status Runner::SetProgram(const File& file, const RunnerRequest& request) 
   threads_ = request.threads;
   memory_bytes_ = request.memory_bytes;
   interpreter_seconds_ = 2e-9 * ir::CountWork(program_).nodes;
-  const auto memory = static_cast<rlim_t>(memory_bytes_);
-  const rlimit memory_limit = {memory, memory};
-  setrlimit(RLIMIT_DATA, &memory_limit);
   HONE_ASSIGN_OR_RETURN(report_, Buffer::Shared(sizeof(Report)));
-  HONE_ASSIGN_OR_RETURN(sandbox_, Sandbox::Create());
+  if (const auto isa = static_cast<target::Isa>(request.isa); isa >= target::Isa::kCuda) {
+    // A driver opens files and reserves addresses as it likes, so it gets no sandbox and no limit.
+    gpu_.emplace(GpuSetting{isa, request.ordinal, !program_.checks.empty()}, arguments_, report());
+  } else {
+    const auto memory = static_cast<rlim_t>(memory_bytes_);
+    const rlimit memory_limit = {memory, memory};
+    setrlimit(RLIMIT_DATA, &memory_limit);
+    HONE_ASSIGN_OR_RETURN(sandbox_, Sandbox::Create());
+  }
   return CheckFits(static_cast<double>(ir::ParameterBytes(program_)));
 }
 
@@ -101,7 +97,7 @@ absl::StatusOr<File> Runner::TakeSupplied(const ir::Stage& input) {
                                                  ir::ByteCount(input), " bytes, and has ", size));
 }
 
-absl::Status Runner::Expect(uint64_t seed, const File& plain_library) {
+absl::Status Runner::Expect(uint64_t seed, File plain_library) {
   // Each input is briefly held twice, and each output has its expected values beside it.
   HONE_RETURN_IF_ERROR(CheckFits(2 * static_cast<double>(ir::ParameterBytes(program_))));
   const bool small = reference::Checker::IsSmall(program_);
@@ -112,7 +108,7 @@ absl::Status Runner::Expect(uint64_t seed, const File& plain_library) {
   HONE_RETURN_IF_ERROR(MakeArguments(seed));
   absl::StatusOr<reference::Checker> checker =
       small ? reference::Checker::FromInterpreter(program_, Views(arguments_.inputs))
-            : ConfirmOutputsOf(plain_library, seed);
+            : ConfirmOutputsOf(std::move(plain_library), seed);
   if (absl::IsOutOfRange(checker.status()) && all_seeded) {
     return absl::InvalidArgumentError(
         absl::StrCat("on generated inputs, ", checker.status().message(), kAskForInputs));
@@ -123,7 +119,7 @@ absl::Status Runner::Expect(uint64_t seed, const File& plain_library) {
         "every output is NaN, so a right program cannot be told from a wrong one", kAskForInputs));
   }
   checker_ = *std::move(checker);
-  return absl::OkStatus();
+  return gpu_ ? gpu_->Start(LimitsFor(0)) : absl::OkStatus();
 }
 
 absl::Status Runner::AddOutput(const ir::Stage& stage) {
@@ -156,14 +152,14 @@ absl::Status Runner::MakeArguments(uint64_t seed) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(const File& library, uint64_t seed) {
+absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(File library, uint64_t seed) {
   const size_t own_outputs = arguments_.outputs.size();
   const ir::Program exposed = reference::ExposeMilestones(program_);
   for (const int id : absl::MakeSpan(exposed.parameters).subspan(program_.parameters.size())) {
     HONE_RETURN_IF_ERROR(AddOutput(program_.stages[id]));
   }
   for (const Argument& output : arguments_.outputs) output.buffer.Fill(kPoison);
-  HONE_RETURN_IF_ERROR(RunOnce(library));
+  HONE_RETURN_IF_ERROR(RunOnce(std::move(library)));
   std::vector<reference::Tensor> outputs;
   outputs.reserve(arguments_.outputs.size());
   for (const auto& [stage, shape, buffer] : arguments_.outputs) {
@@ -174,68 +170,38 @@ absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(const File& library,
                                          seed);
 }
 
-absl::StatusOr<Timing> Runner::Measure(const File& library, const Plan& plan) {
+absl::StatusOr<Timing> Runner::Measure(File library, const Plan& plan) {
+  const Limits limits = LimitsFor(plan.best_seconds);
+  HONE_ASSIGN_OR_RETURN(const Timing timing, gpu_ ? gpu_->Measure(std::move(library), plan, limits)
+                                                  : MeasureOnCpu(library, plan, limits));
+  const std::optional<std::string> mismatch = checker_->FindMismatch(Views(arguments_.outputs));
+  if (!mismatch.has_value()) return timing;
+  if (gpu_) gpu_->Stop();
+  return absl::DataLossError(*mismatch);
+}
+
+absl::StatusOr<Timing> Runner::MeasureOnCpu(const File& file, const Plan& plan,
+                                            const Limits& limits) {
   for (Argument& output : arguments_.outputs) {
     output.buffer.SetFlush(plan.timing_seconds == 0);
     output.buffer.MarkMargins();
   }
-  HONE_RETURN_IF_ERROR(InChild(plan.best_seconds, [&] { return Exercise(library, plan); }));
+  HONE_RETURN_IF_ERROR(InChild(limits, [&]() -> absl::Status {
+    for (Argument& input : arguments_.inputs) input.buffer.SetFlush(plan.timing_seconds == 0);
+    HONE_ASSIGN_OR_RETURN(const Library library,
+                          Library::Load(file, arguments_, threads_, sandbox_));
+    CpuCallee callee(library, arguments_.outputs, plan.cold, limits, report());
+    HONE_ASSIGN_OR_RETURN(report().timing, Exercise(callee, arguments_.outputs, plan));
+    return absl::OkStatus();
+  }));
   for (const Argument& output : arguments_.outputs) {
     if (output.buffer.MarginsAreIntact()) continue;
     return absl::DataLossError("the program wrote outside " + output.stage->name);
   }
-  if (const std::optional<std::string> mismatch =
-          checker_->FindMismatch(Views(arguments_.outputs))) {
-    return absl::DataLossError(*mismatch);
-  }
   return report().timing;
 }
 
-// In the child. The runner checks what the last call leaves, and this that the first left the same.
-absl::Status Runner::Exercise(const File& file, const Plan& plan) {
-  for (Argument& input : arguments_.inputs) input.buffer.SetFlush(plan.timing_seconds == 0);
-  for (const Argument& output : arguments_.outputs) output.buffer.Fill(kPoison);
-  HONE_ASSIGN_OR_RETURN(const Library library, Library::Load(file, arguments_, threads_, sandbox_));
-  const double call_limit = CallLimit(plan.best_seconds);
-  const double set_up_limit = SetUpLimit(plan.best_seconds);
-  const auto run = [&](int64_t calls) -> absl::StatusOr<Burst> {
-    report().Allow(call_limit);
-    const double start = Now();
-    for (int64_t i = 0; i < calls; ++i) HONE_RETURN_IF_ERROR(library.Run());
-    const double seconds = Now() - start;
-    report().Allow(set_up_limit);
-    return Burst{seconds, seconds};
-  };
-  const auto run_cold = [&](int64_t calls) -> absl::StatusOr<Burst> {
-    const double start = Now();
-    double inside = 0;
-    for (int64_t i = 0; i < calls; ++i) {
-      library.EvictInputs();
-      HONE_ASSIGN_OR_RETURN(const Burst call, run(1));
-      inside += call.inside;
-    }
-    return Burst{inside, Now() - start};
-  };
-
-  if (plan.cold) KeepOtherThreadsAwake();
-  HONE_RETURN_IF_ERROR(run(1).status());
-  const std::vector<size_t> first = Digests(arguments_.outputs);
-  for (const Argument& output : arguments_.outputs) output.buffer.Fill(kOtherPoison);
-  if (plan.timing_seconds == 0) {
-    HONE_RETURN_IF_ERROR(run(1).status());
-  } else {
-    HONE_ASSIGN_OR_RETURN(report().timing, plan.cold ? Time(plan, run_cold) : Time(plan, run));
-  }
-  const std::vector<size_t> last = Digests(arguments_.outputs);
-  for (int i = 0; i < first.size(); ++i) {
-    if (first[i] == last[i]) continue;
-    return absl::DataLossError(arguments_.outputs[i].stage->name +
-                               " is not written in full, or changes from call to call");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Runner::RunOnSuppliedInputs(const File& library) {
+absl::Status Runner::RunOnSuppliedInputs(File library) {
   for (const int id : program_.parameters) {
     const ir::Stage& stage = program_.stages[id];
     const bool output = stage.role == ir::Role::kOutput;
@@ -248,21 +214,24 @@ absl::Status Runner::RunOnSuppliedInputs(const File& library) {
         .push_back({&stage, ir::Shape(stage), std::move(buffer)});
     if (output) unsent_outputs_.push_back({.text = stage.name, .file = std::move(file)});
   }
-  HONE_RETURN_IF_ERROR(RunOnce(library));
+  HONE_RETURN_IF_ERROR(RunOnce(std::move(library)));
+  if (gpu_) gpu_->Stop();
   arguments_ = {};
   return absl::OkStatus();
 }
 
-absl::Status Runner::RunOnce(const File& library) {
-  return InChild(/*best_seconds=*/0, [&]() -> absl::Status {
+absl::Status Runner::RunOnce(File library) {
+  const Limits limits = LimitsFor(/*best_seconds=*/0);
+  if (gpu_) return gpu_->RunOnce(std::move(library), limits);
+  return InChild(limits, [&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const Library loaded,
                           Library::Load(library, arguments_, threads_, sandbox_));
     return loaded.Run();
   });
 }
 
-absl::Status Runner::InChild(double best_seconds, absl::FunctionRef<absl::Status()> body) {
-  absl::Status status = Isolate(report(), SetUpLimit(best_seconds), body);
+absl::Status Runner::InChild(const Limits& limits, absl::FunctionRef<absl::Status()> body) {
+  absl::Status status = Isolate(report(), limits.set_up, body);
   const uintptr_t address = report().fault_address;
   for (const std::vector<Argument>* arguments : {&arguments_.inputs, &arguments_.outputs}) {
     for (const auto& [stage, shape, buffer] : *arguments) {
@@ -276,14 +245,11 @@ absl::Status Runner::InChild(double best_seconds, absl::FunctionRef<absl::Status
   return status;
 }
 
-// With nothing to compare with, compiled code should at least keep up with the interpreter.
-double Runner::CallLimit(double best_seconds) const {
-  return best_seconds > 0 ? 0.3 + 4 * best_seconds : 10 + 5 * interpreter_seconds_;
-}
-
-// For all that is not a timed call: packing constants, poisoning and hashing.
-double Runner::SetUpLimit(double best_seconds) const {
-  return CallLimit(best_seconds) + 1 + 5e-8 * static_cast<double>(ir::ParameterBytes(program_));
+Limits Runner::LimitsFor(double best_seconds) const {
+  // With nothing to compare with, compiled code should at least keep up with the interpreter.
+  const double call = best_seconds > 0 ? 0.3 + 4 * best_seconds : 10 + 5 * interpreter_seconds_;
+  // For packing constants, poisoning and hashing.
+  return {call, call + 1 + 5e-8 * static_cast<double>(ir::ParameterBytes(program_))};
 }
 
 }  // namespace hone::worker

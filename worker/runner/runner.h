@@ -1,5 +1,5 @@
-// Runs, checks and times the libraries of one program. Each library runs in a child of its own, so
-// it can spoil neither the expected outputs nor the next library.
+// Runs, checks and times the libraries of one program. Libraries run in children, and none follows
+// one that failed, so it can spoil neither the expected outputs nor the next library.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,8 @@
 #include "core/ir/program.h"
 #include "core/reference/checker.h"
 #include "worker/process/channel.h"
+#include "worker/runner/exercise.h"
+#include "worker/runner/gpu/child.h"
 #include "worker/runner/isolation.h"
 #include "worker/runner/library.h"
 #include "worker/runner/protocol.h"
@@ -28,20 +30,19 @@ class Runner {
   absl::Status CheckFits(double bytes) const;
   absl::StatusOr<File> TakeSupplied(const ir::Stage& input);
 
-  absl::Status Expect(uint64_t seed, const File& plain_library);
+  absl::Status Expect(uint64_t seed, File plain_library);
   absl::Status AddOutput(const ir::Stage& stage);
   absl::Status MakeArguments(uint64_t seed);
-  absl::StatusOr<reference::Checker> ConfirmOutputsOf(const File& library, uint64_t seed);
-  absl::StatusOr<Timing> Measure(const File& library, const Plan& plan);
-  absl::Status Exercise(const File& file, const Plan& plan);
-  absl::Status RunOnSuppliedInputs(const File& library);
+  absl::StatusOr<reference::Checker> ConfirmOutputsOf(File library, uint64_t seed);
+  absl::StatusOr<Timing> Measure(File library, const Plan& plan);
+  absl::StatusOr<Timing> MeasureOnCpu(const File& file, const Plan& plan, const Limits& limits);
+  absl::Status RunOnSuppliedInputs(File library);
 
   // Calls `library` once, in a child.
-  absl::Status RunOnce(const File& library);
+  absl::Status RunOnce(File library);
   // Isolate, with a message that names the tensor that a crash touched.
-  absl::Status InChild(double best_seconds, absl::FunctionRef<absl::Status()> body);
-  double CallLimit(double best_seconds) const;
-  double SetUpLimit(double best_seconds) const;
+  absl::Status InChild(const Limits& limits, absl::FunctionRef<absl::Status()> body);
+  Limits LimitsFor(double best_seconds) const;
   Report& report() const { return *reinterpret_cast<Report*>(report_.data()); }
 
   ir::Program program_;
@@ -52,6 +53,7 @@ class Runner {
   Buffer report_;
   std::map<std::string, File> supplied_;
   Arguments arguments_;
+  std::optional<GpuChild> gpu_;
   std::optional<reference::Checker> checker_;
   std::deque<Message> unsent_outputs_;
 };

@@ -1,66 +1,9 @@
 #include "core/runtime/library/arguments.h"
 
+#include "core/runtime/library/message.h"
+
 namespace hone::runtime {
 namespace {
-
-constexpr int kMessageBytes = 512;
-thread_local char message_text[kMessageBytes];
-
-struct List {
-  const int64_t* values;
-  int32_t size;
-};
-
-struct ElementType {
-  uint8_t code;
-  uint8_t bits;
-  uint16_t lanes;
-};
-
-// Writes this thread's message, and drops what does not fit.
-class Message {
- public:
-  Message& operator<<(const char* text) {
-    while (*text != '\0' && size_ < kMessageBytes - 1) message_text[size_++] = *text++;
-    message_text[size_] = '\0';
-    return *this;
-  }
-
-  Message& operator<<(int64_t number) {
-    char digits[21] = {};
-    char* first = digits + sizeof(digits) - 1;
-    uint64_t rest = number < 0 ? -static_cast<uint64_t>(number) : number;
-    do {
-      *--first = static_cast<char>('0' + rest % 10);
-    } while ((rest /= 10) != 0);
-    if (number < 0) *--first = '-';
-    return *this << first;
-  }
-
-  Message& operator<<(List list) {
-    *this << "[";
-    for (int32_t i = 0; i < list.size; ++i) *this << (i > 0 ? ", " : "") << list.values[i];
-    return *this << "]";
-  }
-
-  Message& operator<<(ElementType type) {
-    constexpr const char* kPrefixes[] = {"i", "u", "f", nullptr, "bf"};
-    if (type.code == 6 && type.bits == 8) {
-      *this << "bool";
-    } else if (type.code <= 4 && kPrefixes[type.code] != nullptr) {
-      *this << kPrefixes[type.code] << type.bits;
-    } else {
-      *this << "DLPack code " << type.code << " with " << type.bits << " bits";
-    }
-    return type.lanes == 1 ? *this : *this << " in " << type.lanes << " lanes";
-  }
-
-  // NOLINTNEXTLINE(google-explicit-constructor): so that a message can be returned.
-  operator const char*() const { return message_text; }
-
- private:
-  int size_ = 0;
-};
 
 uintptr_t ByteCount(const HoneTensorInfo& info) {
   uintptr_t bytes = info.bits / 8;
@@ -86,13 +29,23 @@ bool IsCompact(const DlTensor& tensor) {
   return true;
 }
 
+Place Locate(const DlTensor& tensor, const Home& home) {
+  return home.locate != nullptr ? home.locate(home.driver, tensor) : AtItsAddress(tensor);
+}
+
 const char* CheckTensor(const char* argument, int32_t index, const DlTensor& tensor,
-                        const HoneTensorInfo& info) {
+                        const HoneTensorInfo& info, const Home& home) {
   const auto fault = [&] {
     return Message() << argument << "[" << index << "] (" << info.name << "): ";
   };
-  if (tensor.device_type != kDlCpu) {
-    return fault() << "device type is " << tensor.device_type << ", expected kDLCPU";
+  if (tensor.device_type != home.device_type) {
+    return fault() << "device type is " << tensor.device_type << ", expected "
+                   << (home.device_type == kDlCpu    ? "kDLCPU"
+                       : home.device_type == kDlCuda ? "kDLCUDA"
+                                                     : "kDLOpenCL");
+  }
+  if (home.device_type == kDlCuda && tensor.device_id != home.device_id) {
+    return fault() << "device id is " << tensor.device_id << ", expected " << home.device_id;
   }
   if (tensor.code != info.code || tensor.bits != info.bits || tensor.lanes != 1) {
     return fault() << "type is " << ElementType{tensor.code, tensor.bits, tensor.lanes}
@@ -111,8 +64,13 @@ const char* CheckTensor(const char* argument, int32_t index, const DlTensor& ten
                    << " are not compact and row-major";
   }
   if (tensor.data == nullptr) return fault() << "data is NULL";
-  const uintptr_t alignment = info.bits / 8;
-  if (((reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset) & (alignment - 1)) != 0) {
+  const Place place = Locate(tensor, home);
+  if (place.fault != nullptr) return fault() << place.fault;
+  if (place.buffer != nullptr && place.room < ByteCount(info)) {
+    return fault() << "the buffer has " << place.room << " bytes after byte_offset, expected "
+                   << ByteCount(info);
+  }
+  if ((place.start & (info.bits / 8 - 1)) != 0) {
     return fault() << "data is not aligned to its elements' " << info.bits / 8 << " bytes";
   }
   return nullptr;
@@ -120,9 +78,15 @@ const char* CheckTensor(const char* argument, int32_t index, const DlTensor& ten
 
 }  // namespace
 
+const char* CheckOptions(const Options* options) {
+  if (options == nullptr) return nullptr;
+  if (options->size < sizeof(Options)) return "options->size must be sizeof(HoneOptions)";
+  return options->threads < 0 ? "options->threads is negative" : nullptr;
+}
+
 const char* CheckTensors(const char* argument, const DlTensor* given, int32_t count,
                          const HoneTensorInfo* expected, int32_t expected_count,
-                         int32_t output_count, void** addresses) {
+                         int32_t output_count, const Home& home) {
   if (count != expected_count) {
     Message message;
     message << "count is " << count << ", expected " << expected_count << " " << argument;
@@ -133,15 +97,15 @@ const char* CheckTensors(const char* argument, const DlTensor* given, int32_t co
   }
   if (count > 0 && given == nullptr) return Message() << argument << " is NULL";
   for (int32_t i = 0; i < count; ++i) {
-    if (const char* message = CheckTensor(argument, i, given[i], expected[i])) return message;
-    addresses[i] = static_cast<char*>(given[i].data) + given[i].byte_offset;
+    if (const char* message = CheckTensor(argument, i, given[i], expected[i], home)) return message;
   }
   for (int32_t output = count - output_count; output < count; ++output) {
-    const auto begin = reinterpret_cast<uintptr_t>(addresses[output]);
-    const uintptr_t end = begin + ByteCount(expected[output]);
+    const Place place = Locate(given[output], home);
+    const uint64_t end = place.start + ByteCount(expected[output]);
     for (int32_t other = 0; other < output; ++other) {
-      const auto other_begin = reinterpret_cast<uintptr_t>(addresses[other]);
-      if (other_begin < end && begin < other_begin + ByteCount(expected[other])) {
+      const Place other_place = Locate(given[other], home);
+      if (other_place.buffer == place.buffer && other_place.start < end &&
+          place.start < other_place.start + ByteCount(expected[other])) {
         return Message() << argument << "[" << output << "] (" << expected[output].name
                          << "): this output overlaps " << expected[other].name;
       }

@@ -1,4 +1,5 @@
-// Checks the tensors that a caller passes.
+// Checks what a caller passes. Each check returns null, or a message that lasts until this thread's
+// next call.
 #pragma once
 
 #include "core/runtime/abi.h"
@@ -6,11 +7,36 @@
 
 namespace hone::runtime {
 
+class Driver;
+
+// Where a tensor's first element is.
+struct Place {
+  const void* buffer;  // Null where all memory has one range of addresses.
+  uint64_t start;
+  uint64_t room;      // The bytes that a buffer has from `start` on.
+  const char* fault;  // Why the tensor cannot be used.
+};
+
+inline Place AtItsAddress(const DlTensor& tensor) {
+  return {.start = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset};
+}
+
+// Where tensors must be.
+struct Home {
+  int32_t device_type;
+  int32_t device_id;  // Only CUDA's is compared.
+  // Null for AtItsAddress.
+  Place (*locate)(const Driver* driver, const DlTensor& tensor);
+  const Driver* driver;
+};
+
+// What every kind of library asks of its options, which may be null.
+const char* CheckOptions(const Options* options);
+
 // Compares `given`, the argument that the header calls `argument`, with `expected`, of which the
-// last `output_count` are written. Returns a message that lasts until this thread's next call; or
-// null, with each tensor's first element in `addresses`.
+// last `output_count` are written.
 const char* CheckTensors(const char* argument, const DlTensor* given, int32_t count,
                          const HoneTensorInfo* expected, int32_t expected_count,
-                         int32_t output_count, void** addresses);
+                         int32_t output_count, const Home& home);
 
 }  // namespace hone::runtime

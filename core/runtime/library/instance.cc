@@ -1,4 +1,4 @@
-// The five functions of a library.
+// The five functions of a CPU's library.
 #include "core/runtime/abi.h"
 #include "core/runtime/interface.h"
 #include "core/runtime/library/arguments.h"
@@ -25,6 +25,7 @@ struct Instance {
 namespace {
 
 constexpr int32_t kMostThreads = 1024;
+constexpr Home kHost = {.device_type = kDlCpu};
 
 // Indexed by HoneProgram::isa.
 constexpr const char* kMissingInstructions[] = {
@@ -56,7 +57,11 @@ Instance* NewInstance(int32_t threads) {
   return instance;
 }
 
-const char* Call(void (*function)(HoneCall*), const Instance& instance) {
+const char* Call(void (*function)(HoneCall*), const Instance& instance, const DlTensor* tensors,
+                 int32_t count) {
+  for (int32_t i = 0; i < count; ++i) {
+    instance.addresses[i] = static_cast<char*>(tensors[i].data) + tensors[i].byte_offset;
+  }
   HoneCall call = {.tensors = instance.addresses,
                    .constants = instance.constants->arena.data,
                    .scratch = instance.scratch.data,
@@ -69,14 +74,14 @@ const char* Call(void (*function)(HoneCall*), const Instance& instance) {
 
 const char* Prepare(Instance& instance, const DlTensor* constants, int32_t count) {
   if (const char* message = CheckTensors("constants", constants, count, hone_program.tensors,
-                                         hone_program.constant_count, 0, instance.addresses)) {
+                                         hone_program.constant_count, 0, kHost)) {
     return message;
   }
   instance.constants = Allocate<Constants>();
   if (instance.constants == nullptr) return kOutOfMemory;
   instance.constants->owners = 1;
   if (!Map(instance.constants->arena, hone_program.constant_bytes)) return kOutOfMemory;
-  return Call(hone_program.prepare, instance);
+  return Call(hone_program.prepare, instance, constants, count);
 }
 
 }  // namespace
@@ -95,10 +100,9 @@ const char* HoneCreate(const DlTensor* constants, int32_t count, const Options* 
   if (hone_program.features != 0 &&
       (hone_program.features & ~runtime::Features(hone_program.isa)) != 0)
     return runtime::kMissingFeatures[hone_program.isa];
+  if (const char* message = runtime::CheckOptions(options)) return message;
   int32_t threads = hone_program.threads;
   if (options != nullptr) {
-    if (options->size < sizeof(Options)) return "options->size must be sizeof(HoneOptions)";
-    if (options->threads < 0) return "options->threads is negative";
     if (options->device != 0) return "options->device must be 0 for a CPU's library";
     if (options->threads > 0) threads = options->threads;
   }
@@ -130,8 +134,8 @@ const char* HoneRun(Instance* instance, const DlTensor* tensors, int32_t count) 
   const char* message = runtime::CheckTensors("tensors", tensors, count,
                                               hone_program.tensors + hone_program.constant_count,
                                               hone_program.input_count + hone_program.output_count,
-                                              hone_program.output_count, instance->addresses);
-  return message != nullptr ? message : runtime::Call(hone_program.run, *instance);
+                                              hone_program.output_count, runtime::kHost);
+  return message != nullptr ? message : runtime::Call(hone_program.run, *instance, tensors, count);
 }
 
 void HoneDestroy(Instance* instance) {

@@ -28,6 +28,7 @@ inline constexpr int kProtectNone = 0;
 inline constexpr int kProtectReadWrite = 3;
 inline constexpr int kMapPrivateAnonymous = 0x22;
 inline constexpr int kAdviseHugePages = 14;
+inline constexpr int kBindNow = 2;
 inline constexpr int kSetSignalMask = 2;
 inline constexpr int kFutexWaitPrivate = 128;
 inline constexpr int kFutexWakePrivate = 129;
@@ -45,6 +46,9 @@ void* mmap(void* address, size_t size, int protection, int flags, int file, int6
 int mprotect(void* address, size_t size, int protection);
 int madvise(void* address, size_t size, int advice);
 int munmap(void* address, size_t size);
+void* dlopen(const char* file, int flags);
+void* dlsym(void* library, const char* name);
+char* dlerror();
 int clock_gettime(int clock, TimeSpec* time);
 int getpid();
 int sched_getcpu();

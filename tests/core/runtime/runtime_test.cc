@@ -14,6 +14,8 @@ namespace {
 
 using ::testing::HasSubstr;
 
+constexpr target::Isa kCpu = target::Isa::kAvx2;
+
 std::string Read(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
@@ -51,7 +53,7 @@ class Library : public testing::Test {
     std::ofstream(folder_ + "/liblookup.so")
         << worker::BuildLibrary(Bitcode(bitcode), "lookup").value();
     for (const std::string name : {"lookup", "other"}) {
-      std::ofstream(folder_ + "/" + name + ".h") << Header(name, Lookup()).value();
+      std::ofstream(folder_ + "/" + name + ".h") << Header(name, Lookup(), kCpu).value();
     }
   }
 
@@ -122,7 +124,7 @@ TEST(Build, GivesTheSameBytesEveryTime) {
 }
 
 TEST(Header, ListsTheTensorsInTheOrderOfEachCall) {
-  const std::string header = Header("lookup", Lookup()).value();
+  const std::string header = Header("lookup", Lookup(), kCpu).value();
   EXPECT_THAT(header, HasSubstr("[0] W: f32[3, 1, 4]\n"));
   EXPECT_THAT(header, HasSubstr("[0] Row: i64[1000]\n *   [1] Y: f32[1000], an output\n"));
 }
@@ -130,7 +132,7 @@ TEST(Header, ListsTheTensorsInTheOrderOfEachCall) {
 TEST(Header, RefusesANameThatIsNotAFreeIdentifier) {
   for (const char* name : {"", "3d", "a-b", "a b", "../a", "a;b", "pthread", "timer", "aio",
                            "features", "m", "c", "math", "time", "stdint", "stdio", "wordexp"}) {
-    EXPECT_TRUE(absl::IsInvalidArgument(Header(name, Lookup()).status())) << name;
+    EXPECT_TRUE(absl::IsInvalidArgument(Header(name, Lookup(), kCpu).status())) << name;
   }
   EXPECT_FALSE(CheckLibraryName(std::string(129, 'a')).ok());
   for (const char* name : {"matmul", "linear", "softmax", "norm", "transpose", "attention",
