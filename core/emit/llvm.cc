@@ -171,9 +171,7 @@ class ModuleBuilder {
 }  // namespace
 
 Module EmitBitcode(const lower::LoopProgram& program, const target::Target& target, int threads) {
-#if __has_include("core/emit/gpu/source.cc")
   if (target.is_gpu()) return EmitBitcode(program, target, EmitDeviceCode(program, target));
-#endif
   ModuleBuilder builder(program, target);
   builder.AddFunctions();
   return builder.Finish(threads);
@@ -187,9 +185,7 @@ Module EmitBitcode(const lower::LoopProgram& program, const target::Target& targ
 }
 
 std::string EmitText(const lower::LoopProgram& program, const target::Target& target, int threads) {
-#if __has_include("core/emit/gpu/source.cc")
   if (target.is_gpu()) return EmitDeviceCode(program, target).source;
-#endif
   ModuleBuilder builder(program, target);
   builder.AddFunctions();
   builder.AddDescriptor(threads);

@@ -137,7 +137,7 @@ class OpenClDriver final : public Driver {
                                             0, nullptr, nullptr),
                 "launching"));
     }
-    return Check(api_.clFlush(queue_), "launching");
+    return nullptr;
   }
 
  private:

@@ -53,7 +53,6 @@ inline constexpr int kComplete = 0;
   F(clGetCommandQueueInfo, int, Handle, unsigned, size_t, void*, size_t*)                       \
   F(clRetainCommandQueue, int, Handle)                                                          \
   F(clReleaseCommandQueue, int, Handle)                                                         \
-  F(clFlush, int, Handle)                                                                       \
   F(clFinish, int, Handle)                                                                      \
   F(clCreateBuffer, Handle, Handle, uint64_t, size_t, void*, int*)                              \
   F(clGetMemObjectInfo, int, Handle, unsigned, size_t, void*, size_t*)                          \
