@@ -31,11 +31,11 @@ emit::Module Emit(const Subject& subject, const Choice& choice) {
   return emit::EmitBitcode(choice.loops, subject.target, subject.options.threads);
 }
 
-absl::StatusOr<v1::Result> PerformInTurn(const Call& call, const std::string& device,
+absl::StatusOr<v1::Result> PerformInTurn(const Call& call, const Place& place,
                                          v1::Work work) {
   v1::Result kept;
   HONE_RETURN_IF_ERROR(call.dispatcher.TakeTurn(call.wanted, [&] {
-    return call.dispatcher.Perform(device, std::move(work), call.wanted, [&](v1::Result& result) {
+    return call.dispatcher.Perform(place, std::move(work), call.wanted, [&](v1::Result& result) {
       kept = std::move(result);
       return absl::OkStatus();
     });
@@ -55,7 +55,7 @@ absl::StatusOr<std::string> Build(const Call& call, std::string bitcode,
   } else {
     build.set_assembly(true);
   }
-  HONE_ASSIGN_OR_RETURN(v1::Result result, PerformInTurn(call, "", std::move(work)));
+  HONE_ASSIGN_OR_RETURN(v1::Result result, PerformInTurn(call, {.local_name = kLocalProcessor}, std::move(work)));
   return std::move(*result.mutable_build()->mutable_artifact()->mutable_data());
 }
 
@@ -71,7 +71,7 @@ absl::StatusOr<double> Measure(const Call& call, const Subject& subject, Inputs 
   final.set_allowance_seconds(kBenchSeconds);
   final.set_check_only(!timed);
   HONE_ASSIGN_OR_RETURN(const v1::Result result,
-                        PerformInTurn(call, subject.fingerprint(), std::move(work)));
+                        PerformInTurn(call, subject.place(), std::move(work)));
   if (result.final().measurements_size() != 1) {
     return absl::InternalError("the worker's answer has no measurement");
   }
@@ -141,9 +141,11 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   HONE_RETURN_IF_ERROR(CheckTensorNames(program, request));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
   HONE_ASSIGN_OR_RETURN(const Choice choice, Choose(call, subject, ScheduleOf(request)));
-  // The server holds a copy of each tensor, in the same memory as the local worker.
-  HONE_RETURN_IF_ERROR(
-      CheckMemory(subject, MemoryNeeded(subject, choice.loops) + ir::ParameterBytes(program)));
+  if (!subject.target.is_gpu()) {
+    // The server holds a copy of each tensor, in the same memory as the local worker.
+    HONE_RETURN_IF_ERROR(
+        CheckMemory(subject, MemoryNeeded(subject, choice.loops) + ir::ParameterBytes(program)));
+  }
   HONE_ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(call, subject, request.inputs()));
 
   BlobSet blobs(call.dispatcher.blobs());
@@ -154,7 +156,7 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   for (auto& [name, bytes] : inputs) (*run.mutable_inputs())[name] = blobs.Add(std::move(bytes));
   run.set_threads(subject.options.threads);
   HONE_ASSIGN_OR_RETURN(v1::Result result,
-                        PerformInTurn(call, subject.fingerprint(), std::move(work)));
+                        PerformInTurn(call, subject.place(), std::move(work)));
 
   Ran ran;
   ran.summary.set_source(choice.source);
@@ -189,7 +191,7 @@ absl::StatusOr<v1::BenchResponse> Bench(const Call& call, const v1::BenchRequest
   response.set_seconds(seconds);
   response.set_source(choice.source);
   response.set_device(subject.device->name());
-  response.set_threads(subject.options.threads);
+  response.set_threads(subject.threads());
   response.set_cache(CacheName(subject.options.cold));
   response.set_operations(work.flops);
   response.set_bytes(work.bytes);
@@ -205,8 +207,7 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
   if (request.require_tuned() && choice.source == "default") {
     return absl::FailedPreconditionError(
         absl::StrCat("--require-tuned: kernel ", program.name, " has no record for ",
-                     subject.device ? subject.device->name() : request.target(), " with --threads ",
-                     subject.options.threads, "; run `hone tune` first"));
+                     subject.device ? subject.device->name() : request.target(), subject.WithThreads(), "; run `hone tune` first"));
   }
   Exported exported;
   HONE_ASSIGN_OR_RETURN(exported.header,

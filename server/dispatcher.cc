@@ -1,5 +1,6 @@
 #include "server/dispatcher.h"
 
+#include <algorithm>
 #include <chrono>
 #include <random>
 #include <utility>
@@ -52,10 +53,10 @@ absl::Status Dispatcher::TakeTurn(const Wanted& wanted, absl::FunctionRef<absl::
   return body();
 }
 
-absl::Status Dispatcher::Perform(const std::string& device, v1::Work work, const Wanted& wanted,
+absl::Status Dispatcher::Perform(const Place& place, v1::Work work, const Wanted& wanted,
                                  absl::FunctionRef<absl::Status(v1::Result&)> accept) {
   std::unique_lock lock(mutex_);
-  const Queue::Ticket ticket = queue_.Submit(device, std::move(work), Clock::now());
+  const Queue::Ticket ticket = queue_.Submit(place, std::move(work), Clock::now());
   changed_.notify_all();
   const absl::Cleanup close = [&] {
     if (!lock.owns_lock()) lock.lock();
@@ -65,7 +66,7 @@ absl::Status Dispatcher::Perform(const std::string& device, v1::Work work, const
   std::optional<absl::StatusOr<v1::Result>> result;
   HONE_RETURN_IF_ERROR(Await(lock, wanted, [&] {
     result = queue_.Collect(ticket);
-    if (!result && !local_failure_.ok() && queue_.CountOn(device) == 0) result = local_failure_;
+    if (!result && !local_failure_.ok() && queue_.CountAt(place) == 0) result = local_failure_;
     return result.has_value();
   }));
   lock.unlock();
@@ -75,14 +76,29 @@ absl::Status Dispatcher::Perform(const std::string& device, v1::Work work, const
 
 absl::StatusOr<v1::Device> Dispatcher::LocalDevice(const Wanted& wanted) {
   std::unique_lock lock(mutex_);
-  HONE_RETURN_IF_ERROR(Await(lock, wanted, [&] { return local_heard_ || !local_failure_.ok(); }));
-  if (!local_heard_) return local_failure_;
-  return *local_device_;
+  const auto heard = [&] { return local_devices_.contains(kLocalProcessor); };
+  HONE_RETURN_IF_ERROR(Await(lock, wanted, [&] { return heard() || !local_failure_.ok(); }));
+  if (!heard()) return local_failure_;
+  return local_devices_.at(kLocalProcessor);
+}
+
+absl::StatusOr<LocalDevices> Dispatcher::AllLocalDevices(const Wanted& wanted) {
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(gpus_wanted_, true)) changed_.notify_all();
+  const auto heard = [&](const std::string& name) { return local_devices_.contains(name); };
+  const auto whole = [&] {
+    return heard(kLocalProcessor) && inventory_ &&
+           std::ranges::all_of(inventory_->local_names(), heard);
+  };
+  HONE_RETURN_IF_ERROR(Await(lock, wanted, [&] { return whole() || !local_failure_.ok(); }));
+  if (!whole()) return local_failure_;
+  return LocalDevices{local_devices_,
+                      {inventory_->absences().begin(), inventory_->absences().end()}};
 }
 
 int Dispatcher::CountWorkers(const std::string& device) {
   const std::lock_guard lock(mutex_);
-  return queue_.CountOn(device);
+  return queue_.CountAt({device});
 }
 
 std::string Dispatcher::NewId() {
@@ -102,13 +118,12 @@ absl::StatusOr<v1::SyncResponse> Dispatcher::Sync(const v1::SyncRequest& request
   if (!queue_.Knows(id)) {
     HONE_ASSIGN_OR_RETURN(v1::Device stored, database_.AddDevice(device));
     if (request.worker_name() == kLocalWorker) {
-      local_device_ = std::move(stored);
-      local_heard_ = true;
+      local_devices_[request.local_name()] = std::move(stored);
       local_failure_ = absl::OkStatus();
     }
     changed_.notify_all();
   }
-  queue_.Hear(id, {request.worker_name(), device.fingerprint()}, Clock::now());
+  queue_.Hear(id, {request.worker_name(), {device.fingerprint(), request.local_name()}}, Clock::now());
 
   if (const std::optional<Queue::Ticket> ticket = queue_.Report(request.result())) {
     changed_.notify_all();
@@ -125,6 +140,22 @@ absl::StatusOr<v1::SyncResponse> Dispatcher::Sync(const v1::SyncRequest& request
     }
     return response.cancelled() || response.has_work() || Clock::now() >= deadline;
   }));
+  return response;
+}
+
+absl::StatusOr<v1::SurveyResponse> Dispatcher::Survey(const v1::SurveyRequest& request,
+                                                      const Wanted& wanted) {
+  std::unique_lock lock(mutex_);
+  if (!request.has_inventory()) {
+    const Clock::time_point deadline = Clock::now() + kLongPoll;
+    HONE_RETURN_IF_ERROR(
+        Await(lock, wanted, [&] { return gpus_wanted_ || Clock::now() >= deadline; }));
+  } else if (request.worker_name() == kLocalWorker) {
+    inventory_ = request.inventory();
+    changed_.notify_all();
+  }
+  v1::SurveyResponse response;
+  response.set_wanted(gpus_wanted_);
   return response;
 }
 
@@ -147,7 +178,8 @@ bool Dispatcher::LoseLocalWorker() {
   const std::lock_guard lock(mutex_);
   queue_.LoseNamed(kLocalWorker, Clock::now());
   changed_.notify_all();
-  return std::exchange(local_heard_, false);
+  inventory_.reset();
+  return !std::exchange(local_devices_, {}).empty();
 }
 
 void Dispatcher::DespairOfLocalWorker(absl::Status reason) {

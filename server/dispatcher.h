@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -21,6 +22,15 @@ namespace hone::server {
 // What the server's own worker is called.
 inline constexpr char kLocalWorker[] = "local";
 
+// What a machine calls its own processor.
+inline constexpr char kLocalProcessor[] = "cpu";
+
+// The server's machine.
+struct LocalDevices {
+  std::map<std::string, v1::Device> by_local_name;
+  std::map<std::string, std::string> absences;  // For "cuda" or "opencl", why there is none.
+};
+
 // OK while someone still wants the answer. Every wait asks it often, and ends with its error.
 using Wanted = std::function<absl::Status()>;
 
@@ -33,13 +43,16 @@ class Dispatcher {
   // work only in their turns, so that nothing competes with a timing on the local worker.
   absl::Status TakeTurn(const Wanted& wanted, absl::FunctionRef<absl::Status()> body);
 
-  // Has a worker of `device` (see Queue::Submit) do `work`, and passes its result to `accept`. The
+  // Has a worker at `place` do `work`, and passes its result to `accept`. The
   // worker is acknowledged only after that. A Failure becomes the status that it carries.
-  absl::Status Perform(const std::string& device, v1::Work work, const Wanted& wanted,
+  absl::Status Perform(const Place& place, v1::Work work, const Wanted& wanted,
                        absl::FunctionRef<absl::Status(v1::Result&)> accept);
 
   // Waits for the local worker's first word. The error says why it cannot start.
   absl::StatusOr<v1::Device> LocalDevice(const Wanted& wanted);
+
+  // Has the local worker look for GPUs, unless it has, and waits until each has its worker.
+  absl::StatusOr<LocalDevices> AllLocalDevices(const Wanted& wanted);
 
   int CountWorkers(const std::string& device);
 
@@ -50,6 +63,7 @@ class Dispatcher {
 
   // The workers' side; see worker.proto.
   absl::StatusOr<v1::SyncResponse> Sync(const v1::SyncRequest& request, const Wanted& wanted);
+  absl::StatusOr<v1::SurveyResponse> Survey(const v1::SurveyRequest& request, const Wanted& wanted);
   absl::StatusOr<std::string> Store(const std::string& lease, std::string bytes);
 
   // The supervisor's side. It calls Expire a few times a second.
@@ -75,8 +89,9 @@ class Dispatcher {
   Queue queue_;
   std::list<int64_t> turns_;  // The first has the machine.
   int64_t serial_ = 0;
-  std::optional<v1::Device> local_device_;
-  bool local_heard_ = false;
+  std::map<std::string, v1::Device> local_devices_;  // Those heard from, by local name.
+  std::optional<v1::Inventory> inventory_;
+  bool gpus_wanted_ = false;
   absl::Status local_failure_;
 };
 

@@ -59,7 +59,7 @@ absl::StatusOr<Standings> TimeFinalists(const Call& call, const Subject& subject
   }
   std::optional<size_t> winner;
   HONE_RETURN_IF_ERROR(call.dispatcher.Perform(
-      subject.fingerprint(), std::move(work), call.wanted, [&](const v1::Result& result) {
+      subject.place(), std::move(work), call.wanted, [&](const v1::Result& result) {
         HONE_RETURN_IF_ERROR(CheckCount(result.final(), records.size()));
         for (size_t n = 0; n < records.size(); ++n) {
           Record& record = records[n];

@@ -1,5 +1,6 @@
 #include "server/queries.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "core/schedule/text.h"
 #include "core/status/macros.h"
 #include "server/code.h"
+#include "server/devices.h"
 #include "server/subject.h"
 
 namespace hone::server {
@@ -93,8 +95,9 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
   if (workload.cache() != v1::CACHE_UNSPECIFIED) filter.cold = workload.cache() == v1::CACHE_COLD;
   filter.without_winograd = workload.direct();
   if (!workload.device().empty()) {
-    HONE_ASSIGN_OR_RETURN(const v1::Device device, FindDevice(call, workload.device()));
-    filter.device = device.fingerprint();
+    HONE_ASSIGN_OR_RETURN(const NamedDevice found, FindDevice(call, workload.device()));
+    filter.device = found.device.fingerprint();
+    if (found.device.target().has_gpu()) filter.threads.reset();
   }
   std::map<std::string, Kernel> kernels;
   if (!workload.source().empty() || !workload.file().empty()) {
@@ -113,7 +116,7 @@ absl::StatusOr<v1::Record> GetBestRecord(const Call& call,
   if (best) return ToMessage(*best, subject.kernel, subject.device->name());
   return absl::FailedPreconditionError(absl::StrCat(
       "kernel ", subject.kernel.program.name, " has no record for ", subject.device->name(),
-      " with --threads ", subject.options.threads, " at these dimensions; run `hone tune` first"));
+      subject.WithThreads(), " at these dimensions; run `hone tune` first"));
 }
 
 absl::StatusOr<v1::Record> GetRecord(const Call& call, const v1::GetRecordRequest& request) {
@@ -126,17 +129,21 @@ absl::StatusOr<v1::Record> GetRecord(const Call& call, const v1::GetRecordReques
 
 absl::StatusOr<v1::ListDevicesResponse> ListDevices(const Call& call,
                                                     const v1::ListDevicesRequest& /*request*/) {
-  HONE_RETURN_IF_ERROR(call.dispatcher.LocalDevice(call.wanted).status());
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
+  HONE_ASSIGN_OR_RETURN(const LocalDevices local, call.dispatcher.AllLocalDevices(call.wanted));
+  HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> devices, call.database.Devices());
+  std::ranges::stable_sort(devices, {}, &v1::Device::kind);
   v1::ListDevicesResponse response;
+  response.mutable_absences()->insert(local.absences.begin(), local.absences.end());
   for (const v1::Device& device : devices) {
     v1::DeviceStatus& status = *response.add_devices();
     status.set_name(device.name());
     status.set_kind(device.kind());
     status.set_workers(call.dispatcher.CountWorkers(device.fingerprint()));
     status.set_model(device.model());
-    status.set_instructions(device.target().cpu());
-    status.set_cores(device.target().cores());
+    const v1::Target& target = device.target();
+    status.set_instructions(target.has_gpu() ? target.name() : target.cpu());
+    status.set_cores(target.cores());
+    for (std::string& name : LocalNames(local, device)) status.add_local_names(std::move(name));
     status.set_fingerprint(device.fingerprint());
   }
   return response;

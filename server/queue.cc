@@ -18,6 +18,11 @@ std::vector<v1::Blob*> BlobsOf(v1::Result& result) {
   return blobs;
 }
 
+bool Suits(const Place& wanted, const Place& place) {
+  return (wanted.device.empty() || wanted.device == place.device) &&
+         (wanted.local_name.empty() || wanted.local_name == place.local_name);
+}
+
 }  // namespace
 
 void Queue::Entry::Release() {
@@ -32,8 +37,8 @@ void Queue::Entry::End(absl::StatusOr<v1::Result> outcome) {
   result = std::move(outcome);
 }
 
-Queue::Ticket Queue::Submit(std::string device, v1::Work work, Time now) {
-  entries_[++serial_] = {.device = std::move(device), .work = std::move(work), .last_hope = now};
+Queue::Ticket Queue::Submit(Place place, v1::Work work, Time now) {
+  entries_[++serial_] = {.place = std::move(place), .work = std::move(work), .last_hope = now};
   return serial_;
 }
 
@@ -53,7 +58,7 @@ std::optional<v1::Work> Queue::Take(const std::string& id) {
   Entry* oldest = nullptr;
   for (auto& [ticket, entry] : entries_) {
     if (entry.holder == id) return entry.work;
-    const bool suits = entry.device.empty() || entry.device == member->second.worker.device;
+    const bool suits = Suits(entry.place, member->second.worker.place);
     if (oldest == nullptr && suits && !entry.ended && entry.holder.empty()) oldest = &entry;
   }
   if (oldest == nullptr) return std::nullopt;
@@ -118,7 +123,7 @@ bool Queue::Expire(Time now) {
   bool changed = LoseIf([&](const Member& member) { return now - member.heard > kLeaseTime; },
                         "fell silent", now);
   for (auto& [ticket, entry] : entries_) {
-    if (entry.ended || CountOn(entry.device) > 0) entry.last_hope = now;
+    if (entry.ended || CountAt(entry.place) > 0) entry.last_hope = now;
     if (now - entry.last_hope <= kLeaseTime) continue;
     entry.End(absl::FailedPreconditionError(absl::StrCat(
         "timed out in the queue: the device has had no worker for ", kLeaseTime.count(), " s")));
@@ -136,9 +141,9 @@ int Queue::CountNamed(const std::string& name) const {
                                [&](const auto& item) { return item.second.worker.name == name; });
 }
 
-int Queue::CountOn(const std::string& device) const {
+int Queue::CountAt(const Place& place) const {
   return std::ranges::count_if(workers_, [&](const auto& item) {
-    return device.empty() || item.second.worker.device == device;
+    return Suits(place, item.second.worker.place);
   });
 }
 

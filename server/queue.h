@@ -13,6 +13,12 @@
 
 namespace hone::server {
 
+// Which workers may do a piece of work. An empty field matches any.
+struct Place {
+  std::string device;      // A fingerprint.
+  std::string local_name;  // Such as "cuda:1", to choose between the like devices of one machine.
+};
+
 class Queue {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -24,14 +30,13 @@ class Queue {
 
   struct Worker {
     std::string name;
-    std::string device;  // Its fingerprint.
+    Place place;
   };
 
   // Leases start with `prefix`, which keeps them apart from an earlier server's.
   explicit Queue(std::string prefix) : prefix_(std::move(prefix)) {}
 
-  // Work for any worker of the device with this fingerprint; for any at all if that is empty.
-  Ticket Submit(std::string device, v1::Work work, Time now);
+  Ticket Submit(Place place, v1::Work work, Time now);
 
   // Gives the result once, when there is one. Aborted: the work lost three workers.
   // FailedPrecondition: its device has had no worker for kLeaseTime.
@@ -62,7 +67,7 @@ class Queue {
 
   bool Knows(const std::string& id) const { return workers_.contains(id); }
   int CountNamed(const std::string& name) const;
-  int CountOn(const std::string& device) const;  // All of them, if `device` is empty.
+  int CountAt(const Place& place) const;
 
  private:
   struct Member {
@@ -71,7 +76,7 @@ class Queue {
   };
 
   struct Entry {
-    std::string device;
+    Place place;
     v1::Work work;       // Its lease is set while a worker holds it.
     std::string holder;  // That worker's id.
     Time last_hope;      // When its device was last known to have a worker.

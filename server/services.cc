@@ -209,6 +209,14 @@ class WorkerService final : public v1::Workers::Service {
     return ToGrpc(answer.status());
   }
 
+  grpc::Status Survey(grpc::ServerContext* context, const v1::SurveyRequest* request,
+                      v1::SurveyResponse* response) override {
+    absl::StatusOr<v1::SurveyResponse> answer =
+        dispatcher_.Survey(*request, WantedBy(context, activity_));
+    if (answer.ok()) response->Swap(&*answer);
+    return ToGrpc(answer.status());
+  }
+
   grpc::Status Download(grpc::ServerContext* /*context*/, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* stream) override {
     const std::shared_ptr<const std::string> bytes = dispatcher_.blobs().Find(request->id());

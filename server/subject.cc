@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "core/ir/canonical.h"
 #include "core/ir/work.h"
 #include "core/status/macros.h"
+#include "server/devices.h"
 
 namespace hone::server {
 namespace {
@@ -29,7 +29,11 @@ target::Target ToTarget(const v1::Target& target) {
           .l2_bytes = target.l2_bytes(),
           .l3_bytes = target.l3_bytes(),
           .cores = target.cores(),
-          .features = target.features()};
+          .features = target.features(),
+          .gpu = {.capability = target.gpu().capability(),
+                  .block_threads = target.gpu().block_threads(),
+                  .shared_bytes = target.gpu().shared_bytes(),
+                  .doubles = !target.has_gpu() || target.gpu().doubles()}};
 }
 
 absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header) {
@@ -42,16 +46,14 @@ absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header
                               {header.shape().begin(), header.shape().end()}};
 }
 
-std::string JoinNames(const std::vector<v1::Device>& devices) {
-  if (devices.empty()) return "none";
-  return absl::StrJoin(devices, ", ",
-                       [](std::string* out, const v1::Device& device) { *out += device.name(); });
-}
-
 }  // namespace
 
+std::string Subject::WithThreads() const {
+  return threads() == 0 ? "" : absl::StrCat(" with --threads ", threads());
+}
+
 database::Key Subject::Key(std::string timing) const {
-  return {kernel.hash,       fingerprint(), options.threads,
+  return {kernel.hash,       fingerprint(), threads(),
           std::move(timing), options.cold,  options.direct};
 }
 
@@ -72,19 +74,6 @@ absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorH
   return kernel;
 }
 
-absl::StatusOr<v1::Device> FindDevice(const Call& call, const std::string& name) {
-  // Whatever the name, the list is whole only once the local worker has had its say.
-  absl::StatusOr<v1::Device> local = call.dispatcher.LocalDevice(call.wanted);
-  if (name.empty() || name == "cpu") return local;
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
-  for (const v1::Device& device : devices) {
-    if (device.name() == name) return device;
-  }
-  return absl::NotFoundError(
-      absl::StrCat("there is no device '", name, "'; the devices are: ", JoinNames(devices),
-                   local.ok() ? absl::StrCat(" ('cpu' stands for ", local->name(), ")") : ""));
-}
-
 absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
                                 const TensorHeaders& inputs, const std::string& target) {
   Subject subject;
@@ -92,14 +81,18 @@ absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
   HONE_ASSIGN_OR_RETURN(subject.kernel, CompileKernel(workload, inputs));
   HONE_RETURN_IF_ERROR(call.wanted());
   if (target.empty()) {
-    HONE_ASSIGN_OR_RETURN(subject.device, FindDevice(call, workload.device()));
+    HONE_ASSIGN_OR_RETURN(NamedDevice found, FindDevice(call, workload.device()));
+    subject.device = std::move(found.device);
+    subject.local_name = std::move(found.local_name);
     subject.target = ToTarget(subject.device->target());
   } else if (workload.device().empty()) {
     HONE_ASSIGN_OR_RETURN(subject.target, target::Named(target));
   } else {
     return absl::InvalidArgumentError("give --device or --target, not both");
   }
-  subject.options = {.threads = workload.has_threads() ? workload.threads() : subject.target.cores,
+  const int threads = workload.has_threads() ? workload.threads() : subject.target.cores;
+  // One thread of the host drives a GPU.
+  subject.options = {.threads = subject.target.is_gpu() ? 1 : threads,
                      .direct = workload.direct(),
                      .cold = workload.cache() == v1::CACHE_COLD};
   HONE_RETURN_IF_ERROR(CheckMemory(subject, ir::ParameterBytes(subject.kernel.program)));
@@ -107,17 +100,18 @@ absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
 }
 
 absl::Status CheckAttached(const Call& call, const Subject& subject) {
-  if (call.dispatcher.CountWorkers(subject.fingerprint()) > 0) return absl::OkStatus();
-  // The local worker may be starting again.
-  HONE_ASSIGN_OR_RETURN(const v1::Device local, call.dispatcher.LocalDevice(call.wanted));
-  if (local.fingerprint() == subject.fingerprint()) return absl::OkStatus();
+  // A local worker that has no word with the server just now is starting again.
+  if (!subject.local_name.empty() || call.dispatcher.CountWorkers(subject.fingerprint()) > 0) {
+    return absl::OkStatus();
+  }
+  HONE_ASSIGN_OR_RETURN(const LocalDevices local, call.dispatcher.AllLocalDevices(call.wanted));
   HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> devices, call.database.Devices());
   std::erase_if(devices, [&](const v1::Device& device) {
     return call.dispatcher.CountWorkers(device.fingerprint()) == 0;
   });
   return absl::FailedPreconditionError(
       absl::StrCat("the device '", subject.device->name(),
-                   "' has no worker; those that do are: ", JoinNames(devices)));
+                   "' has no worker; those that do are: ", JoinNames(local, devices)));
 }
 
 absl::Status CheckMemory(const Subject& subject, double bytes) {

@@ -28,10 +28,18 @@ struct Kernel {
 struct Subject {
   Kernel kernel;
   std::optional<v1::Device> device;  // None where the request names a kind of hardware.
+  std::string local_name;            // Empty unless the device is one of this machine's.
   target::Target target;
   rules::Options options;
 
-  // These two need a device.
+  // What records are kept under and reports give: 0 on a GPU, where --threads plays no part.
+  int threads() const { return target.is_gpu() ? 0 : options.threads; }
+
+  // For a message: " with --threads 2", or nothing on a GPU.
+  std::string WithThreads() const;
+
+  // These three need a device.
+  Place place() const { return {fingerprint(), local_name}; }
   const std::string& fingerprint() const { return device->fingerprint(); }
   database::Key Key(std::string timing = "") const;
 };
@@ -39,9 +47,6 @@ struct Subject {
 // `inputs` must fit the signature, and bind the dimensions that their shapes determine.
 absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload,
                                      const TensorHeaders& inputs = {});
-
-// NotFound lists the devices that there are. The device need not be attached.
-absl::StatusOr<v1::Device> FindDevice(const Call& call, const std::string& name);
 
 // The kernel, the device or else the kind of hardware called `target`, and the options. It
 // refuses tensors that cannot fit in the device's memory.

@@ -53,6 +53,12 @@ absl::StatusOr<search::Limits> LimitsOf(const v1::TuneRequest::Start& request) {
   return limits;
 }
 
+std::optional<search::Pace::GpuCosts> GpuCostsOf(const v1::Measurements& answer) {
+  if (!answer.has_costs()) return std::nullopt;
+  const v1::TrialCosts& costs = answer.costs();
+  return {{costs.builders(), costs.build_seconds(), costs.check_seconds()}};
+}
+
 class Tuner {
  public:
   Tuner(const Call& call, const Subject& subject, const database::Job& job, search::Limits limits,
@@ -157,12 +163,12 @@ absl::Status Tuner::TryBatch(double wait_seconds) {
   trials.set_best_seconds(best_.seconds.value_or(0));
   if (plan.allowance) trials.set_allowance_seconds(std::max(time_left(), 1e-6));
   return call_.dispatcher.Perform(
-      key_.device, std::move(work), call_.wanted, [&](const v1::Result& result) -> absl::Status {
+      subject_.place(), std::move(work), call_.wanted, [&](const v1::Result& result) -> absl::Status {
         const double setup = result.trials().setup_seconds();
         const int before = trials_;
         if (before == 0) start_ = began + setup;
         HONE_RETURN_IF_ERROR(StoreTrials(std::move(batch), result.trials()));
-        pace_.Observe({trials_ - before, Now() - began - setup, setup, wait_seconds},
+        pace_.Observe({trials_ - before, Now() - began - setup, setup, wait_seconds, GpuCostsOf(result.trials())},
                       default_.seconds.value_or(0), best_.seconds.value_or(0));
         if (trials_ == before) stopped_by_ = "budget";
         return absl::OkStatus();
@@ -301,7 +307,7 @@ v1::TuneSummary Tuner::Summary() const {
   if (default_.seconds) summary.set_default_seconds(*default_.seconds);
   summary.set_best_seconds(*best_.seconds);
   summary.set_kernel(subject_.kernel.program.name);
-  summary.set_threads(subject_.options.threads);
+  summary.set_threads(subject_.threads());
   summary.set_cache(CacheName(key_.cold));
   summary.set_record(std::to_string(best_.id));
   summary.set_stopped_by(stopped_by_);

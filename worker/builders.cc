@@ -9,8 +9,6 @@
 namespace hone::worker {
 namespace {
 
-// Each takes 75 MB, and with more the timing, which is serial, would dominate anyway.
-constexpr int kMostBuilders = 3;
 // LLD keeps a little memory from every link.
 constexpr int kBuildsPerProcess = 1000;
 constexpr size_t kMostKept = 64;
@@ -22,8 +20,11 @@ absl::StatusOr<std::string> Artifact(const absl::StatusOr<Message>& reply) {
 
 }  // namespace
 
-Builders::Builders(int cores) : builders_(std::min(cores, kMostBuilders)) {
-  builders_[0].child.Start();
+void Builders::StopAll() {
+  for (Builder& builder : builders_) {
+    builder.child.Stop();
+    builder.position = -1;
+  }
 }
 
 std::vector<absl::StatusOr<std::string>> Builders::Build(absl::Span<const std::string> bitcodes,
@@ -31,52 +32,91 @@ std::vector<absl::StatusOr<std::string>> Builders::Build(absl::Span<const std::s
                                                          const Cancellation& cancellation,
                                                          absl::FunctionRef<bool(int)> may_start) {
   std::vector<absl::StatusOr<std::string>> results;
-  const bool candidates = options.form == BuildForm::kLibrary && options.name == kCandidateName;
-  const auto start_next = [&](Builder& builder) {
-    const std::string& bitcode = bitcodes[results.size()];
-    if (const std::string* kept = candidates ? FindKept(bitcode) : nullptr) {
-      results.emplace_back(*kept);
-      return;
-    }
-    absl::StatusOr<File> file = File::InMemory(bitcode);
-    results.emplace_back(file.ok() ? absl::CancelledError() : file.status());
-    if (!file.ok()) return;
-    if (++builder.builds % kBuildsPerProcess == 0) builder.child.Stop();
-    builder.child.Start();
-    builder.child.Request(Message::Of(options.form, options.name, *std::move(file)));
-    builder.position = static_cast<int>(results.size()) - 1;
-    builder.deadline = Now() + options.limit_seconds;
-  };
+  Stream(bitcodes, options, cancellation, may_start,
+         [&](int position, const absl::StatusOr<std::string>& result) {
+           if (position >= results.size()) results.resize(position + 1);
+           results[position] = result;
+           return absl::OkStatus();
+         })
+      .IgnoreError();
+  return results;
+}
 
+absl::Status Builders::Stream(absl::Span<const std::string> bitcodes, const BuildOptions& options,
+                              const Cancellation& cancellation,
+                              absl::FunctionRef<bool(int)> may_start, OnBuilt on_built) {
+  std::deque<Built> ready;
+  int next = 0;
   while (true) {
-    std::vector<Builder*> busy;
     for (Builder& builder : builders_) {
-      while (builder.position < 0 && results.size() < bitcodes.size() &&
-             cancellation.status().ok() && may_start(static_cast<int>(results.size()))) {
-        start_next(builder);
+      for (; builder.position < 0 && next < bitcodes.size() && cancellation.status().ok() &&
+             may_start(next);
+           ++next) {
+        if (std::optional<Built> built = Start(builder, next, bitcodes[next], options)) {
+          ready.push_back(*std::move(built));
+        }
       }
-      if (builder.position >= 0) busy.push_back(&builder);
     }
-    if (busy.empty()) return results;
-
-    std::ranges::sort(busy, {}, &Builder::deadline);
-    std::vector<int> descriptors;
-    descriptors.reserve(busy.size() + 1);
-    for (const Builder* builder : busy) descriptors.push_back(builder->child.descriptor());
-    descriptors.push_back(cancellation.descriptor());
-    const int ready = AwaitReadable(descriptors, std::min(busy[0]->deadline, options.deadline));
-    const bool replied = ready >= 0 && ready < busy.size();
-    Builder& builder = *busy[replied ? ready : 0];
-    absl::StatusOr<std::string>& result = results[std::exchange(builder.position, -1)];
-    if (replied) {
-      result = Artifact(builder.child.Reply());
-    } else if (ready < 0 && builder.deadline <= options.deadline) {
-      result = absl::DeadlineExceededError(
-          absl::StrFormat("the limit is %.3g s", options.limit_seconds));
+    // Every builder that has finished gets more to do before `on_built` takes its time.
+    if (std::optional<Built> built = Collect(options, cancellation, /*wait=*/ready.empty())) {
+      ready.push_back(*std::move(built));
+    } else if (ready.empty()) {
+      return absl::OkStatus();
+    } else if (absl::Status status = on_built(ready[0].first, ready[0].second); status.ok()) {
+      ready.pop_front();
+    } else {
+      StopAll();
+      return status;
     }
-    // After any failure, LLVM's or LLD's state is not to be trusted.
-    if (!result.ok()) builder.child.Stop();
   }
+}
+
+std::optional<Builders::Built> Builders::Start(Builder& builder, int position,
+                                               const std::string& bitcode,
+                                               const BuildOptions& options) {
+  const bool candidate = options.form == BuildForm::kLibrary && options.name == kCandidateName;
+  if (const std::string* kept = candidate ? FindKept(bitcode) : nullptr) {
+    return Built(position, *kept);
+  }
+  absl::StatusOr<File> file = File::InMemory(bitcode);
+  if (!file.ok()) return Built(position, file.status());
+  if (++builder.builds % kBuildsPerProcess == 0) builder.child.Stop();
+  builder.child.Start();
+  builder.child.Request(Message::Of(options.form, options.name, *std::move(file)));
+  builder.position = position;
+  builder.deadline = Now() + options.limit_seconds;
+  return std::nullopt;
+}
+
+std::optional<Builders::Built> Builders::Collect(const BuildOptions& options,
+                                                 const Cancellation& cancellation, bool wait) {
+  std::vector<Builder*> busy;
+  for (Builder& builder : builders_) {
+    if (builder.position >= 0) busy.push_back(&builder);
+  }
+  if (busy.empty()) return std::nullopt;
+
+  std::ranges::sort(busy, {}, &Builder::deadline);
+  std::vector<int> descriptors;
+  descriptors.reserve(busy.size() + 1);
+  for (const Builder* builder : busy) descriptors.push_back(builder->child.descriptor());
+  descriptors.push_back(cancellation.descriptor());
+  const double deadline = std::min(busy[0]->deadline, options.deadline);
+  const int ready = AwaitReadable(descriptors, wait ? deadline : 0);
+  if (ready < 0 && Now() < deadline) return std::nullopt;
+
+  const bool replied = ready >= 0 && ready < busy.size();
+  Builder& builder = *busy[replied ? ready : 0];
+  absl::StatusOr<std::string> result = absl::CancelledError();
+  if (replied) {
+    result = Artifact(builder.child.Reply());
+  } else if (ready < 0 && builder.deadline <= options.deadline) {
+    result =
+        absl::DeadlineExceededError(absl::StrFormat("the limit is %.3g s", options.limit_seconds));
+  }
+  // After any failure, LLVM's or LLD's state is not to be trusted.
+  if (!result.ok()) builder.child.Stop();
+  return Built(std::exchange(builder.position, -1), std::move(result));
 }
 
 void Builders::Keep(const std::string& bitcode, const std::string& library) {

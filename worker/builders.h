@@ -2,7 +2,9 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -25,7 +27,15 @@ struct BuildOptions {
 
 class Builders {
  public:
-  explicit Builders(int cores);
+  using OnBuilt = absl::FunctionRef<absl::Status(int, const absl::StatusOr<std::string>&)>;
+
+  explicit Builders(int count) : builders_(count) {}
+
+  int count() const { return static_cast<int>(builders_.size()); }
+
+  // Each starts when it is first needed. This starts one ahead of that.
+  void StartOne() { builders_[0].child.Start(); }
+  void StopAll();
 
   // Builds the bitcodes in parallel, in order, while `may_start(n)` allows the n-th, and returns
   // the results of those that it started. No builder is busy afterwards.
@@ -33,6 +43,12 @@ class Builders {
                                                  const BuildOptions& options,
                                                  const Cancellation& cancellation,
                                                  absl::FunctionRef<bool(int)> may_start);
+
+  // Like Build, but hands over each result, with its position, while the others go on. `on_built`
+  // must not build. Its failure ends all.
+  absl::Status Stream(absl::Span<const std::string> bitcodes, const BuildOptions& options,
+                      const Cancellation& cancellation, absl::FunctionRef<bool(int)> may_start,
+                      OnBuilt on_built);
 
   // Spares a later Build under the default name this candidate, until many others have been kept.
   void Keep(const std::string& bitcode, const std::string& library);
@@ -45,6 +61,14 @@ class Builders {
     double deadline = 0;
   };
 
+  using Built = std::pair<int, absl::StatusOr<std::string>>;
+
+  // Gives the result if it needs no waiting for.
+  std::optional<Built> Start(Builder& builder, int position, const std::string& bitcode,
+                             const BuildOptions& options);
+  // The next build to end, one way or another; without `wait`, only if one has. None if all idle.
+  std::optional<Built> Collect(const BuildOptions& options, const Cancellation& cancellation,
+                               bool wait);
   const std::string* FindKept(const std::string& bitcode) const;
 
   std::vector<Builder> builders_;

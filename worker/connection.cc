@@ -29,13 +29,61 @@ absl::Status ToStatus(const grpc::Status& status) {
   return absl::Status(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
 }
 
+using Stub = v1::Workers::Stub;
+
+std::unique_ptr<Stub> Dial(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return v1::Workers::NewStub(
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+}
+
+// Repeats a call that fails, for some seconds.
+template <typename Request, typename Response>
+absl::StatusOr<Response> Ask(Stub& stub,
+                             grpc::Status (Stub::*call)(grpc::ClientContext*, const Request&,
+                                                        Response*),
+                             const Request& request) {
+  double give_up = kNever;
+  while (true) {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kLongestPoll);
+    Response response;
+    const grpc::Status status = (stub.*call)(&context, request, &response);
+    if (status.ok()) return response;
+    give_up = std::min(give_up, Now() + kRetrySeconds);
+    if (Now() > give_up) return ToStatus(status);
+    std::this_thread::sleep_for(kRetryPause);
+  }
+}
+
 }  // namespace
+
+absl::Status AwaitDemandForGpus(const std::string& address, const std::string& worker_name) {
+  const std::unique_ptr<Stub> stub = Dial(address);
+  v1::SurveyRequest request;
+  request.set_worker_name(worker_name);
+  for (v1::SurveyResponse response; !response.wanted();) {
+    HONE_ASSIGN_OR_RETURN(response, Ask(*stub, &Stub::Survey, request));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReportGpus(const std::string& address, const std::string& worker_name,
+                        const v1::Inventory& inventory) {
+  v1::SurveyRequest request;
+  request.set_worker_name(worker_name);
+  *request.mutable_inventory() = inventory;
+  return Ask(*Dial(address), &Stub::Survey, request).status();
+}
 
 struct Connection::State {
   // Runs on a thread of its own during Hold.
   void Renew();
 
-  std::unique_ptr<v1::Workers::Stub> stub;
+  std::unique_ptr<Stub> stub;
   v1::SyncRequest identity;
   Cancellation cancellation;
   std::string lease;
@@ -65,17 +113,13 @@ void Connection::State::Renew() {
 }
 
 Connection::Connection(const std::string& address, const std::string& worker_name,
-                       const v1::Device& device)
+                       const std::string& local_name, const v1::Device& device)
     : state_(std::make_unique<State>()) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  state_->stub = v1::Workers::NewStub(
-      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+  state_->stub = Dial(address);
   std::random_device random;
   state_->identity.set_worker_id(absl::StrFormat("%08x%08x", random(), random()));
   state_->identity.set_worker_name(worker_name);
+  state_->identity.set_local_name(local_name);
   *state_->identity.mutable_device() = device;
 }
 
@@ -84,17 +128,8 @@ Connection::~Connection() = default;
 absl::StatusOr<v1::Work> Connection::Exchange(const v1::Result& result) {
   v1::SyncRequest request = state_->identity;
   if (!result.lease().empty()) *request.mutable_result() = result;
-  double give_up = kNever;
-  while (true) {
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kLongestPoll);
-    v1::SyncResponse response;
-    const grpc::Status status = state_->stub->Sync(&context, request, &response);
-    if (status.ok()) return std::move(*response.mutable_work());
-    give_up = std::min(give_up, Now() + kRetrySeconds);
-    if (Now() > give_up) return ToStatus(status);
-    std::this_thread::sleep_for(kRetryPause);
-  }
+  HONE_ASSIGN_OR_RETURN(v1::SyncResponse response, Ask(*state_->stub, &Stub::Sync, request));
+  return std::move(*response.mutable_work());
 }
 
 void Connection::Hold(const std::string& lease, absl::FunctionRef<void()> work) {

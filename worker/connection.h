@@ -12,9 +12,17 @@
 
 namespace hone::worker {
 
+// Returns when the server wants to know of this machine's GPUs, and then tells it. Each fails if the
+// server cannot be reached for some seconds.
+absl::Status AwaitDemandForGpus(const std::string& address, const std::string& worker_name);
+absl::Status ReportGpus(const std::string& address, const std::string& worker_name,
+                        const v1::Inventory& inventory);
+
+// For the worker of one device.
 class Connection {
  public:
-  Connection(const std::string& address, const std::string& worker_name, const v1::Device& device);
+  Connection(const std::string& address, const std::string& worker_name,
+             const std::string& local_name, const v1::Device& device);
   ~Connection();
 
   // Reports `result`, unless it has no lease, and waits a while for work. The work has no lease if

@@ -16,8 +16,11 @@ using Verb = RunnerRequest::Verb;
 constexpr double kTrialTimingSeconds = 3e-3;
 // A candidate that takes longer to build costs the search a hundred others.
 constexpr double kTrialBuildSeconds = 3;
+constexpr double kGpuTrialBuildSeconds = 10;
 // A yardstick that takes this many times the best time is timed again.
 constexpr double kDisturbed = 1.12;
+// Of the latest candidate, in the moving average of what a check takes.
+constexpr double kCheckWeight = 0.25;
 
 // Each round of a final timing gives each program a process of its own, so that no other's threads
 // are spinning and its memory is laid out afresh.
@@ -25,6 +28,19 @@ constexpr int kMostRounds = 15;
 constexpr double kLongestTurnSeconds = 0.03;
 // Three rounds are run however short the allowance, if they fit in this.
 constexpr double kThreeRoundsSeconds = 0.06;
+
+// For a processor, each takes 75 MB, and with more the timing, which is serial, would dominate.
+constexpr int kMostBuilders = 3;
+// With NVRTC loaded.
+constexpr int64_t kGpuBuilderBytes = int64_t{1} << 30;
+
+// A GPU leaves one core to the runner.
+int BuilderCount(const Post& post) {
+  const int cores = post.host.target().cores();
+  if (!post.apart) return std::min(cores, kMostBuilders);
+  return std::max<int>(1,
+                       std::min<int64_t>(cores - 1, post.host.memory_bytes() / kGpuBuilderBytes));
+}
 
 bool Always(int /*position*/) { return true; }
 
@@ -49,11 +65,13 @@ v1::Measurement Failed(const absl::Status& status, v1::Outcome otherwise) {
 
 }  // namespace
 
-Supervisor::Supervisor(Connection& connection, std::string worker_name, const v1::Device& device)
+Supervisor::Supervisor(Connection& connection, std::string worker_name, const Post& post)
     : connection_(connection),
       worker_name_(std::move(worker_name)),
-      memory_bytes_(device.memory_bytes()),
-      builders_(device.target().cores()) {
+      post_(post),
+      builders_(BuilderCount(post)) {
+  if (post_.is_gpu()) return;
+  builders_.StartOne();
   runner_.Start();
 }
 
@@ -79,39 +97,43 @@ v1::Result Supervisor::Do(const v1::Work& work) {
   return result;
 }
 
+void Supervisor::Rest() {
+  ForgetContext();
+  if (post_.is_gpu()) builders_.StopAll();
+}
+
 void Supervisor::ForgetContext() {
   context_.reset();
   if (std::exchange(runner_used_, false)) runner_.Stop();
-  runner_.Start();
+  if (!post_.is_gpu()) runner_.Start();
 }
 
 absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& result) {
   HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
-  const double deadline = work.allowance_seconds() > 0 ? Now() + work.allowance_seconds() : kNever;
+  const double start = Now();
+  const double deadline = work.allowance_seconds() > 0 ? start + work.allowance_seconds() : kNever;
   double best = work.best_seconds();
-  // The first candidate is always started, so that every batch makes progress.
-  const auto fits = [&](int position, int waiting) {
-    return position == 0 || Now() + (waiting + 1) * TrialSeconds(best) < deadline;
+  if (best == 0) check_seconds_ = 0;
+  const auto fits = [&](int trials) {
+    return Now() + trials * std::max(TrialSeconds(best), check_seconds_) < deadline;
   };
 
-  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
-  BuildOptions options;
-  if (best > 0) options = {.limit_seconds = kTrialBuildSeconds, .deadline = deadline};
-  const std::vector<absl::StatusOr<std::string>> libraries =
-      builders_.Build(bitcodes, options, connection_.cancellation(),
-                      [&](int n) { return fits(n, n + work.has_yardstick()); });
+  // The yardstick, if there is one, is built and timed first.
+  const int first = work.has_yardstick() ? 1 : 0;
+  HONE_ASSIGN_OR_RETURN(std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
+  if (work.has_yardstick()) {
+    HONE_ASSIGN_OR_RETURN(*bitcodes.emplace(bitcodes.begin()), FetchBytes(work.yardstick()));
+  }
+  for (int n = first; n < bitcodes.size(); ++n) result.add_measurements();
 
   const auto measure = [&](const absl::StatusOr<std::string>& library,
                            double against) -> absl::StatusOr<v1::Measurement> {
     HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
     return Measure(library, {kTrialTimingSeconds, against, work.context().cold()});
   };
+  std::string yardstick;
   const auto time_yardstick = [&]() -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(const std::string bitcode, FetchBytes(work.yardstick()));
-    const auto built = builders_.Build({bitcode}, options, connection_.cancellation(), Always);
-    if (built.empty() || !built[0].ok()) return absl::OkStatus();
-    builders_.Keep(bitcode, *built[0]);
-    HONE_ASSIGN_OR_RETURN(const v1::Measurement timed, measure(built[0], 0));
+    HONE_ASSIGN_OR_RETURN(const v1::Measurement timed, measure(yardstick, 0));
     if (timed.samples().empty()) return absl::OkStatus();
     best = timed.seconds();
     const double fastest = std::ranges::min(timed.samples());
@@ -120,19 +142,55 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
     return absl::OkStatus();
   };
 
-  if (work.has_yardstick() && fits(1, 1)) HONE_RETURN_IF_ERROR(time_yardstick());
-  for (int i = 0; i < bitcodes.size(); ++i) {
-    v1::Measurement& measurement = *result.add_measurements();
-    if (i >= libraries.size() || absl::IsCancelled(libraries[i].status())) continue;
-    if (libraries[i].ok() && !fits(i, 0)) continue;
-    HONE_ASSIGN_OR_RETURN(measurement, measure(libraries[i], best));
-    if (measurement.outcome() != v1::OUTCOME_OK) continue;
-    builders_.Keep(bitcodes[i], *libraries[i]);
+  int handled = 0;
+  double build_seconds = 0;
+  // The first candidate is tried even if it does not fit, so that every batch makes progress.
+  const auto try_one = [&](int n, const absl::StatusOr<std::string>& library) -> absl::Status {
+    ++handled;
+    if (n < first) {
+      if (!library.ok()) return absl::OkStatus();
+      builders_.Keep(bitcodes[n], yardstick = *library);
+      return fits(2) ? time_yardstick() : absl::OkStatus();
+    }
+    const double began = Now();
+    const bool opens = build_seconds == 0;
+    if (opens) build_seconds = began - start;
+    if (absl::IsCancelled(library.status()) || (library.ok() && !opens && !fits(1))) {
+      return absl::OkStatus();
+    }
+    v1::Measurement& measurement = *result.mutable_measurements(n - first);
+    HONE_ASSIGN_OR_RETURN(measurement, measure(library, best));
+    if (post_.is_gpu() && library.ok()) {
+      check_seconds_ += (check_seconds_ == 0 ? 1 : kCheckWeight) * (Now() - began - check_seconds_);
+    }
+    if (measurement.outcome() != v1::OUTCOME_OK) return absl::OkStatus();
+    builders_.Keep(bitcodes[n], *library);
     if (best == 0 || measurement.seconds() < best) best = measurement.seconds();
+    return absl::OkStatus();
+  };
+
+  BuildOptions options;
+  if (best > 0) {
+    options = {.limit_seconds = post_.is_gpu() ? kGpuTrialBuildSeconds : kTrialBuildSeconds,
+               .deadline = deadline};
+  }
+  const auto may_start = [&](int n) { return n <= first || fits(n + 1 - handled); };
+  const Cancellation& cancellation = connection_.cancellation();
+  if (post_.apart) {
+    HONE_RETURN_IF_ERROR(builders_.Stream(bitcodes, options, cancellation, may_start, try_one));
+  } else {
+    const auto libraries = builders_.Build(bitcodes, options, cancellation, may_start);
+    for (int n = 0; n < libraries.size(); ++n) HONE_RETURN_IF_ERROR(try_one(n, libraries[n]));
   }
   // One interruption of the yardstick would flatter the whole batch.
-  if (result.yardstick_seconds() > kDisturbed * work.best_seconds() && fits(1, 0)) {
+  if (result.yardstick_seconds() > kDisturbed * work.best_seconds() && fits(1)) {
     HONE_RETURN_IF_ERROR(time_yardstick());
+  }
+  if (post_.is_gpu()) {
+    v1::TrialCosts& costs = *result.mutable_costs();
+    costs.set_builders(builders_.count());
+    costs.set_build_seconds(build_seconds);
+    costs.set_check_seconds(check_seconds_);
   }
   return absl::OkStatus();
 }
@@ -235,7 +293,11 @@ absl::StatusOr<Message> Supervisor::AskRunner(const RunnerRequest& request, File
 absl::Status Supervisor::LoadProgram(const v1::Blob& program, const Blobs& inputs, int threads) {
   ForgetContext();
   HONE_ASSIGN_OR_RETURN(File serialized, connection_.Fetch(program));
-  const RunnerRequest request = {Verb::kProgram, memory_bytes_, threads};
+  const RunnerRequest request = {.verb = Verb::kProgram,
+                                 .memory_bytes = post_.device.memory_bytes(),
+                                 .threads = threads,
+                                 .isa = post_.device.target().isa() - v1::ISA_AVX2,
+                                 .ordinal = post_.ordinal};
   HONE_RETURN_IF_ERROR(AskRunner(request, std::move(serialized)).status());
   for (const auto& [name, blob] : inputs) {
     HONE_ASSIGN_OR_RETURN(File input, connection_.Fetch(blob));
@@ -254,16 +316,26 @@ absl::Status Supervisor::UseContext(const v1::Context& context, uint64_t seed,
   const RunnerRequest expect = {.verb = Verb::kExpect, .seed = seed};
   absl::Status status = AskRunner(expect).status();
   if (absl::IsFailedPrecondition(status)) {
-    HONE_ASSIGN_OR_RETURN(File plain, Build(context.plain_bitcode()));
+    HONE_ASSIGN_OR_RETURN(File plain, PlainLibrary(context));
     status = AskRunner(expect, std::move(plain)).status();
   }
   if (absl::IsDataLoss(status) || absl::IsAborted(status)) {
+    plain_ = {};
     return absl::InternalError(absl::StrCat("cannot get expected outputs: ", status.message()));
   }
   HONE_RETURN_IF_ERROR(status);
   context_.emplace(context.id(), seed);
   result.set_setup_seconds(result.setup_seconds() + Now() - start);
   return absl::OkStatus();
+}
+
+absl::StatusOr<File> Supervisor::PlainLibrary(const v1::Context& context) {
+  if (plain_.second.empty() || plain_.first != context.id()) {
+    HONE_ASSIGN_OR_RETURN(const File built, Build(context.plain_bitcode()));
+    HONE_ASSIGN_OR_RETURN(plain_.second, built.Read());
+    plain_.first = context.id();
+  }
+  return File::InMemory(plain_.second);
 }
 
 absl::StatusOr<v1::Measurement> Supervisor::Measure(const absl::StatusOr<std::string>& library,

@@ -15,15 +15,26 @@
 
 namespace hone::worker {
 
+// One device, and where it sits.
+struct Post {
+  v1::Device device;
+  v1::Device host;     // The processor, which builds for it.
+  int ordinal = 0;     // Among the GPUs of its kind.
+  bool apart = false;  // Whether it can be timed while the processor is busy.
+
+  bool is_gpu() const { return device.target().has_gpu(); }
+};
+
+// For one thread, which must outlive its children.
 class Supervisor {
  public:
-  Supervisor(Connection& connection, std::string worker_name, const v1::Device& device);
+  Supervisor(Connection& connection, std::string worker_name, const Post& post);
 
   // Call within Connection::Hold.
   v1::Result Do(const v1::Work& work);
 
-  // Lets go of the tensors that are kept for the last job.
-  void ForgetContext();
+  // Lets go of the last job's tensors. A GPU's worker keeps no child either.
+  void Rest();
 
  private:
   using Blobs = google::protobuf::Map<std::string, v1::Blob>;
@@ -40,9 +51,12 @@ class Supervisor {
 
   absl::StatusOr<Message> AskRunner(const RunnerRequest& request, File file = {},
                                     std::string text = "");
+  void ForgetContext();
   absl::Status LoadProgram(const v1::Blob& program, const Blobs& inputs, int threads);
   // Makes the runner ready to check against `context`, and notes the time that this took.
   absl::Status UseContext(const v1::Context& context, uint64_t seed, v1::Measurements& result);
+  // Builds only on the first call for a context, so a runner can be replaced amid other builds.
+  absl::StatusOr<File> PlainLibrary(const v1::Context& context);
   // Fails only if the work cannot go on.
   absl::StatusOr<v1::Measurement> Measure(const absl::StatusOr<std::string>& library,
                                           const Plan& plan);
@@ -52,11 +66,13 @@ class Supervisor {
 
   Connection& connection_;
   std::string worker_name_;
-  int64_t memory_bytes_;
+  const Post post_;
   Builders builders_;
   Child runner_{"hone-runner"};
   bool runner_used_ = false;
   std::optional<std::pair<std::string, uint64_t>> context_;  // The runner's: its id and seed.
+  std::pair<std::string, std::string> plain_;                // A context's id, and its library.
+  double check_seconds_ = 0;  // What a GPU's candidates lately took to load, check and time.
 };
 
 }  // namespace hone::worker

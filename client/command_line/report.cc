@@ -39,8 +39,16 @@ std::string SourceText(const std::string& source) {
   return source == "schedule" ? "your schedule" : "the default schedule";
 }
 
+// A GPU has no thread count.
 std::string ConditionsText(int threads, const std::string& cache) {
-  return Count(threads, "thread") + (cache == "cold" ? " and a cold cache" : "");
+  std::vector<std::string> parts;
+  if (threads > 0) parts.push_back(Count(threads, "thread"));
+  if (cache == "cold") parts.emplace_back("a cold cache");
+  return parts.empty() ? "" : " with " + absl::StrJoin(parts, " and ");
+}
+
+std::string ThreadsOf(const v1::Record& record, const char* on_a_gpu) {
+  return record.threads() > 0 ? absl::StrCat(record.threads()) : on_a_gpu;
 }
 
 std::string OutcomesText(const v1::TuneSummary& summary) {
@@ -128,7 +136,7 @@ std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, D
   }
   return absl::StrCat(
       "Tuned ", summary.kernel(), dims.empty() ? "" : absl::StrCat(" (", DimsText(dims), ")"),
-      " on ", summary.device(), " with ", ConditionsText(summary.threads(), summary.cache()), ".\n",
+      " on ", summary.device(), ConditionsText(summary.threads(), summary.cache()), ".\n",
       Count(summary.trials(), "trial"), " in ", Time(summary.elapsed_seconds()), ": ",
       OutcomesText(summary), ".",
       summary.stopped_by() == "exhausted" ? " It stopped early: nothing was left to try." : "",
@@ -152,7 +160,7 @@ std::string Report(const v1::RunSummary& summary, const Arguments& arguments) {
 std::string Report(const v1::BenchResponse& response) {
   return absl::StrCat(Time(response.seconds()), " a call (",
                       Rate(response.operations(), response.bytes(), response.seconds()), ") with ",
-                      SourceText(response.source()), ", on ", response.device(), " with ",
+                      SourceText(response.source()), ", on ", response.device(),
                       ConditionsText(response.threads(), response.cache()), ".\n");
 }
 
@@ -172,7 +180,7 @@ std::string Report(const v1::ListRecordsResponse& response) {
       {"ID", "KERNEL", "DIMS", "DEVICE", "THREADS", "CACHE", "OUTCOME", "TIME"}};
   for (const v1::Record& record : response.records()) {
     rows.push_back({record.id(), record.kernel(), DimsText(Sorted(record.dims())), record.device(),
-                    absl::StrCat(record.threads()), record.cache(), record.outcome(),
+                    ThreadsOf(record, "-"), record.cache(), record.outcome(),
                     TimeOf(record)});
   }
   return Table(rows);
@@ -184,7 +192,7 @@ std::string Report(const v1::Record& record) {
       {"kernel", record.kernel()},
       {"dims", DimsText(Sorted(record.dims()))},
       {"device", record.device()},
-      {"threads", absl::StrCat(record.threads())},
+      {"threads", ThreadsOf(record, "")},
       {"cache", record.cache()},
       {"tuned with", record.direct() ? "--direct" : ""},
       {"outcome", record.outcome()},
@@ -200,12 +208,16 @@ std::string Report(const v1::Record& record) {
 
 std::string Report(const v1::ListDevicesResponse& response) {
   std::vector<std::vector<std::string>> rows = {
-      {"NAME", "KIND", "WORKERS", "CORES", "INSTRUCTIONS", "MODEL"}};
+      {"NAME", "HERE", "KIND", "WORKERS", "CORES", "INSTRUCTIONS", "MODEL"}};
   for (const v1::DeviceStatus& device : response.devices()) {
-    rows.push_back({device.name(), device.kind(), absl::StrCat(device.workers()),
+    rows.push_back({device.name(), device.local_names().empty() ? "-" : absl::StrJoin(device.local_names(), ","), device.kind(), absl::StrCat(device.workers()),
                     absl::StrCat(device.cores()), device.instructions(), device.model()});
   }
-  return Table(rows);
+  std::string text = Table(rows);
+  for (const auto& [kind, reason] : std::map<std::string, std::string>(response.absences().begin(), response.absences().end())) {
+    absl::StrAppend(&text, "No ", kind, " device: ", reason, "\n");
+  }
+  return text;
 }
 
 std::string Report(const v1::StopResponse& response) {

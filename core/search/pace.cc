@@ -15,6 +15,11 @@ constexpr double kBatchSeconds = 0.25;
 constexpr int kSmallestBatch = 4;
 constexpr int kLargestBatch = 24;
 
+// A GPU's batch gives each builder a few candidates, so that few stand idle while the last ones
+// build, unless checking them would take longer than kGpuBatchSeconds.
+constexpr int kCandidatesPerBuilder = 3;
+constexpr double kGpuBatchSeconds = 4;
+
 // The final timing takes kFinalShare of a job, within bounds. For a slow kernel it takes up to
 // kLargestFinalShare, to give three programs kFinalRounds each, and always enough for one round of
 // two.
@@ -42,14 +47,20 @@ void Pace::Observe(const Cost& cost, double default_seconds, double best_seconds
   trial_seconds_ += weight * (cost.seconds / cost.trials - trial_seconds_);
   trials_ += cost.trials;
   last_size_ = cost.trials;
+  gpu_ = cost.gpu;
 }
 
 double Pace::Deadline() const { return kAim * *limits_.budget_seconds; }
 
-// Of one program in the final timing. Half of what a trial spends outside calls is put down to
-// building, which is not repeated.
+// What the final timing spends before it tries a program. Some finalists may have to be built again.
+double Pace::FinalSetup() const { return setup_seconds_ + (gpu_ ? gpu_->build_seconds : 0); }
+
+// Of one program in the final timing. On a processor, half of what a trial spends outside calls is
+// put down to building, which is not repeated.
 double Pace::EntryCost(double call_seconds, int rounds) const {
-  const double overhead = std::max(trial_seconds_ - kCallsToTime * best_seconds_, 0.0) / 2;
+  const double calls = kCallsToTime * best_seconds_;
+  const double overhead =
+      std::max(gpu_ ? gpu_->check_seconds - calls : (trial_seconds_ - calls) / 2, 0.0);
   return (1 + rounds) * overhead + (kCallsToCheck + rounds * kCallsToTime) * call_seconds;
 }
 
@@ -59,35 +70,48 @@ double Pace::AmpleCost() const {
 
 double Pace::FinalCost(double job_seconds) const {
   const double least = EntryCost(default_seconds_, 1) + EntryCost(best_seconds_, 1);
-  return setup_seconds_ +
+  return FinalSetup() +
          std::max({least, std::min(AmpleCost(), kLargestFinalShare * job_seconds),
                    std::clamp(kFinalShare * job_seconds, kShortestFinal, kLongestFinal)});
+}
+
+double Pace::BatchSize(std::optional<double> allowance) const {
+  double size = std::max(kBatchSeconds, 2 * switch_seconds_) / trial_seconds_;
+  size = std::clamp<double>(size, std::clamp(cores_, kSmallestBatch, kLargestBatch), kLargestBatch);
+  size = std::min<double>(size, 4 * last_size_);  // A cost from few trials is a poor guide.
+  return allowance ? std::min(size, *allowance / trial_seconds_) : size;
+}
+
+// The worker leaves out what turns out not to fit, so a batch need only be worth starting.
+double Pace::GpuBatchSize(std::optional<double> allowance) const {
+  const double check = std::max(gpu_->check_seconds, kCallsToTime * best_seconds_);
+  const double size = std::max<double>(
+      kSmallestBatch,
+      std::min<double>(kCandidatesPerBuilder * gpu_->builders, kGpuBatchSeconds / check));
+  return allowance ? std::min(size, (*allowance - gpu_->build_seconds) / check) : size;
 }
 
 Pace::Batch Pace::NextBatch(double elapsed) const {
   if (trials_ == 0) return {.size = 1};
   Batch batch;
-  double size = std::max(kBatchSeconds, 2 * switch_seconds_) / trial_seconds_;
-  size = std::clamp<double>(size, std::clamp(cores_, kSmallestBatch, kLargestBatch), kLargestBatch);
-  size = std::min<double>(size, 4 * last_size_);  // A cost from few trials is a poor guide.
-  if (limits_.trials) size = std::min<double>(size, *limits_.trials - trials_);
   if (limits_.budget_seconds) {
     batch.allowance = Deadline() - elapsed - FinalCost(Deadline()) - switch_seconds_;
-    size = std::min(size, *batch.allowance / trial_seconds_);
   }
+  double size = gpu_ ? GpuBatchSize(batch.allowance) : BatchSize(batch.allowance);
+  if (limits_.trials) size = std::min<double>(size, *limits_.trials - trials_);
   batch.size = std::max(size, 0.0);
   return batch;
 }
 
 Pace::Final Pace::PlanFinal(double elapsed, bool use_up) const {
-  double allowance = std::max(FinalCost(elapsed), setup_seconds_ + AmpleCost());
+  double allowance = std::max(FinalCost(elapsed), FinalSetup() + AmpleCost());
   bool fits = true;
   if (limits_.budget_seconds) {
     const double left = Deadline() - elapsed;
     allowance = use_up ? left : std::min(left, allowance);
-    fits = left >= setup_seconds_ + EntryCost(default_seconds_, 1);
+    fits = left >= FinalSetup() + EntryCost(default_seconds_, 1);
   }
-  const double spare = allowance - setup_seconds_ - EntryCost(default_seconds_, kFinalRounds);
+  const double spare = allowance - FinalSetup() - EntryCost(default_seconds_, kFinalRounds);
   const double finalists = std::round(spare / EntryCost(best_seconds_, kFinalRounds));
   return {.finalists = static_cast<int>(std::clamp<double>(finalists, 1, kMostFinalists)),
           .allowance = std::max(allowance, kShortestFinal / 2),

@@ -25,12 +25,20 @@ class Pace {
     bool fits;  // Whether even one program can be checked and timed within the budget.
   };
 
+  // Where a GPU's trials spend their time: building and loading them takes far longer than a call.
+  struct GpuCosts {
+    int builders;          // How many candidates are built at once.
+    double build_seconds;  // Until a batch's first candidate can be tried.
+    double check_seconds;  // To load, check and time one.
+  };
+
   // What a batch cost.
   struct Cost {
     int trials;
     double seconds;        // From choosing its candidates to storing their records, setup aside.
     double setup_seconds;  // Making inputs and expected outputs.
     double wait_seconds;   // For another job's turn on the device to end.
+    std::optional<GpuCosts> gpu;
   };
 
   Pace(Limits limits, int cores) : limits_(limits), cores_(cores) {}
@@ -48,6 +56,9 @@ class Pace {
 
  private:
   double Deadline() const;
+  double BatchSize(std::optional<double> allowance) const;
+  double GpuBatchSize(std::optional<double> allowance) const;
+  double FinalSetup() const;
   double EntryCost(double call_seconds, int rounds) const;
   double AmpleCost() const;
   double FinalCost(double job_seconds) const;
@@ -61,6 +72,7 @@ class Pace {
   double switch_seconds_ = 0;  // What the latest batch lost to another job.
   double default_seconds_ = 0;
   double best_seconds_ = 0;
+  std::optional<GpuCosts> gpu_;
 };
 
 }  // namespace hone::search

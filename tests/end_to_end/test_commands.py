@@ -189,8 +189,8 @@ def test_the_best_of_no_records_is_an_error(hone):
 
 
 def test_a_device_is_listed_and_can_be_named(hone):
-    (device,) = hone.json("devices")["devices"]
-    assert (device["kind"], device["workers"]) == ("cpu", 1)
+    (device,) = [each for each in hone.json("devices")["devices"] if each["kind"] == "cpu"]
+    assert (device["local_names"], device["workers"]) == (["cpu"], 1)
     assert device["name"] in hone.text("devices")
     for name in ("cpu", device["name"]):
         assert hone.json("bench", *UNTUNED.workload, "--device", name)["device"] == device["name"]

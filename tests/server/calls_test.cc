@@ -16,6 +16,7 @@
 namespace hone::server {
 namespace {
 
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -64,9 +65,27 @@ class CallsTest : public testing::Test {
     target.set_l2_bytes(512 << 10);
     target.set_cores(2);
     device_.set_name("zen");
+    device_.set_kind("cpu");
     device_.set_fingerprint("aaaaaaaa");
     device_.set_memory_bytes(1 << 30);
-    worker_ = std::jthread([this](const std::stop_token& stop) { Work(stop); });
+    worker_ = StartWorker(kLocalProcessor, device_);
+    surveyor_ = std::jthread([this](const std::stop_token& stop) { OfferGpus(stop); });
+  }
+
+  // Before anything asks about GPUs.
+  void PlugIn(const std::string& local_name, bool doubles = true) {
+    v1::Device& gpu = gpus_[local_name] = device_;
+    gpu.set_name("a100");
+    gpu.set_kind("cuda");
+    gpu.set_fingerprint("cccccccc");
+    v1::Target& target = *gpu.mutable_target();
+    target.set_isa(v1::ISA_CUDA);
+    target.set_cores(108);
+    target.set_l3_bytes(40 << 20);
+    target.mutable_gpu()->set_capability(80);
+    target.mutable_gpu()->set_block_threads(1024);
+    target.mutable_gpu()->set_shared_bytes(163 << 10);
+    target.mutable_gpu()->set_doubles(doubles);
   }
 
   absl::StatusOr<v1::TuneSummary> TuneFor(int trials, const ShowProgress& show = [](auto&) {}) {
@@ -106,6 +125,8 @@ class CallsTest : public testing::Test {
   std::vector<std::string> context_of_each_batch_;
   std::vector<int> yardsticks_;
   std::optional<v1::Failure> failure_;
+  std::set<std::string> busy_;  // The local names of the workers that have had work.
+  std::atomic<bool> looked_for_gpus_ = false;
 
   v1::Workload workload_;
   v1::Device device_;
@@ -145,23 +166,50 @@ class CallsTest : public testing::Test {
     return result;
   }
 
-  // An old result stays in the request, and so is reported again.
-  void Work(const std::stop_token& stop) {
-    v1::SyncRequest request;
-    request.set_worker_id("id");
+  static Wanted Until(const std::stop_token& stop) {
+    return [stop] { return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus(); };
+  }
+
+  void OfferGpus(const std::stop_token& stop) {
+    v1::SurveyRequest request;
     request.set_worker_name(kLocalWorker);
-    *request.mutable_device() = device_;
-    const Wanted wanted = [&] {
-      return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
-    };
+    while (!looked_for_gpus_) {
+      const absl::StatusOr<v1::SurveyResponse> answer = dispatcher_.Survey(request, Until(stop));
+      if (!answer.ok()) return;
+      looked_for_gpus_ = answer->wanted();
+    }
+    (*request.mutable_inventory()->mutable_absences())["opencl"] = "no driver is installed";
+    for (const auto& [local_name, gpu] : gpus_) {
+      request.mutable_inventory()->add_local_names(local_name);
+      gpu_workers_.push_back(StartWorker(local_name, gpu));
+    }
+    EXPECT_TRUE(dispatcher_.Survey(request, Until(stop)).ok());
+  }
+
+  std::jthread StartWorker(const std::string& local_name, const v1::Device& device) {
+    return std::jthread([=, this](const std::stop_token& stop) { Work(local_name, device, stop); });
+  }
+
+  // An old result stays in the request, and so is reported again.
+  void Work(const std::string& local_name, const v1::Device& device, const std::stop_token& stop) {
+    v1::SyncRequest request;
+    request.set_worker_id(local_name);
+    request.set_local_name(local_name);
+    request.set_worker_name(kLocalWorker);
+    *request.mutable_device() = device;
     for (absl::StatusOr<v1::SyncResponse> answer;
-         (answer = dispatcher_.Sync(request, wanted)).ok();) {
-      if (answer->has_work()) *request.mutable_result() = Do(answer->work());
+         (answer = dispatcher_.Sync(request, Until(stop))).ok();) {
+      if (!answer->has_work()) continue;
+      busy_.insert(local_name);
+      *request.mutable_result() = Do(answer->work());
     }
   }
 
   std::map<std::string, int> programs_;
+  std::map<std::string, v1::Device> gpus_;
   std::jthread worker_;
+  std::vector<std::jthread> gpu_workers_;
+  std::jthread surveyor_;
 };
 
 TEST_F(CallsTest, TuningRunsExactlyTheTrialsAskedForAndEachIsDistinct) {
@@ -429,6 +477,51 @@ TEST_F(CallsTest, BadLimitsDevicesAndShapesAreRefusedBeforeAnyWork) {
   (*workload_.mutable_dims())["M"] = 1000000;
   EXPECT_THAT(TuneFor(1), IsRefused("does not fit in memory"));
   EXPECT_TRUE(context_of_each_batch_.empty());
+}
+
+TEST_F(CallsTest, GpusAreLookedForOnlyOnceOneIsWanted) {
+  PlugIn("cuda:0");
+  workload_.set_device("zen");
+  ASSERT_TRUE(TuneFor(2).ok());
+  ASSERT_TRUE(Export(call_, ExportRequest()).ok());
+  EXPECT_FALSE(looked_for_gpus_);
+  EXPECT_EQ(ListDevices(call_, {})->devices_size(), 2);
+}
+
+TEST_F(CallsTest, AnAbsentGpuIsRefusedWithTheReasonAndTheDevicesThatThereAre) {
+  PlugIn("cuda:0");
+  workload_.set_device("opencl:0");
+  EXPECT_THAT(TuneFor(1), FailsWith(absl::StatusCode::kNotFound,
+                                    "'opencl:0': no driver is installed; the devices are: "
+                                    "a100 (cuda:0), zen (cpu)"));
+  workload_.set_device("cuda:1");
+  EXPECT_THAT(TuneFor(1), FailsWith(absl::StatusCode::kNotFound, "'cuda:1'; the devices are"));
+}
+
+TEST_F(CallsTest, LikeGpusShareTheirRecordsAndTheOneThatIsNamedDoesTheWork) {
+  PlugIn("cuda:0");
+  PlugIn("cuda:1");
+  const v1::DeviceStatus listed = ListDevices(call_, {})->devices(1);
+  EXPECT_EQ(listed.workers(), 2);
+  EXPECT_THAT(listed.local_names(), ElementsAre("cuda:0", "cuda:1"));
+
+  workload_.set_device("cuda:1");
+  workload_.set_threads(3);
+  const v1::TuneSummary summary = TuneFor(6).value();
+  EXPECT_THAT(busy_, ElementsAre("cuda:1"));
+  EXPECT_EQ(summary.threads(), 0);
+  workload_.set_threads(5);
+  for (const char* name : {"cuda:0", "a100"}) {
+    workload_.set_device(name);
+    EXPECT_EQ(Best()->id(), summary.record());
+  }
+}
+
+TEST_F(CallsTest, AGpuWithNoDoublesRefusesAKernelThatHasThem) {
+  PlugIn("cuda:0", /*doubles=*/false);
+  workload_.set_device("cuda:0");
+  workload_.set_source("kernel twice(X: f64[M]) -> (Y: f64[M]) { Y[i] = 2 * X[i] }");
+  EXPECT_THAT(TuneFor(1), IsRefused("f64"));
 }
 
 TEST_F(CallsTest, ScratchMemoryCountsTowardsWhatMustFit) {

@@ -12,7 +12,7 @@ class QueueTest : public testing::Test {
  protected:
   // The lease that the worker gets by calling now; empty if there is no work for it.
   std::string Poll(const std::string& worker, const std::string& device = "zen") {
-    queue_.Hear(worker, {worker, device}, now_);
+    queue_.Hear(worker, {worker, {device}}, now_);
     return queue_.Take(worker).value_or(v1::Work()).lease();
   }
 
@@ -28,19 +28,27 @@ class QueueTest : public testing::Test {
 
   Queue::Time now_;
   Queue queue_{"lease-"};
-  const Queue::Ticket ticket_ = queue_.Submit("zen", {}, now_);
+  const Queue::Ticket ticket_ = queue_.Submit({"zen"}, {}, now_);
 };
 
 TEST_F(QueueTest, WorkGoesToOneWorkerOfItsDevice) {
   EXPECT_EQ(Poll("pi", "arm"), "");
   EXPECT_NE(Poll("a"), "");
   EXPECT_EQ(Poll("b"), "");
-  queue_.Submit("", {}, now_);
+  queue_.Submit({}, {}, now_);
   EXPECT_NE(Poll("pi", "arm"), "");
 }
 
+TEST_F(QueueTest, WorkForOneOfTwoLikeDevicesWaitsForThatOne) {
+  queue_.Submit({"h100", "cuda:1"}, {}, now_);
+  queue_.Hear("first", {"box", {"h100", "cuda:0"}}, now_);
+  queue_.Hear("second", {"box", {"h100", "cuda:1"}}, now_);
+  EXPECT_FALSE(queue_.Take("first").has_value());
+  EXPECT_TRUE(queue_.Take("second").has_value());
+}
+
 TEST_F(QueueTest, AWorkerThatMissedTheAnswerGetsTheSameWorkAgain) {
-  queue_.Submit("zen", {}, now_);
+  queue_.Submit({"zen"}, {}, now_);
   const std::string lease = Poll("a");
   EXPECT_EQ(Poll("a"), lease);
 }
@@ -49,7 +57,7 @@ TEST_F(QueueTest, ARenewedLeaseLasts) {
   const std::string lease = Poll("a");
   for (int n = 0; n < 10; ++n) {
     Pass(Queue::kLeaseTime / 2);
-    queue_.Hear("a", {"a", "zen"}, now_);
+    queue_.Hear("a", {"a", {"zen"}}, now_);
   }
   EXPECT_TRUE(queue_.IsLive(lease));
 }
@@ -57,7 +65,7 @@ TEST_F(QueueTest, ARenewedLeaseLasts) {
 TEST_F(QueueTest, AnExpiredLeaseMovesAndItsLateResultIsIgnored) {
   const std::string first = Poll("frozen");
   Pass(kPastLease);
-  EXPECT_EQ(queue_.CountOn("zen"), 0);
+  EXPECT_EQ(queue_.CountAt({"zen"}), 0);
   const std::string second = Poll("b");
   ASSERT_NE(second, "");
   EXPECT_NE(second, first);
@@ -92,8 +100,8 @@ TEST_F(QueueTest, GivesUpAfterThreeLostWorkersAndNamesThem) {
 }
 
 TEST_F(QueueTest, WorkWaitsBehindABusyWorkerButNotForAnAbsentOne) {
-  const Queue::Ticket behind = queue_.Submit("zen", {}, now_);
-  const Queue::Ticket hopeless = queue_.Submit("arm", {}, now_);
+  const Queue::Ticket behind = queue_.Submit({"zen"}, {}, now_);
+  const Queue::Ticket hopeless = queue_.Submit({"arm"}, {}, now_);
   for (int n = 0; n < 5; ++n) {
     Poll("a");
     Pass(Queue::kLeaseTime / 2);

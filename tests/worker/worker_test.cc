@@ -94,6 +94,13 @@ class Server final : public v1::Workers::Service {
     return grpc::Status::OK;
   }
 
+  // It never wants a GPU.
+  grpc::Status Survey(grpc::ServerContext* context, const v1::SurveyRequest* /*request*/,
+                      v1::SurveyResponse* /*response*/) override {
+    while (!context->IsCancelled()) std::this_thread::sleep_for(20ms);
+    return grpc::Status::OK;
+  }
+
   grpc::Status Download(grpc::ServerContext* /*context*/, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* writer) override {
     v1::Blob blob;

@@ -274,6 +274,39 @@ TEST(Pace, KeepsTheBudgetForShortAndLongKernels) {
   }
 }
 
+TEST(Pace, AGpusBatchesFillItsBuildersAndKeepTheBudget) {
+  const Pace::GpuCosts costs = {.builders = 15, .build_seconds = 1.5, .check_seconds = 0.05};
+  for (const double budget : {10.0, 30.0}) {
+    Pace pace({.budget_seconds = budget}, 132);
+    double elapsed = 0;
+    std::vector<int> sizes;
+    for (Pace::Batch batch; (batch = pace.NextBatch(elapsed)).size > 0;) {
+      sizes.push_back(batch.size);
+      const double waves = std::ceil(1.0 * batch.size / costs.builders);
+      const double seconds = std::min(waves * costs.build_seconds + costs.check_seconds,
+                                      batch.allowance.value_or(budget));
+      pace.Observe({batch.size, seconds, 0, 0, costs}, 1e-3, 1e-3);
+      elapsed += seconds;
+    }
+    EXPECT_GE(sizes.at(1), 2 * costs.builders);
+    EXPECT_GT(elapsed, 0.6 * budget);
+    EXPECT_GT(pace.PlanFinal(elapsed, /*use_up=*/true).allowance, costs.build_seconds);
+  }
+}
+
+TEST(Pace, TrialsThatTakeSecondsToLoadLeaveTimeForTheFinalTiming) {
+  const Pace::GpuCosts costs = {.builders = 2, .build_seconds = 0.05, .check_seconds = 2};
+  Pace pace({.budget_seconds = 30}, 2);
+  double elapsed = 0;
+  while (const int size = pace.NextBatch(elapsed).size) {
+    EXPECT_LE(size, 4);
+    pace.Observe({size, size * costs.check_seconds, 0, 0, costs}, 1e-3, 1e-3);
+    elapsed += size * costs.check_seconds;
+  }
+  EXPECT_GT(elapsed, 15);
+  EXPECT_GE(pace.PlanFinal(elapsed, /*use_up=*/true).allowance, 4 * costs.check_seconds);
+}
+
 TEST(Pace, ATinyBudgetStillTriesTheDefault) {
   Pace pace({.budget_seconds = 1e-3}, 2);
   EXPECT_EQ(pace.NextBatch(0).size, 1);
