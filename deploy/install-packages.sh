@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs whichever of Hone's dependencies are missing, on Debian 12 or Ubuntu 24.04 and later.
-# usage: deploy/install-packages.sh [build] [test] [bench] [lint]     (build, if none is named)
+# usage: deploy/install-packages.sh [build] [test] [bench] [bundle] [lint]     (default: build)
 set -euo pipefail
 
 packages=()
@@ -12,16 +12,17 @@ for group in "${@:-build}"; do
         libssl-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
     test)
-      packages+=(binutils libdlpack-dev libgmock-dev libgtest-dev python3-numpy python3-pytest
-        qemu-user)
+      packages+=(binutils libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind
+        pocl-opencl-icd python3-numpy python3-pytest qemu-user)
       if [[ $(uname -m) != aarch64 ]]; then
         packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
       fi
       ;;
     bench) packages+=(python3-venv) ;;
+    bundle) packages+=(binutils debootstrap patchelf xz-utils) ;;
     lint) packages+=(clang-format-19 clang-tidy-19 git python3-venv shellcheck) ;;
     *)
-      echo "$0: '$group' is not one of build, test, bench and lint" >&2
+      echo "$0: '$group' is not one of build, test, bench, bundle and lint" >&2
       exit 2
       ;;
   esac

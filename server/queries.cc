@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -131,7 +132,8 @@ absl::StatusOr<v1::ListDevicesResponse> ListDevices(const Call& call,
                                                     const v1::ListDevicesRequest& /*request*/) {
   HONE_ASSIGN_OR_RETURN(const LocalDevices local, call.dispatcher.AllLocalDevices(call.wanted));
   HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> devices, call.database.Devices());
-  std::ranges::stable_sort(devices, {}, &v1::Device::kind);
+  std::ranges::sort(devices, {},
+                    [](const v1::Device& each) { return std::tie(each.kind(), each.name()); });
   v1::ListDevicesResponse response;
   response.mutable_absences()->insert(local.absences.begin(), local.absences.end());
   for (const v1::Device& device : devices) {

@@ -28,7 +28,7 @@ class DLTensor(ctypes.Structure):
     )
 
 
-def _describe(arrays: Sequence[Array]) -> ctypes.Array[DLTensor]:
+def describe(arrays: Sequence[Array]) -> ctypes.Array[DLTensor]:
     tensors = [
         DLTensor(
             data=array.ctypes.data,
@@ -52,8 +52,8 @@ def loaded(path: Path, name: str, problem: Problem) -> Iterator[Contender]:
     create.restype = run.restype = ctypes.c_char_p
 
     output = new_output(problem)
-    constants = _describe([a for n, a in problem.inputs.items() if n in problem.constants])
-    tensors = _describe(
+    constants = describe([a for n, a in problem.inputs.items() if n in problem.constants])
+    tensors = describe(
         [*(a for n, a in problem.inputs.items() if n not in problem.constants), output]
     )
     instance = ctypes.c_void_p()

@@ -1,4 +1,5 @@
-"""Files of cases: a JSON array of objects with `name`, `file`, `kernel` and `dims`."""
+"""Files of cases: a JSON array of objects with `name`, `file`, `kernel`, `dims` and
+perhaps `real`."""
 
 import json
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ class Case:
     file: Path
     kernel: str
     dims: dict[str, int]
+    real: str = "float32"  # The type of its floating-point tensors.
 
     @property
     def workload(self) -> list[str]:
@@ -22,6 +24,12 @@ class Case:
 def load_cases(path: Path) -> list[Case]:
     """Each `file` is relative to the folder of `path`."""
     return [
-        Case(entry["name"], path.parent / entry["file"], entry["kernel"], entry["dims"])
+        Case(
+            entry["name"],
+            path.parent / entry["file"],
+            entry["kernel"],
+            entry["dims"],
+            entry.get("real", Case.real),
+        )
         for entry in json.loads(path.read_text(encoding="utf-8-sig"))
     ]

@@ -44,6 +44,7 @@ class Problem:
     constants: set[str] = field(default_factory=set)
     output_name: str = "Y"
     output_type: DTypeLike = np.float32
+    real: DTypeLike = np.float32  # The type of an input that names none.
     expected: Array = field(default_factory=lambda: np.empty(0))
 
     def input(
@@ -51,11 +52,12 @@ class Problem:
         name: str,
         *shape: int,
         const: bool = False,
-        dtype: DTypeLike = np.float32,
+        dtype: DTypeLike | None = None,
         centre: float | Array = 0,
     ) -> Array:
         """Draws the next input, and returns it as float64. Floats lie within 1 of `centre`."""
         random = np.random.default_rng(len(self.inputs))
+        dtype = self.real if dtype is None else dtype
         if np.issubdtype(dtype, np.integer):
             values: Array = random.integers(0, 256, shape).astype(dtype)
         else:
@@ -285,6 +287,6 @@ REFERENCES: dict[str, Callable[[Problem, Dims], Any]] = {
 
 def pose(case: Case) -> Problem:
     """The case's kernel must be one of REFERENCES, by name and by meaning."""
-    problem = Problem()
+    problem = Problem(output_type=case.real, real=case.real)
     problem.expected = np.asarray(REFERENCES[case.kernel](problem, case.dims))
     return problem

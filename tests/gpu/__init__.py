@@ -1,0 +1,1 @@
+"""The commands for a machine with a GPU: `check` and `bench`."""
