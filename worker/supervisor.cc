@@ -6,6 +6,7 @@
 #include "clock/clock.h"
 #include "core/runtime/header.h"
 #include "core/status/macros.h"
+#include "worker/printable.h"
 #include "worker/samples.h"
 
 namespace hone::worker {
@@ -20,7 +21,7 @@ constexpr double kGpuTrialBuildSeconds = 10;
 // A yardstick that takes this many times the best time is timed again.
 constexpr double kDisturbed = 1.12;
 // Of the latest candidate, in the moving average of what a check takes.
-constexpr double kCheckWeight = 0.25;
+constexpr double kCheckWeight = 0.5;
 
 // Each round of a final timing gives each program a process of its own, so that no other's threads
 // are spinning and its memory is laid out afresh.
@@ -47,19 +48,12 @@ bool Always(int /*position*/) { return true; }
 // About how long a good candidate takes to check and time.
 double TrialSeconds(double best_seconds) { return 2 * kTrialTimingSeconds + 4 * best_seconds; }
 
-// A message may quote anything, and a protocol buffer's string must be valid UTF-8.
-std::string Printable(const absl::Status& status) {
-  std::string text(status.message());
-  std::ranges::replace_if(text, [](unsigned char c) { return c >= 0x80; }, '?');
-  return text;
-}
-
 v1::Measurement Failed(const absl::Status& status, v1::Outcome otherwise) {
   v1::Measurement measurement;
   measurement.set_outcome(absl::IsDeadlineExceeded(status)    ? v1::OUTCOME_TIMED_OUT
                           : absl::IsResourceExhausted(status) ? v1::OUTCOME_OUT_OF_MEMORY
                                                               : otherwise);
-  measurement.set_message(Printable(status));
+  measurement.set_message(Printable(std::string(status.message())));
   return measurement;
 }
 
@@ -93,7 +87,7 @@ v1::Result Supervisor::Do(const v1::Work& work) {
   }
   result.clear_kind();
   result.mutable_failure()->set_code(status.raw_code());
-  result.mutable_failure()->set_message(Printable(status));
+  result.mutable_failure()->set_message(Printable(std::string(status.message())));
   return result;
 }
 

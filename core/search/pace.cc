@@ -16,7 +16,7 @@ constexpr int kSmallestBatch = 4;
 constexpr int kLargestBatch = 24;
 
 // A GPU's batch gives each builder a few candidates, so that few stand idle while the last ones
-// build, unless checking them would take longer than kGpuBatchSeconds.
+// build, but only one each if checking them would take longer than kGpuBatchSeconds.
 constexpr int kCandidatesPerBuilder = 3;
 constexpr double kGpuBatchSeconds = 4;
 
@@ -52,7 +52,8 @@ void Pace::Observe(const Cost& cost, double default_seconds, double best_seconds
 
 double Pace::Deadline() const { return kAim * *limits_.budget_seconds; }
 
-// What the final timing spends before it tries a program. Some finalists may have to be built again.
+// What the final timing spends before it tries a program. Some finalists may have to be built
+// again.
 double Pace::FinalSetup() const { return setup_seconds_ + (gpu_ ? gpu_->build_seconds : 0); }
 
 // Of one program in the final timing. On a processor, half of what a trial spends outside calls is
@@ -86,7 +87,7 @@ double Pace::BatchSize(std::optional<double> allowance) const {
 double Pace::GpuBatchSize(std::optional<double> allowance) const {
   const double check = std::max(gpu_->check_seconds, kCallsToTime * best_seconds_);
   const double size = std::max<double>(
-      kSmallestBatch,
+      std::max(kSmallestBatch, gpu_->builders),
       std::min<double>(kCandidatesPerBuilder * gpu_->builders, kGpuBatchSeconds / check));
   return allowance ? std::min(size, (*allowance - gpu_->build_seconds) / check) : size;
 }

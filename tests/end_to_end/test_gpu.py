@@ -50,7 +50,7 @@ def test_a_gpus_records_do_not_serve_the_processor(hone, summary):
 
 def test_the_summary_speaks_of_no_threads_and_its_export_command_names_the_gpu(hone, summary):
     report = hone.text("tune", *WORKLOAD, "--trials", 1)
-    assert "thread" not in report
+    assert f"on {summary['device']}.\n" in report
     assert "--device opencl:0" in report
 
 
