@@ -41,7 +41,7 @@ absl::Status GpuChild::Start(const Limits& limits) {
                           bench.Measure(message.file, request.plan, request.limits));
     return Message::Of(timing);
   }));
-  const absl::Status status =
+  absl::Status status =
       child_.Ask(Message::Of(Request()), report_, kOpenSeconds + limits.set_up).status();
   if (status.ok() || absl::IsResourceExhausted(status)) return status;
   return absl::InternalError(absl::StrCat("cannot use the GPU: ", status.message()));
