@@ -4,8 +4,9 @@
 #include <memory>
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "core/status/macros.h"
 #include "llvm-c/Error.h"
 #include "llvm-c/Transforms/PassBuilder.h"
@@ -147,7 +148,12 @@ absl::StatusOr<std::string> BuildAssembly(std::string_view bitcode) {
         "OpenCL has no assembly, since its driver compiles the source; try --as source");
   }
   HONE_ASSIGN_OR_RETURN(const CudaCode code, CompileDeviceCode(*module, *capability));
-  return absl::StrCat("// ", absl::StrReplaceAll(code.log, {{"\n", "\n// "}}), "\n", code.ptx);
+  std::string text;
+  for (const absl::string_view line : absl::StrSplit(code.log, '\n')) {
+    // That line alone would differ from one build to the next.
+    if (!absl::StrContains(line, "Compile time")) absl::StrAppend(&text, "// ", line, "\n");
+  }
+  return text + code.ptx;
 }
 
 }  // namespace hone::worker

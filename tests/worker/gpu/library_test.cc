@@ -162,6 +162,7 @@ TEST(GpuBuild, CudasAssemblyIsThePtxAfterWhatPtxasSaid) {
   EXPECT_THAT(text,
               ContainsRegex("^//.*\n//[^\n]* 0 bytes spill stores.*\n//[^\n]*Used [0-9]+ reg"));
   EXPECT_THAT(text, HasSubstr("\n.target sm_90\n"));
+  EXPECT_TRUE(BuildAssembly(Sample("sm_90").Module().bitcode).value() == text);
 }
 
 TEST(GpuBuild, CudaGivesTheSameBytesEveryTimeAndQuotesItsCompilersErrors) {
