@@ -12,7 +12,7 @@ import pytest
 from gpu.cases import HALF
 from harness.command import ROOT
 from harness.references import mismatch, pose
-from harness.steps import assert_all_right, children, matmul, records, refusal, run, servers
+from harness.steps import assert_all_right, children, matmul, records, refusal, run, servers, write
 
 CASE = matmul(40, 24, 33)
 WORKLOAD = [*CASE.workload, "--device", "opencl:0"]
@@ -104,3 +104,18 @@ def test_a_cuda_library_is_exported_with_no_gpu(hone, target):
     assert (exported["source"], exported["checked"]) == ("default", False)
     assert f".target {target}".encode() in Path("libproduct.so").read_bytes()
     assert "product_set_stream" in Path("product.h").read_text()
+
+
+def test_every_candidate_is_built_and_found_wrong_on_a_cuda_driver_that_computes_nothing(fresh):
+    stand_in = fresh.program.parents[1] / "tests/worker/gpu"
+    if not (stand_in / "libcuda.so.1").exists():
+        pytest.skip("needs the CUDA toolkit")
+    devices = fresh.json("devices", env=os.environ | {"LD_LIBRARY_PATH": str(stand_in)})["devices"]
+    (gpu,) = [device for device in devices if device["kind"] == "cuda"]
+    assert (gpu["local_names"], gpu["instructions"]) == (["cuda:0", "cuda:1"], "sm_80")
+
+    source = "kernel add(A: i32[N], B: i32[N]) -> (Y: i32[N]) { Y[i] = A[i] + B[i] }"
+    workload = [write("add.hone", source), "--dim", "N=65536", "--device", "cuda:1"]
+    result = fresh.attempt("tune", *workload, "--trials", 4)
+    assert result.returncode == 1
+    assert [record["outcome"] for record in records(fresh)] == 4 * ["wrong_result"], result.stderr

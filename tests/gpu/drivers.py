@@ -40,7 +40,8 @@ class Cuda:
 
 
 class OpenCl:
-    """A context and a queue of its own. What it allocates is never freed."""
+    """A context and a queue of its own. What it allocates is never freed. Its ordinals are Hone's
+    unless the machine has a device that Hone passes over, such as one from before OpenCL 1.2."""
 
     def __init__(self, ordinal: int) -> None:
         self._api = ctypes.CDLL("libOpenCL.so.1")
