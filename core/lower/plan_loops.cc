@@ -239,8 +239,11 @@ class LoopPlanner {
     // The loops that cover part of the stage only: the regions of its producers follow their ends.
     std::vector<bool> is_tile(extents_.size());
     std::fill_n(is_tile.begin(), stage_.rank(), nest_.compute_at.has_value());
-    for (const auto& [whole, outer, inner, factor] : relations_)
+    for (const auto& [whole, outer, inner, factor] : relations_) {
       is_tile[factor > 0 ? inner : whole] = factor > 0 || is_tile[outer];
+      // A GPU's inner loops may be longer than what they split.
+      if (factor > 0 && plan_.on_gpu()) is_tile[outer] = is_tile[whole];
+    }
 
     std::vector<Expr> offsets = values;
     for (auto relation = relations_.rbegin(); relation != relations_.rend(); ++relation) {

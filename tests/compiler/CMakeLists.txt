@@ -1,5 +1,7 @@
 # LLVM comes first, so that the emitter and the builder share its one shared library.
-hone_test(compiler_test LLVM hone_builder hone_emit hone_language hone_reference hone_rules)
+find_package(OpenCL REQUIRED)
+hone_test(compiler_test LLVM hone_builder hone_emit hone_language hone_reference hone_rules
+          OpenCL::OpenCL)
 
 # The program that calls each library: for this processor, and for Arm under qemu.
 add_executable(guarded_call guarded_call.c)

@@ -13,8 +13,10 @@
 #include "core/lower/lower.h"
 #include "core/reference/checker.h"
 #include "core/reference/inputs.h"
+#include "core/rules/space.h"
 #include "core/schedule/text.h"
 #include "core/status/macros.h"
+#include "tests/compiler/opencl.h"
 #include "worker/builder/build.h"
 #include "worker/process/file.h"
 
@@ -62,6 +64,8 @@ std::string Describe(const ir::Program& program, absl::Span<const Tensor> inputs
   return counts + tensors;
 }
 
+}  // namespace
+
 int RunToEnd(std::vector<std::string> command) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
@@ -74,23 +78,23 @@ int RunToEnd(std::vector<std::string> command) {
   return status;
 }
 
-}  // namespace
-
 const std::vector<target::Target>& RunnableTargets() {
   static const std::vector<target::Target> targets = [] {
     std::vector<target::Target> list;
 #ifndef __aarch64__
-    const target::Target narrow = OrExit(target::Named("x86-64-v3"));
-    target::Target wide = OrExit(target::Named("x86-64-v4"));
+    const target::Target narrow = TargetOf("x86-64-v3");
+    target::Target wide = TargetOf("x86-64-v4");
     if (!__builtin_cpu_supports("x86-64-v4"))
       std::tie(wide.isa, wide.cpu) = std::pair(narrow.isa, narrow.cpu);
     list = {narrow, wide};
 #endif
-    list.push_back(OrExit(target::Named("armv8-a")));
+    list.push_back(TargetOf("armv8-a"));
     return list;
   }();
   return targets;
 }
+
+target::Target TargetOf(std::string_view name) { return OrExit(target::Named(name)); }
 
 ir::Program ProgramOf(std::string_view source) { return OrExit(language::Compile(source)).program; }
 
@@ -98,11 +102,10 @@ schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps
   return OrExit(schedule::Parse(program, steps, "steps"));
 }
 
-std::string RefusalOf(const ir::Program& program, std::string_view steps) {
+std::string RefusalOf(const ir::Program& program, std::string_view steps, std::string_view target) {
   const absl::StatusOr<schedule::Schedule> schedule = schedule::Parse(program, steps, "steps");
   const absl::Status status =
-      schedule.ok() ? lower::Lower(*schedule, OrExit(target::Named("x86-64-v3"))).status()
-                    : schedule.status();
+      schedule.ok() ? lower::Lower(*schedule, TargetOf(target)).status() : schedule.status();
   return absl::IsInvalidArgument(status) ? std::string(status.message()) : "";
 }
 
@@ -114,12 +117,13 @@ std::string AssemblyOf(const schedule::Schedule& schedule, const target::Target&
 absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
                                             const target::Target& target,
                                             absl::Span<const Tensor> inputs) {
+  if (target.is_gpu()) return ExecuteOnOpenCl(schedule, target, inputs);
   const auto build = [&](const target::Target& machine) -> absl::StatusOr<std::string> {
     HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, lower::Lower(schedule, machine));
     return worker::BuildLibrary(emit::EmitBitcode(loops, machine, 2).bitcode, "kernel");
   };
   // Code that this machine cannot run must still build.
-  const target::Target genuine = OrExit(target::Named(target.name));
+  const target::Target genuine = TargetOf(target.name);
   if (genuine.isa != target.isa) HONE_RETURN_IF_ERROR(build(genuine).status());
   HONE_ASSIGN_OR_RETURN(const std::string code, build(target));
   const ir::Program& program = schedule.original();
@@ -153,6 +157,11 @@ absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
     offset += output.bytes.size();
   }
   return outputs;
+}
+
+schedule::Schedule DefaultOf(const ir::Program& program, const target::Target& target) {
+  const rules::Space space(program, target, {.threads = 2});
+  return OrExit(space.Build(space.Default()));
 }
 
 std::string Discrepancy(const schedule::Schedule& schedule, const target::Target& target,

@@ -40,17 +40,24 @@ std::vector<T> ElementsOf(const reference::Tensor& tensor) {
   return {elements, elements + tensor.bytes.size() / sizeof(T)};
 }
 
-// Both end the test program if the text is refused.
+// These end the test program if they are refused.
+target::Target TargetOf(std::string_view name);
 ir::Program ProgramOf(std::string_view source);
 schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps);
+schedule::Schedule DefaultOf(const ir::Program& program, const target::Target& target);
 
-// Why `steps` are refused for x86-64-v3; empty if they are not.
-std::string RefusalOf(const ir::Program& program, std::string_view steps);
+// Returns the wait status.
+int RunToEnd(std::vector<std::string> command);
+
+// Why `steps` are refused; empty if they are not.
+std::string RefusalOf(const ir::Program& program, std::string_view steps,
+                      std::string_view target = "x86-64-v3");
 
 // Ends the test program if the schedule is refused.
 std::string AssemblyOf(const schedule::Schedule& schedule, const target::Target& target);
 
 // The library's outputs, its error as OutOfRange, or Internal if it did not build or crashed.
+// Any GPU's schedule runs on OpenCL.
 absl::StatusOr<std::vector<reference::Tensor>> Execute(const schedule::Schedule& schedule,
                                                        const target::Target& target,
                                                        absl::Span<const reference::Tensor> inputs);

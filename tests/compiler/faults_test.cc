@@ -27,8 +27,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 class Compiler : public testing::TestWithParam<target::Target> {
  protected:
   schedule::Schedule Default(const ir::Program& program) const {
-    const rules::Space space(program, GetParam(), {.threads = 2});
-    return *space.Build(space.Default());
+    return DefaultOf(program, GetParam());
   }
 
   // The first output.
@@ -41,7 +40,9 @@ class Compiler : public testing::TestWithParam<target::Target> {
   }
 };
 
-TEST_P(Compiler, AProducerInsideASplitLoopCoversEveryElement) {
+class CpuCompiler : public Compiler {};
+
+TEST_P(CpuCompiler, AProducerInsideASplitLoopCoversEveryElement) {
   const ir::Program program = ProgramOf(R"(kernel k(X: f32[1023]) -> (Y: f32[1021]) {
     let P[i < 1023] = X[i] * 3
     Y[i] = P[i] - P[i + 2] })");
@@ -219,7 +220,7 @@ TEST_P(Compiler, AGuardedLoadInAWideTailStaysInsideItsTensor) {
   EXPECT_EQ(Discrepancy(ScheduleOf(program, "split Y j 16\nvectorize Y j.1"), GetParam()), "");
 }
 
-TEST_P(Compiler, SquaresOfAnySizeAreTransposedWithShuffles) {
+TEST_P(CpuCompiler, SquaresOfAnySizeAreTransposedWithShuffles) {
   for (const char* type : {"u8", "f16", "f32", "f64"}) {
     const ir::Program program = ProgramOf(
         absl::Substitute("kernel k(X: $0[37, 29]) -> (Y: $0[29, 37]) { Y[j, i] = X[i, j] }", type));
@@ -234,6 +235,8 @@ TEST_P(Compiler, SquaresOfAnySizeAreTransposedWithShuffles) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Target, Compiler, testing::ValuesIn(RunnableTargets()), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Target, CpuCompiler, testing::ValuesIn(RunnableTargets()), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Gpu, Compiler, testing::Values(TargetOf("sm_80")), NameOfTarget);
 
 TEST(Assembly, AProductKeepsItsTileInTheTargetsWidestRegisters) {
   const ir::Program program = ProgramOf(

@@ -2,74 +2,36 @@
 //
 // Each test is one batch of draws. `--gtest_repeat=N` moves on to fresh draws each time round, and
 // `--gtest_random_seed=N` skips the first N rounds.
-#include <cmath>
-#include <random>
+#include <unistd.h>
+
+#include <filesystem>
+#include <map>
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "core/rules/space.h"
+#include "core/lower/lower.h"
 #include "core/schedule/syntax.h"
 #include "core/schedule/text.h"
 #include "gtest/gtest.h"
+#include "tests/compiler/draw.h"
 #include "tests/compiler/execute.h"
-#include "tests/compiler/random_chain.h"
-#include "tests/compiler/random_convolution.h"
-#include "tests/compiler/random_kernel.h"
-#include "tests/compiler/random_schedule.h"
+#include "worker/process/file.h"
 
 namespace hone {
 namespace {
 
 constexpr int kBatches = 8;
 constexpr int kDrawsPerBatch = 50;
+// PoCL takes about a second to compile each.
+constexpr int kGpuDrawsPerBatch = 8;
 
-// The default, the plain schedule, or any other point that the search could send.
-absl::StatusOr<schedule::Schedule> FromFamilies(const ir::Program& program,
-                                                const target::Target& target,
-                                                std::mt19937_64& random) {
-  const int threads = 1 + random() % 3;
-  if (random() % 8 == 0) return rules::PlainSchedule(program, target, threads);
-  const rules::Space space(program, target, {.threads = threads});
-  const std::vector<rules::Point> starts = space.Starts();
-  rules::Point point = starts[random() % 2 * (random() % starts.size())];
-  for (size_t changes = random() % 4 * point.size() / 2; changes > 0; --changes) {
-    rules::Point next = point;
-    const size_t n = random() % point.size();
-    next[n] = space.parameters()[n]
-                  .values[random() % std::min<size_t>(space.parameters()[n].values.size(), 8)];
-    if (std::isfinite(space.Estimate(next))) point = next;
-  }
-  return space.Build(point);
-}
-
-struct Draw {
-  explicit Draw(int number)
-      : random(number),
-        source(number % 7 == 0    ? RandomConvolution(random)
-               : number % 11 == 0 ? RandomChain(random)
-                                  : RandomKernel(random)),
-        program(ProgramOf(source)),
-        target(RunnableTargets()[std::max(number % 5 - 2, 0) % RunnableTargets().size()]),
-        from_families(number % 3 == 0 ||
-                      ((number % 7 == 0 || number % 11 == 0) && number % 3 == 1)),
-        schedule(from_families ? FromFamilies(program, target, random)
-                               : RandomSchedule(program, target, random)) {}
-
-  std::mt19937_64 random;
-  std::string source;
-  ir::Program program;
-  target::Target target;
-  bool from_families;
-  absl::StatusOr<schedule::Schedule> schedule;
-};
-
-class Property : public testing::TestWithParam<int> {};
-
-TEST_P(Property, AnyLegalScheduleGivesTheInterpretersResult) {
-  static int rounds[kBatches] = {};
-  const int batch = (GTEST_FLAG_GET(random_seed) + rounds[GetParam()]++) * kBatches + GetParam();
-  for (int number = batch * kDrawsPerBatch; number < (batch + 1) * kDrawsPerBatch; ++number) {
-    const Draw draw(number);
+// Runs the test's next batch of draws.
+void CheckDraws(int first_batch, int count, bool gpu) {
+  static std::map<std::pair<bool, int>, int> rounds;
+  const int batch =
+      (GTEST_FLAG_GET(random_seed) + rounds[{gpu, first_batch}]++) * kBatches + first_batch;
+  for (int number = batch * count; number < (batch + 1) * count; ++number) {
+    const Draw draw(number, gpu);
     SCOPED_TRACE(absl::StrCat("draw ", number, " on ", draw.target.name, "\n", draw.source));
     EXPECT_TRUE(draw.schedule.ok()) << draw.schedule.status();
     if (!draw.schedule.ok()) continue;
@@ -79,15 +41,58 @@ TEST_P(Property, AnyLegalScheduleGivesTheInterpretersResult) {
   }
 }
 
+class Property : public testing::TestWithParam<int> {};
+
+TEST_P(Property, AnyLegalScheduleGivesTheInterpretersResult) {
+  CheckDraws(GetParam(), kDrawsPerBatch, false);
+}
+
+TEST_P(Property, AnyLegalGpuScheduleGivesTheInterpretersResult) {
+  CheckDraws(GetParam(), kGpuDrawsPerBatch, true);
+}
+
 TEST(Draws, UseEveryStep) {
   std::set<std::string> unused;
   for (const schedule::Syntax& syntax : schedule::kSyntax) unused.insert(syntax.name);
-  for (int number = 0; number < 5 * kBatches * kDrawsPerBatch && !unused.empty(); ++number) {
-    const Draw draw(number);
-    for (const schedule::Step& step : draw.schedule.value().steps())
-      unused.erase(schedule::SyntaxOf(step.kind).name);
+  for (const bool gpu : {true, false}) {
+    const int count = kBatches * (gpu ? kGpuDrawsPerBatch : 5 * kDrawsPerBatch);
+    for (int number = 0; number < count && !unused.empty(); ++number) {
+      const Draw draw(number, gpu);
+      for (const schedule::Step& step : draw.schedule.value().steps())
+        unused.erase(schedule::SyntaxOf(step.kind).name);
+    }
   }
   EXPECT_EQ(absl::StrJoin(unused, " "), "");
+}
+
+// These are only lowered, so there can be many.
+TEST(Draws, FromAGpusFamiliesAreWithinItsLimits) {
+  const int first = 1000 * GTEST_FLAG_GET(random_seed);
+  for (int number = first; number < first + 1000; ++number) {
+    if (!Draw::IsFromFamilies(number, true)) continue;
+    const Draw draw(number, true);
+    const absl::Status status = draw.schedule.ok()
+                                    ? lower::Lower(*draw.schedule, draw.target).status()
+                                    : draw.schedule.status();
+    EXPECT_TRUE(status.ok()) << status << " on " << draw.target.name << "\n"
+                             << draw.source << "\n"
+                             << (draw.schedule.ok() ? schedule::Print(*draw.schedule) : "");
+  }
+}
+
+// Oclgrind interprets the kernels, and logs each race and each access that is out of range.
+TEST(Oclgrind, FindsNothingWrongWithTheGpuDraws) {
+  const absl::StatusOr<worker::File> log = worker::File::InMemory();
+  ASSERT_TRUE(log.ok());
+  EXPECT_EQ(RunToEnd({"oclgrind", "--data-races", "--uniform-writes", "--check-api",
+                      "--build-options", "-cl-opt-disable", "--local-mem-size", "1048576", "--log",
+                      absl::StrCat("/proc/", getpid(), "/fd/", log->descriptor()),
+                      std::filesystem::read_symlink("/proc/self/exe"),
+                      "--gtest_filter=*Property.AnyLegalGpu*/0:*Property.AnyLegalGpu*/"
+                      "1:*Property.AnyLegalGpu*/2:GpuSteps.*",
+                      absl::StrCat("--gtest_random_seed=", GTEST_FLAG_GET(random_seed))}),
+            0);
+  EXPECT_EQ(log->Read().value(), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Batch, Property, testing::Range(0, kBatches));

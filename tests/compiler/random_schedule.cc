@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/lower/allocate.h"
+#include "core/lower/lower.h"
 #include "core/lower/plan.h"
 
 namespace hone {
@@ -14,11 +15,32 @@ using schedule::StepKind;
 
 // Keeps the code small enough to compile in a moment.
 constexpr int64_t kMaxCopies = 48;
+constexpr int64_t kMaxThreads = 200;
+// A loop that may be longer than this has a bound in the data, which is small.
+constexpr int64_t kMaxExtent = 1 << 16;
+constexpr int64_t kTypicalExtent = 8;
+
+// How often the innermost loops run. A GPU's splits are not cut to size, so it can grow fast.
+double PointsOf(const lower::Plan& plan) {
+  double total = 0;
+  for (const lower::StagePlan& stage : plan.stages) {
+    double points = 1;
+    for (int variable : stage.VariablesThrough(static_cast<int>(stage.loops.size()) - 1)) {
+      const int64_t extent = plan.facts.Bounds(ir::Variable(variable)).max + 1;
+      points *= static_cast<double>(extent > kMaxExtent ? kTypicalExtent : extent);
+    }
+    total += points;
+  }
+  return total;
+}
 
 class Drawer {
  public:
   Drawer(const ir::Program& program, const target::Target& target, std::mt19937_64& random)
-      : schedule_(program), target_(target), random_(random) {}
+      : schedule_(program),
+        target_(target),
+        random_(random),
+        most_points_(5e4 + 2 * PointsOf(lower::MakePlan(schedule_, target).value())) {}
 
   schedule::Schedule Run() && {
     for (int stage : Stages()) {
@@ -32,12 +54,17 @@ class Drawer {
         Try(StepKind::kWinograd, stage, tiles);
       }
     }
+    for (int stage : Stages()) {
+      if (StageOf(stage).reduction && Below(3) == 0)
+        Try(StepKind::kMatrix, stage, {Pick({1, 4, 7}), Pick({1, 8}), Pick({1, 3, 8})});
+    }
     for (int n = Below(5); n > 0; --n) Rewrite(Pick(Stages()));
     std::vector<int> stages = Stages();
     for (int stage : stages) Reshape(stage);
     std::ranges::reverse(stages);
     for (int stage : stages) {
       if (Below(4) > 0) Place(stage);
+      if (target_.is_gpu()) Bind(stage);
       Mark(stage);
     }
     return std::move(schedule_);
@@ -70,8 +97,11 @@ class Drawer {
       int64_t copies = planned.copies;
       for (const lower::PlannedLoop& loop : planned.loops)
         copies *= loop.kind == LoopKind::kUnrolled ? loop.extent : 1;
-      if (copies > kMaxCopies) return false;
+      if (copies > kMaxCopies || planned.threads > kMaxThreads) return false;
     }
+    // A GPU's limits are known only at the end.
+    if (target_.is_gpu() && (PointsOf(*plan) > most_points_ || !lower::Lower(next, target_).ok()))
+      return false;
     schedule_ = std::move(next);
     return true;
   }
@@ -80,7 +110,8 @@ class Drawer {
     const int tensor = Pick(ir::Producers(StageOf(stage)));
     switch (Below(8)) {
       case 0:
-        Try(StepKind::kCacheRead, stage, {tensor});
+        if (!Try(StepKind::kCacheRead, stage, {tensor, Pick(Stages())}))
+          Try(StepKind::kCacheRead, stage, {tensor});
         break;
       case 1:
         Try(StepKind::kCacheWrite, stage, {});
@@ -154,6 +185,21 @@ class Drawer {
     if (Below(2) == 0) Try(StepKind::kFoldStorage, stage, {Below(StageOf(stage).rank() + 1)});
   }
 
+  void Bind(int stage) {
+    const std::vector<int> loops = LoopsOf(stage);
+    const auto bind = [&](int loop, schedule::Level level) {
+      return Try(StepKind::kBind, stage, {loop, static_cast<int>(level)});
+    };
+    for (int loop : loops) {
+      if (Below(3) == 0 || !bind(loop, schedule::Level::kBlock)) break;
+    }
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+      if (Below(2) == 0) bind(*loop, schedule::Level::kThread);
+    }
+    const std::optional<schedule::Place> place = schedule_.nest(stage).compute_at;
+    if (place && Below(2) == 0) Try(StepKind::kPipeline, place->stage, {place->loop, 2 + Below(3)});
+  }
+
   void Mark(int stage) {
     const std::vector<int> loops = LoopsOf(stage);
     if (loops.empty()) return;
@@ -161,6 +207,7 @@ class Drawer {
     for (int loop : loops) {
       if (Below(4) > 0) Try(StepKind::kTensorize, stage, {loop});
     }
+    if (Below(8) == 0) Try(StepKind::kPitch, stage, {Size()});
     if (Below(8) == 0) Try(StepKind::kStream, stage, {});
     if (Below(3) == 0) Try(StepKind::kParallel, stage, {Below(2) == 0 ? loops[0] : Pick(loops)});
     for (int n = Below(3); n > 0; --n) Try(StepKind::kUnroll, stage, {Pick(loops)});
@@ -171,6 +218,7 @@ class Drawer {
   schedule::Schedule schedule_;
   const target::Target& target_;
   std::mt19937_64& random_;
+  const double most_points_;
 };
 
 }  // namespace

@@ -63,9 +63,8 @@ std::string PrintConstant(const Expr& constant) {
   const double value = constant->real();
   if (ir::IsHalf(type))
     return CastTo(type, absl::StrCat(ir::EncodeHalf(type, static_cast<float>(value))));
-  if (std::isnan(value)) return CastTo(type, "__builtin_nanf(\"\")");
-  if (std::isinf(value))
-    return CastTo(type, value < 0 ? "-__builtin_huge_valf()" : "__builtin_huge_valf()");
+  if (!std::isfinite(value))
+    return CastTo(type, Substitute("($0.0f / 0.0f)", std::isnan(value) ? 0 : value < 0 ? -1 : 1));
   return absl::StrFormat("(%a%s)", value, type == Type::kF32 ? "f" : "");
 }
 

@@ -182,12 +182,12 @@ class KernelPrinter {
     const std::string to = Substitute("($0 + $1)", BufferName(copy.id), printer.Name(copy.index));
     const std::string first = printer.Name(load[0]);
     const std::string from = Substitute("($0 + $1)", BufferName(load->id), first);
-    std::string one_by_one;
-    for (int n = 0; n < copy.lanes; ++n) {
-      absl::SubstituteAndAppend(
-          &one_by_one, ir::IsTrue(load[1]) ? " $0[$2] = $1[$2];" : " $0[$2] = $3 ? $1[$2] : 0;", to,
-          from, n, condition);
-    }
+    // Unrolled, it keeps registers from having addresses; rolled, it is out of a hot loop's way.
+    const std::string one_by_one = Substitute(
+        ir::IsTrue(load[1])
+            ? "_Pragma(\"$0\") for (int n = 0; n < $1; ++n) $2[n] = $3[n];"
+            : "_Pragma(\"$0\") for (int n = 0; n < $1; ++n) $2[n] = $4 ? $3[n] : 0;",
+        copy.kind == Kind::kAsyncCopy ? "unroll 1" : "unroll", copy.lanes, to, from, condition);
     std::string test = ir::IsTrue(load[1]) || copy.kind == Kind::kAsyncCopy ? "true" : condition;
     for (int id : {copy.id, load->id}) {
       if (program_.buffers[id].scope == Scope::kArgument && copy.lanes > 1)
@@ -200,10 +200,10 @@ class KernelPrinter {
                   condition, bytes)
             : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id), bytes, to,
                          SpaceOf(load->id), from);
-    if (copy.kind == Kind::kCopy && copy.lanes == 1) return Line(one_by_one.substr(1));
+    if (copy.kind == Kind::kCopy && copy.lanes == 1) return Line(one_by_one);
     if (test == "true") return Line(whole);
     Line(Substitute("if ($0) $1", absl::StripPrefix(test, "true && "), whole));
-    Line(Substitute("else {$0 }", one_by_one));
+    Line(Substitute("else { $0 }", one_by_one));
   }
 
   const char* SpaceOf(int id) const {

@@ -37,10 +37,15 @@ class BandedFamily : public GpuFamily {
     int64_t widest = 1;
     for (const BandMember& member : band_.members)
       widest = std::max({widest, member.width(), member.stage.terms});
+    int narrowest = band_.members[0].stage.write.bytes;
+    for (const BandInput& input : band_.inputs) narrowest = std::min(narrowest, input.bytes);
+    for (const BandMember& member : band_.members) {
+      for (const Access& read : member.stage.reads) narrowest = std::min(narrowest, read.bytes);
+    }
     const bool products = band_.has_products;
     AddPowers("rows", products ? 8 : 1, 128, std::max<int64_t>(height_, products ? 16 : 1));
     AddPowers("lanes", products ? 2 : 1, products ? target::kWarp : 1024, widest);
-    AddPowers("run", products ? 4 : 1, products ? 4 : 8);
+    AddPowers("run", products ? 4 : 1, products ? 4 : target::kWidestAccess / narrowest);
     if (!products) return;
     AddPowers("threads", 64, 256);
     AddPowers("columns", 32, 128, widest);
