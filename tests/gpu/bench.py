@@ -72,7 +72,10 @@ def main() -> int:
         parser.error("--device must be cuda:N, since the peers need CUDA")
     from gpu import peers  # It takes seconds, and --help needs none of it.
 
-    setting = peers.start(options.device)
+    try:
+        setting = peers.start(options.device)
+    except RuntimeError as error:
+        parser.exit(2, f"PyTorch cannot use {options.device}: {error}\n")
     bandwidth = peers.copy_bandwidth(options.device)
     print(f"{setting}. A copy moves {bandwidth / 1e9:.0f} GB/s.\n")
     _row(*COLUMNS)
