@@ -31,8 +31,7 @@ emit::Module Emit(const Subject& subject, const Choice& choice) {
   return emit::EmitBitcode(choice.loops, subject.target, subject.options.threads);
 }
 
-absl::StatusOr<v1::Result> PerformInTurn(const Call& call, const Place& place,
-                                         v1::Work work) {
+absl::StatusOr<v1::Result> PerformInTurn(const Call& call, const Place& place, v1::Work work) {
   v1::Result kept;
   HONE_RETURN_IF_ERROR(call.dispatcher.TakeTurn(call.wanted, [&] {
     return call.dispatcher.Perform(place, std::move(work), call.wanted, [&](v1::Result& result) {
@@ -55,7 +54,8 @@ absl::StatusOr<std::string> Build(const Call& call, std::string bitcode,
   } else {
     build.set_assembly(true);
   }
-  HONE_ASSIGN_OR_RETURN(v1::Result result, PerformInTurn(call, {.local_name = kLocalProcessor}, std::move(work)));
+  HONE_ASSIGN_OR_RETURN(v1::Result result,
+                        PerformInTurn(call, {.local_name = kLocalProcessor}, std::move(work)));
   return std::move(*result.mutable_build()->mutable_artifact()->mutable_data());
 }
 
@@ -155,8 +155,7 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   *run.mutable_bitcode() = blobs.Add(Emit(subject, choice).bitcode);
   for (auto& [name, bytes] : inputs) (*run.mutable_inputs())[name] = blobs.Add(std::move(bytes));
   run.set_threads(subject.options.threads);
-  HONE_ASSIGN_OR_RETURN(v1::Result result,
-                        PerformInTurn(call, subject.place(), std::move(work)));
+  HONE_ASSIGN_OR_RETURN(v1::Result result, PerformInTurn(call, subject.place(), std::move(work)));
 
   Ran ran;
   ran.summary.set_source(choice.source);
@@ -207,7 +206,8 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
   if (request.require_tuned() && choice.source == "default") {
     return absl::FailedPreconditionError(
         absl::StrCat("--require-tuned: kernel ", program.name, " has no record for ",
-                     subject.device ? subject.device->name() : request.target(), subject.WithThreads(), "; run `hone tune` first"));
+                     subject.device ? subject.device->name() : request.target(),
+                     subject.WithThreads(), "; run `hone tune` first"));
   }
   Exported exported;
   HONE_ASSIGN_OR_RETURN(exported.header,

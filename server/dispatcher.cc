@@ -123,7 +123,8 @@ absl::StatusOr<v1::SyncResponse> Dispatcher::Sync(const v1::SyncRequest& request
     }
     changed_.notify_all();
   }
-  queue_.Hear(id, {request.worker_name(), {device.fingerprint(), request.local_name()}}, Clock::now());
+  queue_.Hear(id, {request.worker_name(), {device.fingerprint(), request.local_name()}},
+              Clock::now());
 
   if (const std::optional<Queue::Ticket> ticket = queue_.Report(request.result())) {
     changed_.notify_all();

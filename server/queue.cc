@@ -142,9 +142,8 @@ int Queue::CountNamed(const std::string& name) const {
 }
 
 int Queue::CountAt(const Place& place) const {
-  return std::ranges::count_if(workers_, [&](const auto& item) {
-    return Suits(place, item.second.worker.place);
-  });
+  return std::ranges::count_if(
+      workers_, [&](const auto& item) { return Suits(place, item.second.worker.place); });
 }
 
 }  // namespace hone::server

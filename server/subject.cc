@@ -53,8 +53,7 @@ std::string Subject::WithThreads() const {
 }
 
 database::Key Subject::Key(std::string timing) const {
-  return {kernel.hash,       fingerprint(), threads(),
-          std::move(timing), options.cold,  options.direct};
+  return {kernel.hash, fingerprint(), threads(), std::move(timing), options.cold, options.direct};
 }
 
 absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs) {

@@ -163,12 +163,14 @@ absl::Status Tuner::TryBatch(double wait_seconds) {
   trials.set_best_seconds(best_.seconds.value_or(0));
   if (plan.allowance) trials.set_allowance_seconds(std::max(time_left(), 1e-6));
   return call_.dispatcher.Perform(
-      subject_.place(), std::move(work), call_.wanted, [&](const v1::Result& result) -> absl::Status {
+      subject_.place(), std::move(work), call_.wanted,
+      [&](const v1::Result& result) -> absl::Status {
         const double setup = result.trials().setup_seconds();
         const int before = trials_;
         if (before == 0) start_ = began + setup;
         HONE_RETURN_IF_ERROR(StoreTrials(std::move(batch), result.trials()));
-        pace_.Observe({trials_ - before, Now() - began - setup, setup, wait_seconds, GpuCostsOf(result.trials())},
+        pace_.Observe({trials_ - before, Now() - began - setup, setup, wait_seconds,
+                       GpuCostsOf(result.trials())},
                       default_.seconds.value_or(0), best_.seconds.value_or(0));
         if (trials_ == before) stopped_by_ = "budget";
         return absl::OkStatus();

@@ -12,8 +12,8 @@
 
 namespace hone::worker {
 
-// Returns when the server wants to know of this machine's GPUs, and then tells it. Each fails if the
-// server cannot be reached for some seconds.
+// Returns when the server wants to know of this machine's GPUs, and then tells it. Each fails if
+// the server cannot be reached for some seconds.
 absl::Status AwaitDemandForGpus(const std::string& address, const std::string& worker_name);
 absl::Status ReportGpus(const std::string& address, const std::string& worker_name,
                         const v1::Inventory& inventory);

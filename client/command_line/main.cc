@@ -119,7 +119,8 @@ class Parser {
         ->needs(file);
     Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable")
         ->needs(file);
-    Add(app, "--device", arguments_.device, "NAME", "cpu (the default), cuda:0, opencl:0 or a name from `hone devices`");
+    Add(app, "--device", arguments_.device, "NAME",
+        "cpu (the default), cuda:0, opencl:0 or a name from `hone devices`");
     Add(app, "--threads", arguments_.threads, "N", "How many of a CPU's threads (default: all)")
         ->transform(Decimal);
     app.add_flag("--direct", arguments_.direct, "Leave out Winograd's algorithm");
@@ -198,7 +199,8 @@ class Parser {
         AddCommand(app_, "show", Command::kShow, "Print a kernel's stages, schedule, loops or code",
                    "show matmul.hone --dim M=128,N=128,K=128 --as schedule");
     AddWorkload(app)->required();
-    Add(app, "--as", arguments_.form, "FORM", "ir, schedule, loops, source (LLVM's, CUDA or OpenCL) or asm")
+    Add(app, "--as", arguments_.form, "FORM",
+        "ir, schedule, loops, source (LLVM's, CUDA or OpenCL) or asm")
         ->required()
         ->check(CLI::IsMember({"ir", "schedule", "loops", "source", "asm"}));
     AddSchedule(app);

@@ -180,8 +180,7 @@ std::string Report(const v1::ListRecordsResponse& response) {
       {"ID", "KERNEL", "DIMS", "DEVICE", "THREADS", "CACHE", "OUTCOME", "TIME"}};
   for (const v1::Record& record : response.records()) {
     rows.push_back({record.id(), record.kernel(), DimsText(Sorted(record.dims())), record.device(),
-                    ThreadsOf(record, "-"), record.cache(), record.outcome(),
-                    TimeOf(record)});
+                    ThreadsOf(record, "-"), record.cache(), record.outcome(), TimeOf(record)});
   }
   return Table(rows);
 }
@@ -210,11 +209,14 @@ std::string Report(const v1::ListDevicesResponse& response) {
   std::vector<std::vector<std::string>> rows = {
       {"NAME", "HERE", "KIND", "WORKERS", "CORES", "INSTRUCTIONS", "MODEL"}};
   for (const v1::DeviceStatus& device : response.devices()) {
-    rows.push_back({device.name(), device.local_names().empty() ? "-" : absl::StrJoin(device.local_names(), ","), device.kind(), absl::StrCat(device.workers()),
-                    absl::StrCat(device.cores()), device.instructions(), device.model()});
+    rows.push_back({device.name(),
+                    device.local_names().empty() ? "-" : absl::StrJoin(device.local_names(), ","),
+                    device.kind(), absl::StrCat(device.workers()), absl::StrCat(device.cores()),
+                    device.instructions(), device.model()});
   }
   std::string text = Table(rows);
-  for (const auto& [kind, reason] : std::map<std::string, std::string>(response.absences().begin(), response.absences().end())) {
+  for (const auto& [kind, reason] :
+       std::map<std::string, std::string>(response.absences().begin(), response.absences().end())) {
     absl::StrAppend(&text, "No ", kind, " device: ", reason, "\n");
   }
   return text;
