@@ -1,5 +1,6 @@
 #include "core/lower/loop_program.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -108,6 +109,12 @@ void Visit(const Block& block, absl::FunctionRef<void(const Statement&)> visit) 
     Visit(statement.body, visit);
     Visit(statement.otherwise, visit);
   }
+}
+
+bool HasBarrier(const Statement& statement) {
+  return statement.kind == Statement::Kind::kBarrier ||
+         std::ranges::any_of(statement.body, HasBarrier) ||
+         std::ranges::any_of(statement.otherwise, HasBarrier);
 }
 
 void VisitBuffers(const Statement& statement, absl::FunctionRef<void(int, bool)> visit) {

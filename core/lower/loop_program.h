@@ -101,6 +101,8 @@ void Append(Block& block, Block more);
 // Calls `visit` on every statement in `block`, at any depth, outer ones first.
 void Visit(const Block& block, absl::FunctionRef<void(const Statement&)> visit);
 
+bool HasBarrier(const Statement& statement);
+
 // Calls `visit` on each buffer that `statement` itself names, leaving its body aside.
 void VisitBuffers(const Statement& statement,
                   absl::FunctionRef<void(int buffer, bool writes)> visit);

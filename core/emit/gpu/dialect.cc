@@ -55,6 +55,11 @@ constexpr Dialect kOpenCl = {
 #define THREAD ((int)get_local_id(0))
 #define BLOCK ((int)get_group_id(0))
 #define barrier_all() barrier(CLK_LOCAL_MEM_FENCE)
+#if defined(__x86_64__) || defined(__aarch64__)
+#define barrier_on_cpu() barrier_all()
+#else
+#define barrier_on_cpu()
+#endif
 #define raise atomic_max
 #define f32_of_bits as_float
 #define bits_of_f32 as_uint

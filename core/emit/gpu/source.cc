@@ -21,12 +21,6 @@ using lower::Scope;
 using lower::Statement;
 using Kind = Statement::Kind;
 
-bool HasBarrier(const Block& block) {
-  bool found = false;
-  lower::Visit(block, [&](const Statement& each) { found |= each.kind == Kind::kBarrier; });
-  return found;
-}
-
 class KernelPrinter {
  public:
   KernelPrinter(const lower::LoopProgram& program, const target::Target& target,
@@ -94,10 +88,18 @@ class KernelPrinter {
 
   void Line(const std::string& line) { absl::StrAppend(&text_, indent_, line, "\n"); }
 
+  // PoCL miscompiles a loop with a barrier in it that starts or ends with a test of the thread.
+  void Fence(bool has_barrier) {
+    if (has_barrier && isa_ == target::Isa::kOpenCl) Line("barrier_on_cpu();");
+  }
+
   void Nested(const std::string& head, const Block& body) {
+    const bool has_barrier = std::ranges::any_of(body, lower::HasBarrier);
     Line(head + " {");
     indent_ += "  ";
+    Fence(has_barrier);
     Statements(body);
+    Fence(has_barrier);
     indent_.resize(indent_.size() - 2);
     Line("}");
   }
@@ -111,7 +113,10 @@ class KernelPrinter {
     }
     for (const Statement& statement : block) {
       ExpressionPrinter printer(statement, facts_, indent_, text_, temporaries_);
+      const bool is_fenced = statement.kind != Kind::kBarrier && lower::HasBarrier(statement);
+      Fence(is_fenced);
       Print(statement, printer);
+      Fence(is_fenced);
     }
   }
 
@@ -161,13 +166,10 @@ class KernelPrinter {
   void Loop(const Statement& loop, ExpressionPrinter& printer) {
     const std::string extent = printer.Name(loop.value);
     facts_.Bind(loop.id, facts_.Bounds(loop.value).max);
-    // An OpenCL compiler for a CPU makes a function of the code between each two barriers.
-    if (loop.loop == schedule::LoopKind::kUnrolled &&
-        (isa_ == target::Isa::kCuda || !HasBarrier(loop.body))) {
-      Line("#pragma unroll");
-    } else if (isa_ == target::Isa::kCuda) {
-      Line("#pragma unroll 1");
-    }
+    // Each copy of a barrier is slow for OpenCL to compile.
+    const bool unrolls = loop.loop == schedule::LoopKind::kUnrolled &&
+                         (isa_ == target::Isa::kCuda || !lower::HasBarrier(loop));
+    Line(unrolls ? "#pragma unroll" : "#pragma unroll 1");
     Nested(Substitute("for ($0 $1 = 0; $1 < $2; ++$1)",
                       StoredType(printer.TypeOf(ir::Variable(loop.id) + 1)), VariableName(loop.id),
                       extent),

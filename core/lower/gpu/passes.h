@@ -19,6 +19,10 @@ Block Coalesce(LoopProgram& program, const Block& block, const ir::Facts& facts)
 Block ExpandMissing(const target::Target& target, const Grid& grid, Plan& plan,
                     LoopProgram& program, const Block& block);
 
+// Makes every barrier one that is always reached, unless data decides that. PoCL miscompiles some
+// barriers that may be skipped, and a spare one costs little.
+Block HoistBarriers(Block block);
+
 // Lays out the launch's shared memory, and refuses a launch that is past the target's limits.
 absl::Status Fit(const target::Target& target, const Block& block, LoopProgram& program,
                  Grid& grid);
