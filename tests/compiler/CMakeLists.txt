@@ -2,6 +2,7 @@
 find_package(OpenCL REQUIRED)
 hone_test(compiler_test LLVM hone_builder hone_emit hone_language hone_reference hone_rules
           OpenCL::OpenCL)
+target_include_directories(compiler_test SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 # The program that calls each library: for this processor, and for Arm under qemu.
 add_executable(guarded_call guarded_call.c)

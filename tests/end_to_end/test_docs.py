@@ -21,6 +21,15 @@ def test_each_stage_of_the_scheduling_walk_through_is_legal_and_right(hone):
         assert exported["checked"]
 
 
+def test_the_schedule_for_a_gpu_is_legal_and_right(hone):
+    manual = (ROOT / "docs/scheduling.md").read_text(encoding="utf-8")
+    (steps,) = re.findall(r"```gpu-steps\n(.*?)```", manual, re.DOTALL)
+    workload = [EXAMPLES / "matmul_relu.hone", "--dim", "M=128,N=128,K=128", "--device", "opencl:0"]
+    workload += ["--schedule", write("my.steps", steps)]
+    assert "stack Product: f32[16]" in hone.text("show", *workload, "--as", "loops")
+    assert hone.json("export", *workload, "--name", "k", "-o", "out")["checked"]
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
 def test_every_link_leads_to_a_file(page):
     targets = re.findall(r"\]\(([\w./-]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
