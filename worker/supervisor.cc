@@ -112,7 +112,7 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
     return Now() + trials * std::max(TrialSeconds(best), check_seconds_) < deadline;
   };
 
-  // The yardstick, if there is one, is built and timed first.
+  // The yardstick, if there is one, starts building first.
   const int first = work.has_yardstick() ? 1 : 0;
   HONE_ASSIGN_OR_RETURN(std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
   if (work.has_yardstick()) {

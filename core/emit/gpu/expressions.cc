@@ -150,6 +150,11 @@ std::string ExpressionPrinter::Conversion(const Expr& cast) {
   if (ir::IsHalf(from) || ir::IsHalf(to))
     return Substitute("$0_to_$1($2)", NameOf(from), NameOf(to), Print(cast[0]));
   if (to == Type::kBool) return Substitute("($0 != 0)", Print(cast[0]));
+  // A GPU converts at an eighth of the rate at which it adds. Around 1.5 * 2^23, floats are
+  // integers.
+  if (to == Type::kF32 && from != Type::kU64 && ir::IsInteger(from) &&
+      facts_.Bounds(cast[0]).within(-(1 << 22), 1 << 22))
+    return Substitute("(f32_of_bits(0x4b400000 + $0) - 0x1.8p23f)", As(Type::kI32, cast[0]));
   if (!ir::IsFloat(from) || ir::IsFloat(to)) return CastTo(to, Print(cast[0]));
   const double end = std::ldexp(1, ir::Bits(to) - ir::IsSigned(to));
   return CastTo(

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
 #include "core/emit/gpu/dialect.h"
 #include "core/emit/gpu/expressions.h"
@@ -59,7 +59,7 @@ class KernelPrinter {
                       of_threads ? "THREAD" : "BLOCK", stride,
                       wraps ? absl::StrCat(" % ", extent) : ""));
     }
-    Statements(code_);
+    Body();
     return absl::StrCat(
         "\n",
         Substitute(dialect.kernel, launch.name, launch.threads, absl::StrJoin(parameters, ", ")),
@@ -84,6 +84,38 @@ class KernelPrinter {
       FindUses(statement.otherwise, path);
     }
     path.pop_back();
+  }
+
+  // A caller's tensors need not be aligned. Tests at each copy would keep the compiler from sharing
+  // loads and from starting them together, so a kernel has a version for either case. One that
+  // stages tiles loses little by them, and would take twice as long to compile.
+  void Body() {
+    std::set<std::string> tests;
+    bool stages_tiles = false;
+    lower::Visit(code_, [&](const Statement& statement) {
+      stages_tiles |= statement.kind == Kind::kFor && lower::HasBarrier(statement);
+      for (std::string& test : AlignmentTests(statement)) tests.insert(std::move(test));
+    });
+    // PoCL could not be trusted with barriers in the two branches.
+    if (tests.empty() || stages_tiles ||
+        (isa_ == target::Isa::kOpenCl && std::ranges::any_of(code_, lower::HasBarrier)))
+      return Statements(code_);
+    aligned_ = true;
+    Nested(Substitute("if ($0)", absl::StrJoin(tests, " && ")), code_);
+    aligned_ = false;
+    Nested("else", code_);
+  }
+
+  std::vector<std::string> AlignmentTests(const Statement& copy) const {
+    std::vector<std::string> tests;
+    if ((copy.kind != Kind::kCopy && copy.kind != Kind::kAsyncCopy) || copy.lanes == 1)
+      return tests;
+    for (int id : {copy.id, copy.value->id}) {
+      if (program_.buffers[id].scope == Scope::kArgument)
+        tests.push_back(Substitute("(u64)$0 % $1 == 0", BufferName(id),
+                                   copy.lanes * ir::Bytes(copy.value->type)));
+    }
+    return tests;
   }
 
   void Line(const std::string& line) { absl::StrAppend(&text_, indent_, line, "\n"); }
@@ -176,7 +208,6 @@ class KernelPrinter {
            loop.body);
   }
 
-  // A caller's tensor need not be aligned, and then its elements go one by one.
   void Copy(const Statement& copy, ExpressionPrinter& printer) {
     const Expr& load = copy.value;
     const int bytes = copy.lanes * ir::Bytes(load->type);
@@ -190,11 +221,11 @@ class KernelPrinter {
             ? "_Pragma(\"$0\") for (int n = 0; n < $1; ++n) $2[n] = $3[n];"
             : "_Pragma(\"$0\") for (int n = 0; n < $1; ++n) $2[n] = $4 ? $3[n] : 0;",
         copy.kind == Kind::kAsyncCopy ? "unroll 1" : "unroll", copy.lanes, to, from, condition);
-    std::string test = ir::IsTrue(load[1]) || copy.kind == Kind::kAsyncCopy ? "true" : condition;
-    for (int id : {copy.id, load->id}) {
-      if (program_.buffers[id].scope == Scope::kArgument && copy.lanes > 1)
-        absl::SubstituteAndAppend(&test, " && (u64)$0 % $1 == 0", BufferName(id), bytes);
-    }
+    std::vector<std::string> tests = AlignmentTests(copy);
+    if ((copy.kind == Kind::kCopy && copy.lanes == 1) || (aligned_ == false && !tests.empty()))
+      return Line(one_by_one);
+    if (aligned_ == true) tests.clear();
+    if (copy.kind == Kind::kCopy && !ir::IsTrue(load[1])) tests.push_back(condition);
     const std::string whole =
         copy.kind == Kind::kAsyncCopy
             ? PrintAsyncCopy(
@@ -202,9 +233,8 @@ class KernelPrinter {
                   condition, bytes)
             : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id), bytes, to,
                          SpaceOf(load->id), from);
-    if (copy.kind == Kind::kCopy && copy.lanes == 1) return Line(one_by_one);
-    if (test == "true") return Line(whole);
-    Line(Substitute("if ($0) $1", absl::StripPrefix(test, "true && "), whole));
+    if (tests.empty()) return Line(whole);
+    Line(Substitute("if ($0) $1", absl::StrJoin(tests, " && "), whole));
     Line(Substitute("else { $0 }", one_by_one));
   }
 
@@ -223,6 +253,7 @@ class KernelPrinter {
   std::string text_;
   std::string indent_ = "  ";
   int temporaries_ = 0;
+  std::optional<bool> aligned_;  // Whether the caller's tensors are, where that is known.
 };
 
 std::string PrintTable(int id, const lower::Buffer& table) {

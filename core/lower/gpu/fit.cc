@@ -7,8 +7,10 @@ namespace {
 
 using schedule::Refusal;
 
-// OpenCL promises 1,024 bytes of parameters, and each address takes 16.
-constexpr int kMaxAddresses = 63;
+// A kernel's parameters may take 4,096 bytes in CUDA, at 8 for an address, and 1,024 in OpenCL,
+// at 16.
+constexpr int kMaxCudaAddresses = 511;
+constexpr int kMaxOpenClAddresses = 63;
 // Twice a multiprocessor's registers. What does not fit those is kept in slow memory.
 constexpr int64_t kMaxPrivateBytes = 512 << 10;
 
@@ -31,6 +33,8 @@ absl::Status Fit(const target::Target& target, const Block& block, LoopProgram& 
   if (doubles && !target.gpu.doubles)
     return Refusal("kernel ", program.name, " uses f64, which ", target.name, " lacks");
 
+  const int most_addresses =
+      target.isa == target::Isa::kCuda ? kMaxCudaAddresses : kMaxOpenClAddresses;
   int addresses = 0;
   int64_t private_bytes = 0;
   for (int id : used) {
@@ -51,7 +55,7 @@ absl::Status Fit(const target::Target& target, const Block& block, LoopProgram& 
       return refuse(grid.shared_bytes, " bytes of shared memory", target.gpu.shared_bytes);
     if (private_bytes > kMaxPrivateBytes)
       return refuse(private_bytes, " bytes of its threads' own", kMaxPrivateBytes);
-    if (addresses > kMaxAddresses) return refuse(addresses, " tensors", kMaxAddresses);
+    if (addresses > most_addresses) return refuse(addresses, " tensors", most_addresses);
   }
   return absl::OkStatus();
 }

@@ -8,6 +8,8 @@ namespace hone::rules {
 using schedule::Level;
 using schedule::Place;
 
+constexpr int64_t kPartsInFlight = 8;
+
 // Gives the group's last stage three loops, over the batch, the rows and the columns.
 std::array<int, 3> MatrixProduct::GatherAxes(Recorder& recorder, int stage) const {
   const Pattern& last = group_.last();
@@ -50,8 +52,10 @@ MatrixProduct::Tiles MatrixProduct::WriteLoops(const ProductTile& tile, Recorder
   recorder.Reorder(stage, batch + Loops{lines[1]} + terms + threads + unrolled + Loops{columns[3]});
   Bind(recorder, stage, threads, Level::kThread);
   Unroll(recorder, stage, unrolled);
-  // The compiler merges the loads of shared memory by itself.
-  recorder.Mark(terms.empty() ? StepKind::kVectorize : StepKind::kUnroll, stage, columns[3]);
+  // The compiler merges the loads of shared memory by itself, so only a stage that is stored needs
+  // it.
+  recorder.Mark(terms.empty() || tile.parts > 1 ? StepKind::kVectorize : StepKind::kUnroll, stage,
+                columns[3]);
   return {stage, std::move(batch), lines[1]};
 }
 
@@ -97,6 +101,7 @@ MatrixProduct::Tiles MatrixProduct::Write(const ProductTile& tile, Recorder& rec
 
   if (tile.parts > 1) {
     recorder.ComputeAt(whole, Place{last, OneThreadEach(recorder, last, target_)});
+    Unroll(recorder, whole, {Cut(recorder, whole, 3, {std::min(tile.parts, kPartsInFlight)})[1]});
     return tiles;
   }
   const auto [batch, all_rows, all_columns] = GatherAxes(recorder, last);

@@ -67,6 +67,10 @@ MatrixProduct::Operand MatrixProduct::Describe(const ir::Program& program,
       std::tie(largest, result.source_bytes) = std::pair(read, bytes);
   }
   result.plain &= !result.nearby;
+  // Compact weights are decoded tile by tile, so that they stay compact in memory.
+  const double elements = 1.0 * schedule::ExtentOf(form_.batch) * terms() *
+                          schedule::ExtentOf(operand.of_columns ? form_.columns : form_.rows);
+  result.constant &= elements * result.bytes <= 2 * result.source_bytes;
   Expr flat = 0;
   const std::vector<int64_t> shape = ir::Shape(program.stages[largest->id]);
   for (int n = 0; n < shape.size(); ++n) flat = flat * shape[n] + largest[n];

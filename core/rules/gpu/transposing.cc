@@ -70,7 +70,7 @@ class TransposingFamily : public GpuFamily {
     recorder.ComputeAt(copy, schedule::Place{id, blocks});
     Deal(recorder, copy, Sequence(recorder.program().stages[copy].rank()), threads,
          RunWithin(stage_.extents[down_], run));
-    // With an odd number of words in a row, a column is spread over all the banks.
+    // With an odd number of words in a row, neighbouring rows start in different banks.
     recorder.Apply(StepKind::kPitch, copy, {std::max(4 / read_.bytes, 1)});
   }
 
