@@ -35,7 +35,19 @@ Expr Slot(const StagePlan& stage, absl::FunctionRef<Expr(size_t position)> value
   return slot;
 }
 
-// Whether each thread of `reader` reads only the elements of stage `id` that it computed itself.
+// Whether `index` depends on an ordinary loop of `reader`, or of a stage that it is placed in.
+bool IsRolled(const schedule::Schedule& schedule, const Plan& plan, int reader, const Expr& index) {
+  const std::optional<schedule::Place>& host = schedule.nest(reader).compute_at;
+  return std::ranges::any_of(plan.stages[reader].loops,
+                             [&](const PlannedLoop& loop) {
+                               return loop.kind == LoopKind::kSerial &&
+                                      ir::Uses(index, loop.variable);
+                             }) ||
+         (host && IsRolled(schedule, plan, host->stage, index));
+}
+
+// Whether each thread of `reader` reads only the elements of stage `id` that it computed itself,
+// and in unrolled loops, since a register has no address.
 bool ReadsOwn(const schedule::Schedule& schedule, const Plan& plan, int id, int reader) {
   if (schedule.nest(reader).tensorized) return false;
   const StagePlan& stage = plan.stages[id];
@@ -50,6 +62,8 @@ bool ReadsOwn(const schedule::Schedule& schedule, const Plan& plan, int id, int 
     const std::vector<Expr> loops = LoopsAt(stage, ir::Substitute(read, reading.indices)->args);
     for (size_t n = 0; n < loops.size(); ++n) {
       const PlannedLoop& loop = stage.loops[n];
+      if (HasSlots(loop) && IsRolled(schedule, plan, reader, facts.Simplify(loops[n])))
+        return false;
       if (loop.kind != LoopKind::kThread || loop.reduces) continue;
       const Expr own = reading.thread / plan.strides.at(loop.variable) % loop.extent;
       if (!facts.Proves(ir::Equal(loops[n], own))) return false;
