@@ -80,19 +80,33 @@ TEST(Draws, FromAGpusFamiliesAreWithinItsLimits) {
   }
 }
 
-// Oclgrind interprets the kernels, and logs each race and each access that is out of range.
+// Oclgrind interprets the kernels of some of these tests, and logs each race and each access that
+// is out of range. It cannot load all that its own optimiser makes.
+struct Inspection {
+  Inspection(const std::string& tests, const std::string& options) {
+    const worker::File file = worker::File::InMemory().value();
+    status =
+        RunToEnd({"oclgrind", "--data-races", "--uniform-writes", "--check-api", "--build-options",
+                  "-cl-opt-disable " + options, "--local-mem-size", "1048576", "--log",
+                  absl::StrCat("/proc/", getpid(), "/fd/", file.descriptor()),
+                  std::filesystem::read_symlink("/proc/self/exe"), "--gtest_filter=" + tests,
+                  absl::StrCat("--gtest_random_seed=", GTEST_FLAG_GET(random_seed))});
+    log = file.Read().value();
+  }
+
+  int status;
+  std::string log;
+};
+
 TEST(Oclgrind, FindsNothingWrongWithTheGpuDraws) {
-  const absl::StatusOr<worker::File> log = worker::File::InMemory();
-  ASSERT_TRUE(log.ok());
-  EXPECT_EQ(RunToEnd({"oclgrind", "--data-races", "--uniform-writes", "--check-api",
-                      "--build-options", "-cl-opt-disable", "--local-mem-size", "1048576", "--log",
-                      absl::StrCat("/proc/", getpid(), "/fd/", log->descriptor()),
-                      std::filesystem::read_symlink("/proc/self/exe"),
-                      "--gtest_filter=*Property.AnyLegalGpu*/0:*Property.AnyLegalGpu*/"
-                      "1:*Property.AnyLegalGpu*/2:GpuSteps.*",
-                      absl::StrCat("--gtest_random_seed=", GTEST_FLAG_GET(random_seed))}),
-            0);
-  EXPECT_EQ(log->Read().value(), "");
+  const Inspection inspection("*AnyLegalGpu*/0:*AnyLegalGpu*/1:*AnyLegalGpu*/2:GpuSteps.*", "");
+  EXPECT_EQ(inspection.status, 0);
+  EXPECT_EQ(inspection.log, "");
+}
+
+TEST(Oclgrind, FindsRacesOnceTheBarriersAreTakenOut) {
+  EXPECT_NE(Inspection("GpuSteps.SharedTiles*", "-Dbarrier=mem_fence").log.find("data race"),
+            std::string::npos);
 }
 
 INSTANTIATE_TEST_SUITE_P(Batch, Property, testing::Range(0, kBatches));

@@ -199,7 +199,7 @@ class Merger {
 // Where lanes are tested, only a vector whose lanes all pass is merged.
 Block Unroll(LoopProgram& program, Statement loop, const ir::Facts& facts) {
   loop.loop = schedule::LoopKind::kUnrolled;
-  const Block lanes = Simplify(program, {loop}, facts, Unrolling::kNow);
+  Block lanes = Simplify(program, {loop}, facts, Unrolling::kNow);
   std::vector<Expr> conditions;
   Block run;
   bool all_tested = true;

@@ -86,6 +86,7 @@ class Combiner {
     const auto gather = [&](const Expr& slot) {
       const auto part = [&](const Expr& number) {
         std::vector<Expr> values;
+        values.reserve(stage_.types.size());
         const Expr index = place(slot, thread / (width * count) * count + number);
         for (ir::Type type : stage_.types)
           values.push_back(Load(type, first + values.size(), index));

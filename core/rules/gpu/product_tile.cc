@@ -150,8 +150,8 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
   const double rounds = terms / tile.terms;
   const double words = std::ceil(main.widest / 4.0);
   const bool emulated = tile.tensorized && !target_.gpu.has_matrix_instructions();
-  if (sums * (tile.terms / step) * weight_ >
-          kMaxUnrolledTerms * (tile.tensorized ? 1 : std::min(weight_, 4.0)) ||
+  const int64_t unrolled = sums * (tile.terms / step);
+  if (unrolled * weight_ > kMaxUnrolledTerms * (tile.tensorized ? 1 : std::min(weight_, 4.0)) ||
       (tile.depth > 1 && rounds < tile.depth) || (tile.parts - 1) * terms >= this->terms())
     return false;
 
@@ -179,11 +179,12 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
     const double loads = terms * (tile.tensorized ? warp_bytes / (4 * 128) : side.copies);
     registers += tile.tensorized ? warp_bytes * step / 128 : 2 * side.each() * words;
     // Each copy keeps an address, and one that is not asynchronous its values too.
-    registers += staging.asynchronous
-                     ? each / staging.run
-                     : each * std::max(operand.bytes / 4.0, 1.0 / staging.run) + each / staging.run;
+    const int64_t copies = each / staging.run;
+    registers +=
+        copies +
+        (staging.asynchronous ? 0 : each * std::max(operand.bytes / 4.0, 1.0 / staging.run));
     const double weight = operand.constant ? 1 : operand.weight;
-    const double stores = staging.along_terms == staging.by_line ? each / staging.run : each;
+    const double stores = staging.along_terms == staging.by_line ? copies : each;
     instructions += loads + rounds * (stores + each * (weight - 1) + 3.0 * each / staging.run);
     if (!tile.tensorized && operand.bytes < 4) instructions += terms * side.each();
     launch.local_bytes +=
