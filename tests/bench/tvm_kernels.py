@@ -122,16 +122,22 @@ def conv2d_relu(g: Graph, d: Dims, x: Any, w: Any, bias: Any) -> None:
 
 
 def conv2d_transpose(g: Graph, d: Dims, x: Any, w: Any) -> None:
-    # The library's operator fills the image with zeros and so multiplies four times as often.
+    # The library's operator fills the image with zeros and so multiplies four times as often. The
+    # four phases are a stage of their own, since the tuner overflows on weights indexed with `%`.
     def layer(image: Any, w: Any) -> Any:
         padded = topi.nn.pad(image, [0, 0, 1, 1])
         c, r, s = _axis(d["C"], "c"), _axis(2, "r"), _axis(2, "s")
 
-        def element(n: Any, o: Any, y: Any, x: Any) -> Any:
-            pixel = padded[n, c, (y + 1) // 2 + 1 - r, (x + 1) // 2 + 1 - s]
-            return te.sum(pixel * w[c, o, (y + 1) % 2 + 2 * r, (x + 1) % 2 + 2 * s], [c, r, s])
+        def element(n: Any, o: Any, p: Any, q: Any, y: Any, x: Any) -> Any:
+            pixel = padded[n, c, y + 2 - p - r, x + 2 - q - s]
+            return te.sum(pixel * w[c, o, 2 * r + p, 2 * s + q], [c, r, s])
 
-        return te.compute((d["N"], d["O"], 2 * d["H"], 2 * d["H"]), element, "doubled")
+        phases = te.compute((d["N"], d["O"], 2, 2, d["H"], d["H"]), element, "phases")
+        return te.compute(
+            (d["N"], d["O"], 2 * d["H"], 2 * d["H"]),
+            lambda n, o, y, x: phases[n, o, 1 - y % 2, 1 - x % 2, y // 2, x // 2],
+            "doubled",
+        )
 
     g.apply(layer, x, w)
 
