@@ -25,7 +25,8 @@ std::string ReadFile(const std::string& path) {
   return text.str();
 }
 
-std::vector<std::pair<std::string, ir::Program>> ReadCases(const std::string& folder, const char* list) {
+std::vector<std::pair<std::string, ir::Program>> ReadCases(const std::string& folder,
+                                                           const char* list) {
   std::vector<std::pair<std::string, ir::Program>> cases;
   const llvm::json::Value entries = llvm::cantFail(llvm::json::parse(ReadFile(folder + list)));
   for (const llvm::json::Value& entry : *entries.getAsArray()) {
@@ -34,7 +35,8 @@ std::vector<std::pair<std::string, ir::Program>> ReadCases(const std::string& fo
     language::Options options{.kernel = text("kernel")};
     for (const auto& [name, size] : *fields.getObject("dims"))
       options.dimensions[name.str()] = size.getAsInteger().value_or(0);
-    cases.emplace_back(text("name"), language::Compile(ReadFile(folder + text("file")), options).value().program);
+    cases.emplace_back(text("name"),
+                       language::Compile(ReadFile(folder + text("file")), options).value().program);
   }
   return cases;
 }
@@ -42,7 +44,8 @@ std::vector<std::pair<std::string, ir::Program>> ReadCases(const std::string& fo
 class Cuda : public testing::TestWithParam<target::Target> {
  protected:
   void SetUp() override {
-    const absl::Status status = Compile(ScheduleOf(ProgramOf("kernel k() -> (Y: i8[]) { Y[] = 1 }"), "")).status();
+    const absl::Status status =
+        Compile(ScheduleOf(ProgramOf("kernel k() -> (Y: i8[]) { Y[] = 1 }"), "")).status();
     if (absl::IsFailedPrecondition(status)) GTEST_SKIP() << status;
     cases_ = ReadCases("bench/", "cases.json");
     for (const char* list : {"half.json", "large.json"})
@@ -66,7 +69,8 @@ class Cuda : public testing::TestWithParam<target::Target> {
         for (int n = 0; n < point.size(); ++n) {
           if (!space.Live(point, n)) point[n] = space.Default()[n];
         }
-        if (points.insert(point).second) EXPECT_EQ(Compile(space.Build(point)).status(), absl::OkStatus()) << name;
+        if (points.insert(point).second)
+          EXPECT_EQ(Compile(space.Build(point)).status(), absl::OkStatus()) << name;
       }
       EXPECT_EQ(points.size(), count + 1) << name;
     }
@@ -81,7 +85,8 @@ TEST_P(Cuda, DefaultsKeepTheirValuesInRegistersAndUseMatrixInstructions) {
     ASSERT_TRUE(ptx.ok()) << name << ": " << ptx.status();
     const std::string log = ptx->substr(0, ptx->find(".version"));
     EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores")) << name;
-    EXPECT_FALSE(std::regex_search(log, std::regex(" [1-9][0-9]* bytes (spill|stack)"))) << name << log;
+    EXPECT_FALSE(std::regex_search(log, std::regex(" [1-9][0-9]* bytes (spill|stack)")))
+        << name << log;
     const bool is_narrow = name.starts_with("f16") || name.ends_with("int8");
     EXPECT_EQ(ptx->find("mma.sync") != std::string::npos, is_narrow) << name;
   }
@@ -101,7 +106,8 @@ TEST_P(Cuda, RandomKernelsCompile) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Target, Cuda, testing::Values(TargetOf("sm_80"), TargetOf("sm_90")), NameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Target, Cuda, testing::Values(TargetOf("sm_80"), TargetOf("sm_90")),
+                         NameOfTarget);
 
 }  // namespace
 }  // namespace hone
