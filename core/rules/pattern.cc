@@ -99,8 +99,7 @@ int64_t PeriodOf(const Expr& index, int variable) {
 Access AccessOf(const ir::Stage& tensor, const Expr& read, absl::Span<const int64_t> extents) {
   Access access{read->id, read->type, ir::Bytes(read->type), ir::ElementCount(tensor)};
   const std::vector<int64_t> shape = ir::Shape(tensor);
-  Expr flat = 0;
-  for (int n = 0; n < shape.size(); ++n) flat = flat * shape[n] + read[n];
+  const Expr flat = OffsetOf(tensor, read);
   for (int variable = 0; variable < extents.size(); ++variable) {
     ir::Facts alone;
     for (int other = 0; other < extents.size(); ++other)
@@ -212,17 +211,26 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   if (!own.reduction) return;
   const bool fused = ir::IsFloatSum(*own.reduction) && own.values[0]->op == Op::kMul;
   if (fused) operations.pop_back();
-  double weight = 0;
-  for (const Operation& operation : OperationsOf({.values = own.reduction->combiner}))
-    weight += operation.weight;
+  const double weight = TotalWeight(OperationsOf({.values = own.reduction->combiner}));
   operations.push_back({weight, ~uint64_t{0}});
   latency = ir::IsFloat(own.types[0]) ? 3 + weight : weight;
 }
 
 double Weight(const ir::Stage& stage) {
-  double weight = static_cast<double>(DistinctReads(stage).size());
-  for (const Operation& operation : OperationsOf(stage)) weight += operation.weight;
+  return static_cast<double>(DistinctReads(stage).size()) + TotalWeight(OperationsOf(stage));
+}
+
+double TotalWeight(const std::vector<Operation>& operations) {
+  double weight = 0;
+  for (const Operation& operation : operations) weight += operation.weight;
   return weight;
+}
+
+Expr OffsetOf(const ir::Stage& tensor, const Expr& read) {
+  const std::vector<int64_t> shape = ir::Shape(tensor);
+  Expr offset = 0;
+  for (int n = 0; n < shape.size(); ++n) offset = offset * shape[n] + read[n];
+  return offset;
 }
 
 std::vector<Expr> DistinctReads(const ir::Stage& stage) {

@@ -74,6 +74,10 @@ constexpr uint64_t Bit(int variable) {
 
 // About how many instructions one evaluation of `stage`'s values takes, loads included.
 double Weight(const ir::Stage& stage);
+double TotalWeight(const std::vector<Operation>& operations);
+
+// Where `read` is among the row-major elements of `tensor`.
+ir::Expr OffsetOf(const ir::Stage& tensor, const ir::Expr& read);
 
 // `ir::Reads`, each one once.
 std::vector<ir::Expr> DistinctReads(const ir::Stage& stage);

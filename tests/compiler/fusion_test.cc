@@ -49,8 +49,7 @@ void ExpectOfferedAndRight(const std::string& source, const testing::Matcher<std
 }
 
 std::string DefaultSteps(const std::string& source) {
-  const rules::Space space(ProgramOf(source), *target::Named("znver3"), {.threads = 2});
-  return schedule::Print(*space.Build(space.Default()));
+  return schedule::Print(DefaultOf(ProgramOf(source), TargetOf("znver3")));
 }
 
 std::string Attention(int heads, int queries, int keys, int depth) {

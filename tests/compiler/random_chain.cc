@@ -1,15 +1,14 @@
 #include "tests/compiler/random_chain.h"
 
-#include <initializer_list>
-
 #include "absl/strings/substitute.h"
+#include "tests/compiler/picker.h"
 
 namespace hone {
 namespace {
 
-class Generator {
+class Generator : public Picker {
  public:
-  explicit Generator(std::mt19937_64& random) : random_(random) {}
+  using Picker::Picker;
 
   std::string Kernel() {
     switch (random_() % 5) {
@@ -25,11 +24,6 @@ class Generator {
   }
 
  private:
-  template <typename T>
-  T Pick(std::initializer_list<T> options) {
-    return options.begin()[random_() % options.size()];
-  }
-
   std::string Attention() {
     const int keys = Pick({1, 5, 16, 33, 70, 130, 530});
     const int heads = Pick({1, 1, 2, 3});
@@ -86,8 +80,6 @@ class Generator {
 })",
         channels, height, width, stride);
   }
-
-  std::mt19937_64& random_;
 };
 
 }  // namespace

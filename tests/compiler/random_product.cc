@@ -1,15 +1,14 @@
 #include "tests/compiler/random_product.h"
 
-#include <initializer_list>
-
 #include "absl/strings/substitute.h"
+#include "tests/compiler/picker.h"
 
 namespace hone {
 namespace {
 
-class Generator {
+class Generator : public Picker {
  public:
-  explicit Generator(std::mt19937_64& random) : random_(random) {}
+  using Picker::Picker;
 
   std::string Kernel() {
     switch (random_() % 8) {
@@ -26,11 +25,6 @@ class Generator {
   }
 
  private:
-  template <typename T>
-  T Pick(std::initializer_list<T> options) {
-    return options.begin()[random_() % options.size()];
-  }
-
   std::string Product() {
     const int rows = Pick({1, 3, 16, 24, 37});
     const int columns = Pick({8, 13, 40, 64});
@@ -90,8 +84,6 @@ class Generator {
         "kernel random(X: $0[$1, 3, $2]) -> (Y: $0[3, $2, $1]) { Y[b, j, i] = X[i, b, j] + 1 }",
         type, rows, columns);
   }
-
-  std::mt19937_64& random_;
 };
 
 }  // namespace

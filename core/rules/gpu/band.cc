@@ -10,7 +10,6 @@ using ir::Expr;
 
 // Slices are worth their barriers when each makes this many elements of a row.
 constexpr int64_t kWideSlice = 32;
-constexpr int64_t kFewestProductTerms = 8;
 
 bool IsWhole(const std::vector<schedule::AxisPart>& parts, const Pattern& stage) {
   return std::ranges::all_of(parts, [&](const schedule::AxisPart& part) {
@@ -21,7 +20,6 @@ bool IsWhole(const std::vector<schedule::AxisPart>& parts, const Pattern& stage)
 // The group as a product whose rows are the band's and whose columns are one axis.
 std::optional<MatrixProduct> AsProduct(const ir::Program& program, const Group& group,
                                        const target::Target& target) {
-  if (group.main.terms < kFewestProductTerms) return std::nullopt;
   std::optional<MatrixProduct> product = MatrixProduct::Of(program, group, target);
   if (!product) return std::nullopt;
   const schedule::MatrixForm& form = product->form();

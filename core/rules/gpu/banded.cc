@@ -203,8 +203,7 @@ class BandedFamily : public GpuFamily {
   static Loops WriteRows(const Tiling& tiling, Recorder& recorder, int id, int row,
                          const Loops& free, int64_t run) {
     const int rank = recorder.program().stages[id].rank();
-    Loops terms = Sequence(recorder.program().stages[id].variable_count());
-    terms.erase(terms.begin(), terms.begin() + rank);
+    Loops terms = TermsOf(recorder, id);
     Loops outer = Sequence(rank);
     std::erase_if(outer,
                   [&](int axis) { return axis == row || std::ranges::count(free, axis) > 0; });

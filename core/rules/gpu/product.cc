@@ -5,7 +5,6 @@
 namespace hone::rules {
 namespace {
 
-constexpr int64_t kFewestTerms = 8;
 // A block's part of a shared reduction has at least this many.
 constexpr int64_t kFewestInPart = 128;
 
@@ -76,7 +75,6 @@ class ProductFamily : public GpuFamily {
 
 std::unique_ptr<const Part> Product(const ir::Program& program, const Group& group,
                                     const target::Target& target) {
-  if (group.main.terms < kFewestTerms) return nullptr;
   std::optional<MatrixProduct> product = MatrixProduct::Of(program, group, target);
   return product ? std::make_unique<ProductFamily>(*std::move(product), group, target) : nullptr;
 }

@@ -13,6 +13,7 @@ namespace {
 
 using ir::Expr;
 
+constexpr int64_t kFewestTerms = 8;
 constexpr int64_t kInstructionBytes = 32;
 // The bytes of terms that a multiprocessor's matrix units multiply and add in a cycle.
 constexpr double kMatrixBytesPerCycle = 2048;
@@ -27,6 +28,7 @@ constexpr double kGatherInstructions = 12;
 
 std::optional<MatrixProduct> MatrixProduct::Of(const ir::Program& program, const Group& group,
                                                const target::Target& target) {
+  if (group.main.terms < kFewestTerms) return std::nullopt;
   const ir::Stage& stage = program.stages[group.main.stage];
   absl::StatusOr<schedule::MatrixForm> form = schedule::FindMatrixForm(stage);
   if (!form.ok()) return std::nullopt;
@@ -71,9 +73,7 @@ MatrixProduct::Operand MatrixProduct::Describe(const ir::Program& program,
   const double elements = 1.0 * schedule::ExtentOf(form_.batch) * terms() *
                           schedule::ExtentOf(operand.of_columns ? form_.columns : form_.rows);
   result.constant &= elements * result.bytes <= 2 * result.source_bytes;
-  Expr flat = 0;
-  const std::vector<int64_t> shape = ir::Shape(program.stages[largest->id]);
-  for (int n = 0; n < shape.size(); ++n) flat = flat * shape[n] + largest[n];
+  const Expr flat = OffsetOf(program.stages[largest->id], largest);
 
   const int lines = static_cast<int>(form_.batch.size() + form_.rows.size() + form_.columns.size());
   int term = static_cast<int>(form_.terms.size()) - 1;
@@ -197,10 +197,7 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
     launch.fetched_bytes += count * terms * lines * operand.bytes * std::max(1.0, 32 / row);
     launch.distinct_bytes += operand.source_bytes;
   }
-  double epilogue = 2;
-  if (group_.epilogue) {
-    for (const Operation& operation : group_.epilogue->operations) epilogue += operation.weight;
-  }
+  const double epilogue = 2 + (group_.epilogue ? TotalWeight(group_.epilogue->operations) : 0);
   launch.instructions += count * (instructions + 12 * rounds + sums * epilogue);
   launch.waits += count * (1 + rounds / (tile.depth > 1 ? 4 * (tile.depth - 1) : 1));
   launch.registers = std::max(launch.registers, registers);

@@ -22,7 +22,7 @@ struct ProductTile {
 
 class MatrixProduct {
  public:
-  // None if the group's reduction has no matrix form.
+  // None if the group's reduction has no matrix form, or too few terms to tile.
   static std::optional<MatrixProduct> Of(const ir::Program& program, const Group& group,
                                          const target::Target& target);
 

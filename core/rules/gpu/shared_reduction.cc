@@ -23,9 +23,7 @@ class SharedReductionFamily : public GpuFamily {
     for (int n = main.rank; n < main.extents.size(); ++n) {
       if (main.extents[n] > 1 || main.varying != 0) term_ = n;
     }
-    double weight = 0;
-    for (const Operation& operation : main.operations) weight += operation.weight;
-    repeats_ = main.varying == 0 && weight < kHeavy;
+    repeats_ = main.varying == 0 && TotalWeight(main.operations) < kHeavy;
     across_ = InnermostAxis(main);
     down_ = ReusingAxis(main, across_);
     if (down_ < 0) down_ = across_;
@@ -81,8 +79,7 @@ class SharedReductionFamily : public GpuFamily {
     recorder.ComputeAt(main.stage, place);
     if (!place) Bind(recorder, main.stage, {own.tiles}, Level::kBlock);
 
-    Loops terms = Sequence(static_cast<int>(main.extents.size()));
-    terms.erase(terms.begin(), terms.begin() + main.rank);
+    Loops terms = TermsOf(recorder, main.stage);
     if (main.varying == 0) terms = {recorder.Fuse(main.stage, terms)};
     const int64_t turn = !repeats_ ? 1
                                    : std::clamp<int64_t>(kTermsInTurn / (run * copies), 1,

@@ -25,6 +25,12 @@ Loops Cut(Recorder& recorder, int stage, int loop, const std::vector<int64_t>& s
   return loops;
 }
 
+Loops TermsOf(const Recorder& recorder, int stage) {
+  const ir::Stage& reducing = recorder.program().stages[stage];
+  const Loops all = Sequence(reducing.variable_count());
+  return {all.begin() + reducing.rank(), all.end()};
+}
+
 void Bind(Recorder& recorder, int stage, const Loops& loops, schedule::Level level) {
   for (int loop : loops) {
     if (loop != kNoLoop) recorder.Apply(StepKind::kBind, stage, {loop, static_cast<int>(level)});

@@ -11,6 +11,9 @@ namespace hone::rules {
 // Returns the outer loop, then one for each size: kNoLoop where that is 1.
 Loops Cut(Recorder& recorder, int stage, int loop, const std::vector<int64_t>& sizes);
 
+// The loops that the reduction of `stage` starts with.
+Loops TermsOf(const Recorder& recorder, int stage);
+
 void Bind(Recorder& recorder, int stage, const Loops& loops, schedule::Level level);
 void Unroll(Recorder& recorder, int stage, const Loops& loops);
 

@@ -19,11 +19,11 @@ class StreamingFamily : public GpuFamily {
       : GpuFamily(target),
         group_(std::move(group)),
         along_(InnermostAxis(group_.main)),
-        down_(ReusingAxis(group_.main, along_)) {
+        down_(ReusingAxis(group_.main, along_)),
+        weight_(1 + TotalWeight(group_.main.operations)) {
     const Pattern& main = group_.main;
     int narrowest = main.write.bytes;
     for (const Access& read : main.reads) narrowest = std::min(narrowest, read.bytes);
-    for (const Operation& operation : main.operations) weight_ += operation.weight;
     const bool tiles = main.varying == 0 && along_ >= 0 && weight_ < kShortReduction / 4;
     const int64_t elements = main.write.elements;
     AddPowers("run", 1, tiles ? target::kWidestAccess / narrowest : 1,
@@ -101,8 +101,7 @@ class StreamingFamily : public GpuFamily {
  private:
   void WriteTerms(Recorder& recorder, const Loops& outer, const Loops& tile, int64_t points) const {
     const Pattern& main = group_.main;
-    Loops terms = Sequence(static_cast<int>(main.extents.size()));
-    terms.erase(terms.begin(), terms.begin() + main.rank);
+    Loops terms = TermsOf(recorder, main.stage);
     Loops unrolled;
     double size = static_cast<double>(points) * (weight_ + main.reads.size());
     for (int n = static_cast<int>(terms.size()) - 1; n >= 0 && main.varying == 0; --n) {
@@ -125,7 +124,7 @@ class StreamingFamily : public GpuFamily {
   const Group group_;
   const int along_;
   const int down_;
-  double weight_ = 1;
+  const double weight_;
 };
 
 }  // namespace
