@@ -17,16 +17,16 @@ bundle=$staging/hone
 mkdir -p "$bundle"/{bin,lib,licences}
 programs=(build/bin/hone{,-server,-worker,-builder,-runner})
 
-# The C and C++ runtimes stay the system's: its drivers are loaded into these programs, and may need
-# later versions than this machine has.
+# The C library stays the system's: its drivers are loaded into these programs, and may need a later
+# version than this machine has.
 mapfile -t libraries < <(ldd "${programs[@]}" | awk '$2 == "=>" { print $3 }' | sort -u |
-  grep -Ev '/(ld-linux[^/]*|libc|libm|libdl|libpthread|libresolv|librt|libgcc_s|libstdc\+\+)\.so')
+  grep -Ev '/(ld-linux[^/]*|libc|libm|libdl|libpthread|libresolv|librt|libgcc_s)\.so')
 install --strip "${programs[@]}" "$bundle/bin"
-install -m 644 "${libraries[@]}" "$bundle/lib"
+install --strip -m 644 "${libraries[@]}" "$bundle/lib"
 # Unlike LD_LIBRARY_PATH, a run path does not reach what a driver loads for itself.
 for file in "$bundle"/{bin,lib}/*; do patchelf --set-rpath "\$ORIGIN/../lib" "$file"; done
 
-realpath "${libraries[@]}" | sed 's|.*/|*/|' | xargs dpkg-query --search | cut -d: -f1 | sort -u |
+printf '*/%s\n' "${libraries[@]##*/}" | xargs dpkg-query --search | cut -d: -f1 | sort -u |
   while read -r package; do cp "/usr/share/doc/$package/copyright" "$bundle/licences/$package"; done
 
 tar -c --exclude=__pycache__ README.md CHANGELOG.md docs proto/hone tests/{bench,gpu,harness} |
@@ -41,7 +41,8 @@ END
   chmod 755 "$bundle/bin/hone-gpu-$command"
 done
 
-tar -c -C "$staging" --owner=0 --group=0 --sort=name hone | xz --threads=0 >"$archive"
+tar -c -C "$staging" --owner=0 --group=0 --sort=name hone |
+  xz --threads=0 --x86 --lzma2=preset=6,dict=32MiB >"$archive"
 bytes=$(stat --format=%s "$archive")
 echo "Wrote $archive: $((bytes / 1000000)) MB."
 if ((bytes >= most_bytes)); then

@@ -7,7 +7,7 @@ packages=()
 for group in "${@:-build}"; do
   case $group in
     build)
-      packages+=(cmake ninja-build clang-19 lld-19 llvm-19-dev liblld-19-dev libabsl-dev libcli11-dev
+      packages+=(ninja-build mold clang-22 lld-22 llvm-22-dev liblld-22-dev libabsl-dev libcli11-dev
         libgrpc++-dev libhwloc-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
         libssl-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
@@ -20,7 +20,7 @@ for group in "${@:-build}"; do
       ;;
     bench) packages+=(python3-venv) ;;
     bundle) packages+=(binutils debootstrap patchelf xz-utils) ;;
-    lint) packages+=(clang-format-19 clang-tidy-19 git python3-venv shellcheck) ;;
+    lint) packages+=(clang-format-22 clang-tidy-22 git python3-venv shellcheck) ;;
     *)
       echo "$0: '$group' is not one of build, test, bench, bundle and lint" >&2
       exit 2

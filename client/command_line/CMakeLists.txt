@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-hone_library(hone_command_line hone_client hone_runtime absl::time)
+hone_library(hone_command_line hone_client hone_grpc hone_runtime absl::time)
 
 add_executable(hone main.cc)
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")

@@ -32,9 +32,9 @@ Value* Dot(Builder& b, Instruction instruction, Value* sum, Value* x, Value* y) 
   };
   switch (instruction) {
     case Instruction::kVpdpbusd:
-      return call("x86.avx512.vpdpbusd." + llvm::Twine(bits), {sum, x, y});
+      return call("x86.avx512.vpdpbusd." + llvm::Twine(bits), {sum, as(8, x), as(8, y)});
     case Instruction::kVpdpwssd:
-      return call("x86.avx512.vpdpwssd." + llvm::Twine(bits), {sum, x, y});
+      return call("x86.avx512.vpdpwssd." + llvm::Twine(bits), {sum, as(16, x), as(16, y)});
     case Instruction::kVpmaddwd:
       return b.CreateAdd(sum, call(bits == 128   ? "x86.sse2.pmadd.wd"
                                    : bits == 256 ? "x86.avx2.pmadd.wd"

@@ -41,7 +41,7 @@ class ModuleBuilder {
  public:
   ModuleBuilder(const lower::LoopProgram& program, const target::Target& target)
       : program_(program), target_(target), module_("hone", context_), b_(context_) {
-    module_.setTargetTriple(target.triple);
+    module_.setTargetTriple(llvm::Triple(target.triple));
     module_.setPICLevel(llvm::PICLevel::BigPIC);
   }
 

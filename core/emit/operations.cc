@@ -157,7 +157,8 @@ Value* Convert(Builder& b, Type from, Type to, int lanes, Value* x) {
 Value* Shuffle(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x, Value* y) {
   llvm::SmallVector<int> order;
   for (int lane = 0; lane < expr->lanes; ++lane) order.push_back(expr[2 + lane]->bits);
-  if (std::ranges::max(order) >= expr[0]->lanes) return b.CreateShuffleVector(x, y, order);
+  if (std::ranges::any_of(order, [&](int lane) { return lane >= expr[0]->lanes; }))
+    return b.CreateShuffleVector(x, y, order);
   // A narrow field of each word of one register is about to be widened again, so it needs no
   // more than a shift.
   const int stride = expr[0]->lanes / expr->lanes;

@@ -84,7 +84,7 @@ def fma_peak(folder: Path) -> float:
     source = Path(__file__).with_name("fma_peak.c")
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
     if not library.exists():
-        subprocess.run(["clang-19", *flags, str(source), "-o", str(library)], check=True)
+        subprocess.run(["cc", *flags, str(source), "-o", str(library)], check=True)
     multiply_add = ctypes.CDLL(str(library)).multiply_add
     multiply_add.argtypes = [ctypes.c_long]
     multiply_add.restype = ctypes.c_double

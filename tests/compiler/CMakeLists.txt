@@ -16,4 +16,5 @@ add_dependencies(compiler_test guarded_call guarded_call_emulated)
 target_compile_definitions(compiler_test PRIVATE HONE_CALLER="$<TARGET_FILE:guarded_call>")
 
 # Its sweeps check billions of values.
-set_source_files_properties(maths_test.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(maths_test.cc PROPERTIES COMPILE_OPTIONS -O2
+                            SKIP_PRECOMPILE_HEADERS ON)

@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("harness.steps")
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--hone", type=Path, default=DEFAULT_PROGRAM, help="the program to test")
-    parser.addoption("--cc", default="clang-19", help="compiles the libraries' callers")
+    parser.addoption("--cc", default="cc", help="compiles the libraries' callers")
     suite = ROOT.parent / "shared/suite/cases.json"
     parser.addoption("--cases", type=Path, default=suite, help="the kernel suite's cases")
     parser.addoption("--budget", help="tune each case of the suite for this long, such as 10s")

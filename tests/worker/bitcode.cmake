@@ -3,7 +3,7 @@
 function(hone_test_bitcode test name source)
   add_custom_command(
     OUTPUT ${name}.bc
-    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -O2 -fPIC -ffreestanding -nostdlibinc -fno-exceptions
+    COMMAND ${HONE_CLANG} -std=c++23 -O2 -fPIC -ffreestanding -nostdlibinc -fno-exceptions
             -mno-outline-atomics -w -fvisibility=hidden -I${PROJECT_SOURCE_DIR} ${ARGN}
             -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name}.bc
     DEPENDS ${source} ${PROJECT_SOURCE_DIR}/core/runtime/abi.h VERBATIM)

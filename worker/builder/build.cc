@@ -47,8 +47,8 @@ absl::StatusOr<llvm::TargetMachine*> MachineFor(const llvm::Triple& triple) {
   LLVMInitializeAArch64AsmParser();
   LLVMInitializeAArch64AsmPrinter();
   std::string error;
-  machine.reset(llvm::TargetRegistry::lookupTarget(triple.str(), error)
-                    ->createTargetMachine(triple.str(), "", "", {}, llvm::Reloc::PIC_));
+  machine.reset(llvm::TargetRegistry::lookupTarget(triple, error)
+                    ->createTargetMachine(triple, "", "", {}, llvm::Reloc::PIC_));
   return machine.get();
 }
 
@@ -83,7 +83,7 @@ absl::StatusOr<std::unique_ptr<llvm::Module>> Parse(std::string_view bitcode,
 }
 
 absl::StatusOr<std::string> Compile(llvm::Module& module, llvm::CodeGenFileType type) {
-  const llvm::Triple triple(module.getTargetTriple());
+  const llvm::Triple& triple = module.getTargetTriple();
   HONE_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine, MachineFor(triple));
   module.setDataLayout(machine->createDataLayout());
   HONE_RETURN_IF_ERROR(RunPasses(module, *machine));
@@ -133,7 +133,7 @@ absl::StatusOr<std::string> BuildLibrary(std::string_view bitcode, std::string_v
   }
   HONE_ASSIGN_OR_RETURN(const std::string object,
                         Compile(*module, llvm::CodeGenFileType::ObjectFile));
-  const bool x86 = llvm::Triple(module->getTargetTriple()).isX86();
+  const bool x86 = module->getTargetTriple().isX86();
   return Link(object, x86 ? Architecture::kX86_64 : Architecture::kAarch64,
               capability.has_value() ? Runtime::kGpu : Runtime::kCpu, name);
 }

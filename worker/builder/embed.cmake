@@ -14,21 +14,33 @@ set(m_functions exp@2.29 expf@2.27 exp2@2.29 exp2f@2.27 log@2.29 logf@2.27 pow@2
 foreach(function ceil cos erf floor fma fmod ldexp nearbyint rint sin sincos sqrt tanh trunc)
   list(APPEND m_functions ${function} ${function}f)
 endforeach()
-set(cpu_parts arguments cpu)
-set(gpu_parts arguments drivers gpu)
+set(cpu_sources arguments message instance pool)
+set(gpu_sources arguments message gpu/instance gpu/cuda gpu/opencl)
+set(aarch64_flags -mno-outline-atomics)
 set(x86_64_port 2.2.5)
 set(aarch64_port 2.17)
 
 set(embedded_files)
 foreach(architecture x86_64 aarch64)
-  set(link ${CMAKE_C_COMPILER} --target=${architecture}-linux-gnu -fuse-ld=lld -nostdlib -w)
+  set(clang ${HONE_CLANG} --target=${architecture}-linux-gnu)
+  set(link ${clang} -fuse-ld=lld -nostdlib -w)
   foreach(runtime cpu gpu)
-    list(TRANSFORM ${runtime}_parts REPLACE ".+" "hone_runtime_\\0_${architecture}"
-         OUTPUT_VARIABLE parts)
-    list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+    set(objects)
+    foreach(name IN LISTS ${runtime}_sources)
+      set(source ${PROJECT_SOURCE_DIR}/core/runtime/library/${name}.cc)
+      string(REPLACE / - object ${architecture}-${runtime}-${name}.o)
+      add_custom_command(
+        OUTPUT ${object}
+        COMMAND ${clang} ${${architecture}_flags} -std=c++${CMAKE_CXX_STANDARD} -O2 -Wall -Wextra
+                -Wno-missing-field-initializers -fPIC -fvisibility=hidden -ffreestanding
+                -nostdlibinc -fno-exceptions -fno-rtti -fno-stack-protector -I${PROJECT_SOURCE_DIR}
+                -MD -MF ${object}.d -c ${source} -o ${object}
+        DEPENDS ${source} DEPFILE ${object}.d VERBATIM)
+      list(APPEND objects ${object})
+    endforeach()
     set(whole ${CMAKE_CURRENT_BINARY_DIR}/${architecture}-${runtime}-runtime.o)
     add_custom_command(OUTPUT ${whole} COMMAND ${link} -r ${objects} -o ${whole}
-                       DEPENDS ${parts} ${objects} COMMAND_EXPAND_LISTS VERBATIM)
+                       DEPENDS ${objects} VERBATIM)
     list(APPEND embedded_files ${whole})
   endforeach()
 
