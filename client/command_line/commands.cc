@@ -259,6 +259,7 @@ absl::StatusOr<std::string> Dispatch(Client& client, const Arguments& arguments)
     case Command::kStop:
       return Present(arguments, client.Stop());
   }
+  std::unreachable();
 }
 
 // Ends at once, here and below: gRPC's own shutdown can take longer than a whole command.
