@@ -21,6 +21,7 @@ endfunction()
 hone_precompiled(hone_headers)
 hone_precompiled(hone_test_headers <gmock/gmock.h>)
 target_compile_options(hone_test_headers PRIVATE -O0 -pthread)
+target_link_libraries(hone_test_headers PRIVATE $<TARGET_NAME_IF_EXISTS:GTest::gmock>)
 hone_precompiled(hone_rpc_headers <google/protobuf/map_field_inl.h> <google/protobuf/message.h>)
 target_compile_options(hone_rpc_headers PRIVATE -pthread)
 

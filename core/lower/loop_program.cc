@@ -103,7 +103,7 @@ ir::Facts Grid::facts() const {
   return facts;
 }
 
-void Visit(const Block& block, absl::FunctionRef<void(const Statement&)> visit) {
+void Visit(std::span<const Statement> block, absl::FunctionRef<void(const Statement&)> visit) {
   for (const Statement& statement : block) {
     visit(statement);
     Visit(statement.body, visit);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,12 @@ enum class Scope : uint8_t {
   kRegister,  // Each element is a whole vector, and on a CPU every index is a constant.
 };
 
+// The rows of a tile that a group's matrix instruction reads (gpu/matrix.h).
+struct Panels {
+  int64_t rows;
+  int64_t width;
+};
+
 struct Buffer {
   std::string name;
   ir::Type type;
@@ -38,6 +45,7 @@ struct Buffer {
   bool streamed = false;      // Whether whole vectors are stored past the caches.
   bool pipelined = false;     // Its pipeline, and no other barrier, keeps its uses apart.
   bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
+  std::optional<Panels> panels;
 
   int64_t elements() const;
   int64_t bytes() const;
@@ -69,6 +77,10 @@ struct Statement {
     kLoadMatrix,
     kLoadTransposed,
     kMultiply,  // Adds the product of the buffers `operands` to buffer `id`, from `index` on.
+    // The same for a group of warps, some time before the kGroupWait for it. The operands start at
+    // the kLoads `value` and `mask`, and `operands` has 1 for each whose rows are its terms.
+    kGroupMultiply,
+    kGroupWait,  // Until at most `lanes` of those, which add to buffer `id`, are unfinished.
   };
 
   Kind kind;
@@ -99,7 +111,7 @@ ir::Expr FirstLanes(const ir::Expr& count, int lanes);
 void Append(Block& block, Block more);
 
 // Calls `visit` on every statement in `block`, at any depth, outer ones first.
-void Visit(const Block& block, absl::FunctionRef<void(const Statement&)> visit);
+void Visit(std::span<const Statement> block, absl::FunctionRef<void(const Statement&)> visit);
 
 bool HasBarrier(const Statement& statement);
 

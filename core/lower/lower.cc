@@ -30,6 +30,7 @@ absl::Status FinishForGpu(const target::Target& target, Plan& plan, LoopProgram&
   block = Simplify(program, block, grid.facts());
   block = Coalesce(program, block, grid.facts());
   block = ExpandMissing(target, grid, plan, program, block);
+  Swizzle(program, block, grid.facts());
   if (target.isa == target::Isa::kOpenCl) block = HoistBarriers(std::move(block));
   return Fit(target, block, program, grid);
 }

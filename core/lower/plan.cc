@@ -353,6 +353,7 @@ absl::StatusOr<Plan> MakePlan(const schedule::Schedule& schedule, const target::
             .stages = std::vector<StagePlan>(program.stages.size())};
   if (target.is_gpu())
     plan.thread = ir::Variable(plan.AddVariable("thread", target.gpu.block_threads));
+  plan.has_groups = target.gpu.has_group_instructions() || !target.gpu.has_matrix_instructions();
   std::vector<int> positions(program.stages.size());
   for (int n = 0; n < plan.order.size(); ++n) positions[plan.order[n]] = n;
   for (auto id = plan.order.rbegin(); id != plan.order.rend(); ++id) {

@@ -79,6 +79,8 @@ struct Plan {
   std::optional<ir::Expr> thread;      // On a GPU, the variable that numbers a block's threads.
   absl::flat_hash_map<int, int64_t> strides;  // Of each bound loop, in blocks or in threads.
 
+  bool has_groups = false;  // Whether a group's matrix instruction, or its definition, may be used.
+
   bool on_gpu() const { return thread.has_value(); }
 
   int AddVariable(std::string name, int64_t extent);

@@ -12,8 +12,9 @@ namespace {
 constexpr std::array kScopeNames = {"argument", "table", "constant", "shared",
                                     "thread",   "stack", "block"};
 constexpr std::array kLoopNames = {"for", "parallel", "vector", "unrolled"};
-constexpr std::array kGpuNames = {"barrier",  "copy",        "async copy",      "commit",  "wait",
-                                  "exchange", "load matrix", "load transposed", "multiply"};
+constexpr std::array kGpuNames = {"barrier",  "copy",           "async copy",  "commit",
+                                  "wait",     "exchange",       "load matrix", "load transposed",
+                                  "multiply", "group multiply", "group wait"};
 
 std::string PrintGrid(const LoopProgram& program, const Grid& grid) {
   std::string text = absl::StrCat("  launch ", grid.blocks, " blocks of ", grid.threads,
@@ -67,7 +68,9 @@ void PrintBlock(const LoopProgram& program, const Block& block, const std::strin
         if (statement.index.defined()) absl::StrAppend(&text, " to ", element());
         if (statement.value.defined()) absl::StrAppend(&text, " from ", print(statement.value));
         if (statement.mask.defined())
-          absl::StrAppend(&text, " of thread ^ ", print(statement.mask));
+          absl::StrAppend(&text,
+                          statement.kind == Statement::Kind::kExchange ? " of thread ^ " : " and ",
+                          print(statement.mask));
         text += "\n";
     }
   }

@@ -32,6 +32,10 @@ constexpr bool HasMaskedLoads(Isa isa, int element_bytes) {
 
 // Neighbouring threads of a GPU that exchange registers and share a matrix instruction.
 inline constexpr int kWarp = 32;
+// Neighbouring threads that share a group's matrix instruction.
+inline constexpr int kGroup = 4 * kWarp;
+// The rows of that instruction's operands are multiples of this.
+inline constexpr int kPanelBytes = 128;
 // The most that one thread of a GPU loads or stores at once.
 inline constexpr int kWidestAccess = 16;
 // The least that it copies asynchronously.
@@ -45,6 +49,8 @@ struct Gpu {
 
   // Without them, matrix instructions and asynchronous copies run as their plain definitions.
   bool has_matrix_instructions() const { return capability >= 80; }
+  // wgmma, which no later generation has.
+  bool has_group_instructions() const { return capability == 90; }
 };
 
 // Of a GPU, `triple`, `cpu` and `tune` describe its host, `cores` counts its multiprocessors, and

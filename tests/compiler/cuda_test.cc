@@ -69,8 +69,9 @@ class Cuda : public testing::TestWithParam<target::Target> {
         for (int n = 0; n < point.size(); ++n) {
           if (!space.Live(point, n)) point[n] = space.Default()[n];
         }
-        if (points.insert(point).second)
+        if (points.insert(point).second) {
           EXPECT_EQ(Compile(space.Build(point)).status(), absl::OkStatus()) << name;
+        }
       }
       EXPECT_EQ(points.size(), count + 1) << name;
     }
@@ -88,7 +89,8 @@ TEST_P(Cuda, DefaultsKeepTheirValuesInRegistersAndUseMatrixInstructions) {
     EXPECT_FALSE(std::regex_search(log, std::regex(" [1-9][0-9]* bytes (spill|stack)")))
         << name << log;
     const bool is_narrow = name.starts_with("f16") || name.ends_with("int8");
-    EXPECT_EQ(ptx->find("mma.sync") != std::string::npos, is_narrow) << name;
+    EXPECT_EQ(ptx->contains("mma.sync") || ptx->contains("wgmma."), is_narrow) << name;
+    EXPECT_THAT(log, testing::Not(HasSubstr("serialized"))) << name;
   }
 }
 

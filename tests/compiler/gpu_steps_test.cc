@@ -43,10 +43,11 @@ vectorize B.cache d1.1
 )";
 
 // Checks the result too.
-std::string LoopsOf(const std::string& source, const std::string& steps) {
+std::string LoopsOf(const std::string& source, const std::string& steps,
+                    const char* target = "sm_80") {
   const schedule::Schedule schedule = ScheduleOf(ProgramOf(source), steps);
-  EXPECT_EQ(Discrepancy(schedule, TargetOf("sm_80")), "") << steps;
-  return lower::Print(lower::Lower(schedule, TargetOf("sm_80")).value());
+  EXPECT_EQ(Discrepancy(schedule, TargetOf(target)), "") << steps;
+  return lower::Print(lower::Lower(schedule, TargetOf(target)).value());
 }
 
 TEST(GpuSteps, SharedTilesAreCopiedWideBetweenBarriers) {
@@ -77,6 +78,50 @@ TEST(GpuSteps, MatrixInstructionsTakeOperandsThatLieEitherWay) {
         LoopsOf(Matmul(type), absl::StrCat(kWarpTile, "tensorize C k.1")),
         AllOf(HasSubstr("load matrix 4"), HasSubstr("load transposed 4"), HasSubstr("multiply")));
   }
+}
+
+// Two groups, side by side, with each operand's rows along its lines or along the terms.
+std::string GroupTile(const char* type, const char* left, const char* right, int depth) {
+  const bool is_byte = type[1] == '8';
+  const std::string source = absl::Substitute(
+      R"(kernel k(A: $0[256, 256], B: $0[256, 256]) -> (C: $1[64, 128]) {
+        C[i, j] = sum[k < 256]($1(A[$2]) * $1(B[$3])) })",
+      type, is_byte ? "i32" : "f32", left, right);
+  std::string steps = absl::Substitute(R"(
+cache_read C A
+cache_read C B
+split C i 2 8
+split C j 8 4 2
+split C k 4 $0
+reorder C k.0 k.1 k.2 j.0 i.0 i.2 j.2 i.1 j.1 j.3
+)",
+                                       is_byte ? 32 : 16);
+  for (const char* loop : {"j.0", "i.0", "i.2", "j.2"})
+    absl::StrAppend(&steps, "bind C ", loop, " thread\n");
+  for (const char* loop : {"k.1", "i.1", "j.1", "j.3"})
+    absl::StrAppend(&steps, "unroll C ", loop, "\n");
+  for (const char* tile : {"A.cache", "B.cache"}) {
+    absl::SubstituteAndAppend(
+        &steps, "compute_at $0 C k.0\nsplit $0 d1 8\nbind $0 d0 thread\nvectorize $0 d1.1\n", tile);
+  }
+  steps += "tensorize C k.2\n";
+  if (depth > 1) absl::StrAppend(&steps, "pipeline C k.0 ", depth);
+  return LoopsOf(source, steps, "sm_90");
+}
+
+TEST(GpuSteps, AGroupOfWarpsMultipliesTilesThatLieEitherWay) {
+  EXPECT_THAT(GroupTile("f16", "i, k", "k, j", 1), HasSubstr("group multiply 64"));
+  EXPECT_THAT(GroupTile("bf16", "k, i", "j, k", 2), HasSubstr("group multiply 64"));
+}
+
+TEST(GpuSteps, AGroupsMultipliesRunOnWhereThePipelineHasABufferToSpare) {
+  EXPECT_THAT(GroupTile("i8", "i, k", "j, k", 3),
+              AllOf(HasSubstr("group wait 4"), HasSubstr("group wait 0")));
+}
+
+TEST(GpuSteps, BytesThatDoNotLieAlongTheTermsAreLeftToEachWarp) {
+  EXPECT_THAT(GroupTile("i8", "i, k", "k, j", 1),
+              AllOf(HasSubstr("multiply"), Not(HasSubstr("group"))));
 }
 
 TEST(GpuSteps, AnyNumberOfThreadsMayShareAReduction) {

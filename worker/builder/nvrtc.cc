@@ -75,7 +75,9 @@ absl::StatusOr<CudaCode> CompileCuda(const std::string& source, int capability) 
   }
   const absl::Cleanup destroy = [&] { nvrtc->Call("nvrtcDestroyProgram", &program); };
 
-  const std::string architecture = absl::StrCat("--gpu-architecture=sm_", capability);
+  // Code for sm_90a runs on no later GPU, so it is asked for only where it is needed.
+  const std::string architecture =
+      absl::StrCat("--gpu-architecture=sm_", capability, source.contains("wgmma.") ? "a" : "");
   std::vector<const char*> options = {architecture.c_str(), "--std=c++17", "--fmad=false",
                                       "--disable-warnings", "--ptxas-options=--verbose"};
   if (nvrtc->has_cache()) options.push_back("--no-cache");

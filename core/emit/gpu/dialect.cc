@@ -15,7 +15,7 @@ typedef unsigned short w2;
 typedef unsigned int w4;
 typedef uint2 w8;
 typedef uint4 w16;
-extern __shared__ __align__(128) unsigned char shared[];
+extern __shared__ __align__(1024) unsigned char shared[];
 FUNCTION void barrier_all() { __syncthreads(); }
 FUNCTION void raise(int* flag, int value) { atomicMax(flag, value); }
 FUNCTION float f32_of_bits(unsigned x) { return __uint_as_float(x); }
@@ -34,6 +34,9 @@ FUNCTION float min_f32(float x, float y) {
   float z; asm("min.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z;
 }
 FUNCTION unsigned in_shared(const void* p) { return (unsigned)__cvta_generic_to_shared(p); }
+FUNCTION unsigned long describe(const void* p, unsigned long panel_bytes) {
+  return 1UL << 62 | 64UL << 32 | panel_bytes >> 4 << 16 | (in_shared(p) & 0x3ffff) >> 4;
+}
 #endif
 )cuda",
     .kernel = "extern \"C\" __global__ void __launch_bounds__($1) $0($2)",

@@ -73,4 +73,46 @@ std::vector<std::string> PrintMultiply(const lower::LoopProgram& program,
   return lines;
 }
 
+std::string PrintGroupMultiply(const lower::LoopProgram& program, const lower::Statement& multiply,
+                               const std::string& first,
+                               const std::array<std::string, 2>& operands) {
+  const bool is_float = ir::IsFloat(multiply.value->type);
+  const int count = multiply.lanes / 2;
+  std::vector<std::string> places;
+  std::vector<std::string> sums;
+  for (int n = 0; n < count; ++n) {
+    const int columns = count / 2;
+    places.push_back(absl::StrCat("%", n));
+    sums.push_back(Substitute(R"("+$0"($1[$2 + $3]))", is_float ? "f" : "r",
+                              BufferName(multiply.id), first,
+                              n / 2 % 2 * columns + n / 4 * 2 + n % 2));
+  }
+  const auto descriptor = [&](int side, const ir::Expr& load) {
+    return Substitute(R"("l"(describe($0, $1)))", operands[side],
+                      program.buffers[load->id].panels->rows * lower::kPanelBytes);
+  };
+  return absl::StrCat(
+      Substitute(R"(asm volatile("wgmma.fence.sync.aligned; )"
+                 "wgmma.mma_async.sync.aligned.m64n$0k$1.$2.$3.$4 {$5}, %$6, %$7, 1",
+                 multiply.lanes, is_float ? 16 : 32, is_float ? "f32" : "s32",
+                 PtxType(multiply.value->type), PtxType(multiply.mask->type),
+                 absl::StrJoin(places, ", "), count, count + 1),
+      is_float ? Substitute(", 1, 1, $0, $1", multiply.operands[0], multiply.operands[1]) : "",
+      Substitute(R"(; wgmma.commit_group.sync.aligned;" : $0 : $1, $2 : "memory");)",
+                 absl::StrJoin(sums, ", "), descriptor(0, multiply.value),
+                 descriptor(1, multiply.mask)));
+}
+
+std::string PrintGroupWait(const lower::LoopProgram& program, const lower::Statement& wait) {
+  const lower::Buffer& buffer = program.buffers[wait.id];
+  // Naming the sums keeps the compiler from reading them earlier.
+  std::vector<std::string> sums;
+  for (int64_t n = 0; wait.lanes == 0 && n < buffer.elements(); ++n) {
+    sums.push_back(Substitute(R"("+$0"($1[$2]))", ir::IsFloat(buffer.type) ? "f" : "r",
+                              BufferName(wait.id), n));
+  }
+  return Substitute(R"(asm volatile("wgmma.wait_group.sync.aligned $0;" : $1 :: "memory");)",
+                    wait.lanes, absl::StrJoin(sums, ", "));
+}
+
 }  // namespace hone::emit

@@ -15,5 +15,10 @@ std::string PrintLoadMatrix(const lower::Statement& load, const std::string& to,
 // One line for each instruction.
 std::vector<std::string> PrintMultiply(const lower::LoopProgram& program,
                                        const lower::Statement& multiply, const std::string& first);
+// `operands` are pointers to their first elements.
+std::string PrintGroupMultiply(const lower::LoopProgram& program, const lower::Statement& multiply,
+                               const std::string& first,
+                               const std::array<std::string, 2>& operands);
+std::string PrintGroupWait(const lower::LoopProgram& program, const lower::Statement& wait);
 
 }  // namespace hone::emit

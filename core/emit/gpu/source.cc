@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
@@ -59,7 +60,7 @@ class KernelPrinter {
                       of_threads ? "THREAD" : "BLOCK", stride,
                       wraps ? absl::StrCat(" % ", extent) : ""));
     }
-    Body();
+    if (!PrintVersions(code_, [&] { Statements(code_); })) Statements(code_);
     return absl::StrCat(
         "\n",
         Substitute(dialect.kernel, launch.name, launch.threads, absl::StrJoin(parameters, ", ")),
@@ -75,6 +76,7 @@ class KernelPrinter {
   void FindUses(const Block& block, std::vector<const Block*>& path) {
     path.push_back(&block);
     for (const Statement& statement : block) {
+      has_groups_ |= statement.kind == Kind::kGroupMultiply;
       lower::VisitBuffers(statement, [&](int id, bool writes) {
         Use& use = uses_.try_emplace(id, Use{path}).first->second;
         use.path.erase(std::ranges::mismatch(use.path, path).in1, use.path.end());
@@ -87,23 +89,25 @@ class KernelPrinter {
   }
 
   // A caller's tensors need not be aligned. Tests at each copy would keep the compiler from sharing
-  // loads and from starting them together, so a kernel has a version for either case. One that
-  // stages tiles loses little by them, and would take twice as long to compile.
-  void Body() {
+  // loads and from starting them together, so `block` has a version for either case. It returns
+  // false where that is not done: a loop over tiles would take twice as long to compile, and PoCL
+  // could not be trusted with barriers in the two branches. The statements inside are then tried.
+  bool PrintVersions(std::span<const Statement> block, absl::FunctionRef<void()> print) {
+    if (aligned_.has_value()) return false;
     std::set<std::string> tests;
-    bool stages_tiles = false;
-    lower::Visit(code_, [&](const Statement& statement) {
-      stages_tiles |= statement.kind == Kind::kFor && lower::HasBarrier(statement);
+    bool is_refused = false;
+    lower::Visit(block, [&](const Statement& statement) {
+      is_refused |= (statement.kind == Kind::kFor || isa_ == target::Isa::kOpenCl) &&
+                    lower::HasBarrier(statement);
       for (std::string& test : AlignmentTests(statement)) tests.insert(std::move(test));
     });
-    // PoCL could not be trusted with barriers in the two branches.
-    if (tests.empty() || stages_tiles ||
-        (isa_ == target::Isa::kOpenCl && std::ranges::any_of(code_, lower::HasBarrier)))
-      return Statements(code_);
+    if (tests.empty() || is_refused) return false;
     aligned_ = true;
-    Nested(Substitute("if ($0)", absl::StrJoin(tests, " && ")), code_);
+    Braced(Substitute("if ($0)", absl::StrJoin(tests, " && ")), print);
     aligned_ = false;
-    Nested("else", code_);
+    Braced("else", print);
+    aligned_.reset();
+    return true;
   }
 
   std::vector<std::string> AlignmentTests(const Statement& copy) const {
@@ -125,15 +129,21 @@ class KernelPrinter {
     if (has_barrier && isa_ == target::Isa::kOpenCl) Line("barrier_on_cpu();");
   }
 
-  void Nested(const std::string& head, const Block& body) {
-    const bool has_barrier = std::ranges::any_of(body, lower::HasBarrier);
+  void Braced(const std::string& head, absl::FunctionRef<void()> print) {
     Line(head + " {");
     indent_ += "  ";
-    Fence(has_barrier);
-    Statements(body);
-    Fence(has_barrier);
+    print();
     indent_.resize(indent_.size() - 2);
     Line("}");
+  }
+
+  void Nested(const std::string& head, const Block& body) {
+    const bool has_barrier = std::ranges::any_of(body, lower::HasBarrier);
+    Braced(head, [&] {
+      Fence(has_barrier);
+      Statements(body);
+      Fence(has_barrier);
+    });
   }
 
   // A private buffer is defined as far in as it can be, so that it is not live around a loop.
@@ -144,10 +154,13 @@ class KernelPrinter {
                       BufferName(id), buffer.elements()));
     }
     for (const Statement& statement : block) {
-      ExpressionPrinter printer(statement, facts_, indent_, text_, temporaries_);
+      const auto print = [&] {
+        ExpressionPrinter printer(statement, facts_, indent_, text_, temporaries_);
+        Print(statement, printer);
+      };
       const bool is_fenced = statement.kind != Kind::kBarrier && lower::HasBarrier(statement);
       Fence(is_fenced);
-      Print(statement, printer);
+      if (!PrintVersions({&statement, 1}, print)) print();
       Fence(is_fenced);
     }
   }
@@ -155,6 +168,9 @@ class KernelPrinter {
   void Print(const Statement& statement, ExpressionPrinter& printer) {
     const auto element = [&] {
       return Substitute("$0[$1]", BufferName(statement.id), printer.Print(statement.index));
+    };
+    const auto address = [&](const Expr& load) {
+      return Substitute("$0 + $1", BufferName(load->id), printer.Print(load[0]));
     };
     switch (statement.kind) {
       case Kind::kFor:
@@ -166,6 +182,8 @@ class KernelPrinter {
       case Kind::kStore:
         return Line(Substitute("$0 = $1;", element(), printer.Print(statement.value)));
       case Kind::kBarrier:
+        // A group's instruction reads shared memory by another way than threads write it.
+        if (has_groups_) Line(R"(asm volatile("fence.proxy.async.shared::cta;" ::: "memory");)");
         return Line("barrier_all();");
       case Kind::kCopy:
       case Kind::kAsyncCopy:
@@ -183,13 +201,17 @@ class KernelPrinter {
         return Line(PrintLoadMatrix(
             statement,
             Substitute("($0 + $1)", BufferName(statement.id), printer.Name(statement.index)),
-            Substitute("$0 + $1", BufferName(statement.value->id),
-                       printer.Print(statement.value[0]))));
+            address(statement.value)));
       case Kind::kMultiply:
         for (const std::string& line :
              PrintMultiply(program_, statement, printer.Name(statement.index)))
           Line(line);
         return;
+      case Kind::kGroupMultiply:
+        return Line(PrintGroupMultiply(program_, statement, printer.Name(statement.index),
+                                       {address(statement.value), address(statement.mask)}));
+      case Kind::kGroupWait:
+        return Line(PrintGroupWait(program_, statement));
       case Kind::kPrefetch:
         return;
     }
@@ -221,11 +243,9 @@ class KernelPrinter {
             ? "_Pragma(\"$0\") for (int n = 0; n < $1; ++n) $2[n] = $3[n];"
             : "_Pragma(\"$0\") for (int n = 0; n < $1; ++n) $2[n] = $4 ? $3[n] : 0;",
         copy.kind == Kind::kAsyncCopy ? "unroll 1" : "unroll", copy.lanes, to, from, condition);
-    std::vector<std::string> tests = AlignmentTests(copy);
-    if ((copy.kind == Kind::kCopy && copy.lanes == 1) || (aligned_ == false && !tests.empty()))
+    if ((copy.kind == Kind::kCopy && copy.lanes == 1) ||
+        (aligned_ != true && !AlignmentTests(copy).empty()))
       return Line(one_by_one);
-    if (aligned_ == true) tests.clear();
-    if (copy.kind == Kind::kCopy && !ir::IsTrue(load[1])) tests.push_back(condition);
     const std::string whole =
         copy.kind == Kind::kAsyncCopy
             ? PrintAsyncCopy(
@@ -233,8 +253,8 @@ class KernelPrinter {
                   condition, bytes)
             : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id), bytes, to,
                          SpaceOf(load->id), from);
-    if (tests.empty()) return Line(whole);
-    Line(Substitute("if ($0) $1", absl::StrJoin(tests, " && "), whole));
+    if (copy.kind == Kind::kAsyncCopy || ir::IsTrue(load[1])) return Line(whole);
+    Line(Substitute("if ($0) $1", condition, whole));
     Line(Substitute("else { $0 }", one_by_one));
   }
 
@@ -253,6 +273,7 @@ class KernelPrinter {
   std::string text_;
   std::string indent_ = "  ";
   int temporaries_ = 0;
+  bool has_groups_ = false;
   std::optional<bool> aligned_;  // Whether the caller's tensors are, where that is known.
 };
 

@@ -54,6 +54,8 @@ class Expander {
         return {LoadPieces(statement)};
       case Kind::kMultiply:
         return Multiply(statement);
+      case Kind::kGroupMultiply:
+        return {GroupMultiply(statement)};
       default:
         return {};
     }
@@ -127,6 +129,27 @@ class Expander {
     }));
     block.push_back({.kind = Kind::kBarrier});
     return block;
+  }
+
+  Statement GroupMultiply(const Statement& multiply) {
+    const ir::Type type = program_.buffers[multiply.id].type;
+    const int64_t columns = multiply.lanes / 4;
+    const auto element = [&](int side, const Expr& line, const Expr& term) {
+      const Expr& first = side == 0 ? multiply.value : multiply.mask;
+      const int64_t width = program_.buffers[first->id].panels->width;
+      const Expr offset = multiply.operands[side] != 0 ? term * width + line : line * width + term;
+      return ir::Cast(type, Load(first->type, first->id, first[0] + offset));
+    };
+    return Repeat(2 * columns, [&](const Expr& n) {
+      const Expr slot = multiply.index + n;
+      const Expr row = warp_ % target::kGroup / 2 + n / columns * 8 + line_;
+      const Expr column = n % columns / 2 * 8 + word_ * 2 + n % 2;
+      return Repeat(8 * WordOf(program_.buffers[multiply.value->id]), [&](const Expr& term) {
+        return Store(
+            multiply.id, slot,
+            Load(type, multiply.id, slot) + element(0, row, term) * element(1, column, term));
+      });
+    });
   }
 
   const target::Target& target_;

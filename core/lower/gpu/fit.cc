@@ -1,5 +1,6 @@
 #include <set>
 
+#include "core/lower/gpu/matrix.h"
 #include "core/lower/gpu/passes.h"
 
 namespace hone::lower {
@@ -40,8 +41,8 @@ absl::Status Fit(const target::Target& target, const Block& block, LoopProgram& 
   for (int id : used) {
     Buffer& buffer = program.buffers[id];
     if (buffer.scope == Scope::kBlock) {
-      buffer.offset = grid.shared_bytes;
-      grid.shared_bytes += ir::RoundUp(buffer.bytes(), target::kWidestAccess);
+      buffer.offset = ir::RoundUp(grid.shared_bytes, buffer.panels ? 8 * kPanelBytes : 1);
+      grid.shared_bytes = buffer.offset + ir::RoundUp(buffer.bytes(), target::kWidestAccess);
     } else if (buffer.is_private()) {
       private_bytes += std::min(buffer.bytes(), kMaxPrivateBytes) * grid.threads;
     } else if (buffer.scope != Scope::kTable) {

@@ -1,6 +1,7 @@
 #include "core/lower/gpu/matrix.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "core/lower/gpu/threads.h"
@@ -14,18 +15,26 @@ using schedule::LoopKind;
 constexpr int64_t kLines = 8;
 constexpr int64_t kWordsInLine = 4;
 constexpr int64_t kTermBytes = 32;
+constexpr int64_t kWarpsInGroup = target::kGroup / target::kWarp;
+constexpr int64_t kMaxGroupColumns = 256;
 
-int64_t CountOf(const MatrixTile::Side& side) {
-  int64_t count = 1;
-  for (const PlannedLoop& loop : side.copies) count *= loop.extent;
-  return count;
+int64_t CountOf(const std::vector<PlannedLoop>& loops) {
+  return std::ranges::fold_left(loops | std::views::transform(&PlannedLoop::extent), 1,
+                                std::multiplies());
 }
+int64_t CountOf(const MatrixTile::Side& side) { return CountOf(side.copies); }
 
 bool Moves(const MatrixTile::Side& side, const Expr& expr) {
   return ir::Uses(expr, side.thread) ||
          std::ranges::any_of(
              side.copies, [&](const PlannedLoop& loop) { return ir::Uses(expr, loop.variable); });
 }
+
+struct GroupOperand {
+  Expr first;  // The load of its first line's first term.
+  Panels panels;
+  bool turned;  // Whether its rows are its terms.
+};
 
 // Fills one operand's buffer.
 class OperandLoader {
@@ -36,8 +45,7 @@ class OperandLoader {
         is_right_(side == 1),
         side_(tile.sides[side]),
         pairs_(CountOf(side_) / (side + 1)),
-        word_(4 / ir::Bytes(side_.type)),
-        buffer_(context.loops.AddRegisters("operand", side_.type, pairs_ * 2 * word_, 1)) {
+        word_(4 / ir::Bytes(side_.type)) {
     const Expr& factor = side_.factor;
     const bool is_widened = factor->op == ir::Op::kCast && factor[0]->type == side_.type;
     value_ = Flatten(context, is_widened ? factor[0] : ir::Cast(side_.type, factor));
@@ -45,10 +53,52 @@ class OperandLoader {
 
   int buffer() const { return buffer_; }
 
-  Statement Run() const {
+  // None unless a group's instruction can read the operand where it is.
+  std::optional<GroupOperand> ForGroup() const {
+    if (!IsInSharedMemory()) return std::nullopt;
+    const Buffer& tile = context_.loops.buffers[value_->id];
+    const Panels panels =
+        tile.panels.value_or(Panels{tile.elements() / tile.shape.back(), tile.shape.back()});
+    const int64_t panel = kPanelBytes / ir::Bytes(tile.type);
+    if (tile.pipelined || panels.width % panel != 0 || panels.rows % kLines != 0)
+      return std::nullopt;
+
+    const Expr warp = Add("warp", kWarpsInGroup);
     const Expr pair = Add("pair", pairs_);
-    if (value_->op == ir::Op::kLoad && ir::IsTrue(value_[1]) &&
-        context_.loops.buffers[value_->id].scope == Scope::kBlock) {
+    const Expr line = Add("line", kLines);
+    const Expr term = Add("term", 2 * kWordsInLine * word_);
+    Expr index = At(pair, line, term)[0];
+    const Expr thread =
+        *context_.plan.thread / target::kGroup * target::kGroup + warp * target::kWarp;
+    ir::Facts facts = context_.plan.facts;
+    facts.Bind((*context_.plan.thread)->id, CountOf(tile_.threads));
+    for (const PlannedLoop& loop : tile_.threads) {
+      index = ir::Substitute(index, loop.variable,
+                             thread / context_.plan.strides.at(loop.variable) % loop.extent);
+    }
+    index = facts.Simplify(index);
+    Expr first = index;
+    for (const Expr& variable : {warp, pair, line, term})
+      first = ir::Substitute(first, variable->id, 0);
+    const Expr lines = (is_right_ ? pair : warp * pairs_ + pair) * kLines + line;
+    const auto divides = [&](int64_t divisor, const Expr& value) {
+      return facts.Proves(ir::Equal(value % divisor, 0));
+    };
+    for (const bool turned : {false, true}) {
+      const Expr offset = turned ? term * panels.width + lines : lines * panels.width + term;
+      const int64_t length = turned ? facts.Bounds(lines).max + 1 : 2 * kWordsInLine * word_;
+      if ((!turned || word_ == 2) && facts.Proves(ir::Equal(index, first + offset)) &&
+          divides(kLines, first / panels.width) && divides(turned ? panel : length, first) &&
+          facts.Proves(ir::LessEqual(first % panels.width + length, panels.width)))
+        return GroupOperand{Load(value_->type, value_->id, first), panels, turned};
+    }
+    return std::nullopt;
+  }
+
+  Statement Run() {
+    buffer_ = context_.loops.AddRegisters("operand", side_.type, pairs_ * 2 * word_, 1);
+    const Expr pair = Add("pair", pairs_);
+    if (IsInSharedMemory()) {
       const Expr line = Add("line", kLines);
       const Expr term = Add("term", 2 * kWordsInLine * word_);
       const Expr index = At(pair, line, term)[0];
@@ -67,6 +117,11 @@ class OperandLoader {
   }
 
  private:
+  bool IsInSharedMemory() const {
+    return value_->op == ir::Op::kLoad && ir::IsTrue(value_[1]) &&
+           context_.loops.buffers[value_->id].scope == Scope::kBlock;
+  }
+
   Expr Add(const char* name, int64_t extent) const {
     return ir::Variable(context_.plan.AddVariable(absl::StrCat("operand.", name), extent));
   }
@@ -113,9 +168,29 @@ class OperandLoader {
   const MatrixTile::Side& side_;
   const int64_t pairs_;
   const int64_t word_;
-  const int buffer_;
+  int buffer_ = 0;
   Expr value_;
 };
+
+// Makes `multiply` a group's, if the tile and both of its operands allow that.
+bool UseGroups(const Context& context, const MatrixTile& tile, Statement& multiply) {
+  const int64_t columns = kWordsInLine * CountOf(tile.sides[1]);
+  if (!context.plan.has_groups || CountOf(tile.threads) % target::kGroup != 0 ||
+      CountOf(tile.sides[0]) != 2 || columns % 16 != 0 || columns > kMaxGroupColumns)
+    return false;
+  const std::array operands = {OperandLoader(context, tile, 0).ForGroup(),
+                               OperandLoader(context, tile, 1).ForGroup()};
+  if (!operands[0] || !operands[1]) return false;
+  for (int side : {0, 1}) {
+    context.loops.buffers[operands[side]->first->id].panels = operands[side]->panels;
+    multiply.operands[side] = operands[side]->turned;
+  }
+  multiply.kind = Statement::Kind::kGroupMultiply;
+  multiply.value = operands[0]->first;
+  multiply.mask = operands[1]->first;
+  multiply.lanes = static_cast<int>(columns);
+  return true;
+}
 
 }  // namespace
 
@@ -136,7 +211,6 @@ absl::StatusOr<MatrixTile> FindMatrixTile(const schedule::Schedule& schedule, co
 
   MatrixTile tile{.term = loops[0].variable};
   std::vector<PlannedLoop> copies;
-  int64_t threads = 1;
   for (const PlannedLoop& loop : loops) {
     const std::string& name = nest.loops[loop.source].name;
     if (nest.loops[loop.source].pinned) return refuse("`", name, "` holds a stage");
@@ -144,11 +218,10 @@ absl::StatusOr<MatrixTile> FindMatrixTile(const schedule::Schedule& schedule, co
     if (loop.reduces || loop.kind == LoopKind::kSerial)
       return refuse("`", name, "`, inside it, is a reduction's, or is neither bound nor unrolled");
     (loop.kind == LoopKind::kThread ? tile.threads : copies).push_back(loop);
-    if (loop.kind == LoopKind::kThread) threads *= loop.extent;
   }
   const size_t count = tile.threads.size();
-  if (threads != planned.threads || count < 2 || tile.threads[count - 2].extent != kLines ||
-      tile.threads[count - 1].extent != kWordsInLine)
+  if (CountOf(tile.threads) != planned.threads || count < 2 ||
+      tile.threads[count - 2].extent != kLines || tile.threads[count - 1].extent != kWordsInLine)
     return refuse("all the stage's threads must be inside it, the last two loops being 8 by 4");
   for (const Guard& guard : planned.guards) {
     const auto moves = [&](const PlannedLoop& loop) {
@@ -184,13 +257,17 @@ absl::StatusOr<MatrixTile> FindMatrixTile(const schedule::Schedule& schedule, co
 Block MultiplyTile(const Context& context, int stage, int sums, const Expr& slot) {
   const MatrixTile tile = *FindMatrixTile(context.schedule, context.plan, stage);
   Statement multiply{.kind = Statement::Kind::kMultiply, .id = sums, .index = slot};
+  for (const MatrixTile::Side& side : tile.sides) {
+    for (const PlannedLoop& loop : side.copies)
+      multiply.index = ir::Substitute(multiply.index, loop.variable, 0);
+  }
+  if (UseGroups(context, tile, multiply))
+    return {OnAllThreads(context.plan, {std::move(multiply), AwaitGroups(sums, 0)})};
   Block loads;
   for (int side : {0, 1}) {
-    const OperandLoader loader(context, tile, side);
+    OperandLoader loader(context, tile, side);
     loads.push_back(loader.Run());
     multiply.operands[side] = loader.buffer();
-    for (const PlannedLoop& loop : tile.sides[side].copies)
-      multiply.index = ir::Substitute(multiply.index, loop.variable, 0);
   }
   for (const PlannedLoop& loop : std::views::reverse(tile.threads))
     loads = {For(loop.variable, loop.extent, std::move(loads), LoopKind::kThread)};

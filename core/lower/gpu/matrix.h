@@ -10,11 +10,18 @@
 //
 // kLoadMatrix fills piece n from 8 lines of shared memory, which start at the addresses of threads
 // 8 * n to 8 * n + 7. kLoadTransposed does so with the 8 by 8 elements transposed.
+//
+// kGroupMultiply is PTX's wgmma. Four neighbouring warps each have the sums of a kMultiply with
+// R = 2, for 16 of the 64 left lines, and it reads both operands from shared memory. Their tiles
+// are stored as *panels*, each of which has 128 bytes of every row, and in which run n of 16 bytes
+// of row r is at place n ^ (r % 8).
 #pragma once
 
 #include "core/lower/flatten.h"
 
 namespace hone::lower {
+
+using target::kPanelBytes;
 
 struct MatrixTile {
   struct Side {
@@ -34,6 +41,10 @@ absl::StatusOr<MatrixTile> FindMatrixTile(const schedule::Schedule& schedule, co
 
 // Stands for the tensorised loop and all inside it. `slot` is where a term goes in buffer `sums`.
 Block MultiplyTile(const Context& context, int stage, int sums, const ir::Expr& slot);
+
+inline Statement AwaitGroups(int sums, int unfinished) {
+  return {.kind = Statement::Kind::kGroupWait, .id = sums, .lanes = unfinished};
+}
 
 // How many elements of `buffer` are in a word, and how many pairs of pieces it holds.
 inline int64_t WordOf(const Buffer& buffer) { return 4 / ir::Bytes(buffer.type); }

@@ -19,6 +19,9 @@ Block Coalesce(LoopProgram& program, const Block& block, const ir::Facts& facts)
 Block ExpandMissing(const target::Target& target, const Grid& grid, Plan& plan,
                     LoopProgram& program, const Block& block);
 
+// Moves each element of a buffer that has panels to its place in them.
+void Swizzle(const LoopProgram& program, Block& block, const ir::Facts& facts);
+
 // Makes every barrier one that is always reached, unless data decides that. PoCL miscompiles some
 // barriers that may be skipped, and a spare one costs little.
 Block HoistBarriers(Block block);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/lower/gpu/matrix.h"
 #include "core/lower/gpu/threads.h"
 
 namespace hone::lower {
@@ -38,6 +39,23 @@ std::optional<Expr> AsCopy(const LoopProgram& program, const Expr& value,
   if (scope != Scope::kArgument && scope != Scope::kConstant && scope != Scope::kShared)
     return std::nullopt;
   return Load(value->type, value->id, value[0], mask);
+}
+
+struct Multiplies {
+  int sums = -1;
+  int64_t count = 0;
+};
+
+// Adds the group's multiplies in `block` to `found`. False if it does anything else.
+bool OnlyMultiplies(const Block& block, int64_t times, Multiplies& found) {
+  return std::ranges::all_of(block, [&](const Statement& statement) {
+    if (statement.kind == Kind::kGroupMultiply) found = {statement.id, found.count + times};
+    if (statement.kind != Kind::kFor && statement.kind != Kind::kIf)
+      return statement.kind >= Kind::kGroupMultiply;
+    const std::optional<int64_t> turns =
+        statement.loop == schedule::LoopKind::kThread ? 1 : ir::AsInteger(statement.value);
+    return turns > 0 && OnlyMultiplies(statement.body, times * *turns, found);
+  });
 }
 
 }  // namespace
@@ -119,19 +137,36 @@ Block Pipeline::Apply(Statement loop) {
   };
   const Statement barrier{.kind = Kind::kBarrier};
   const Statement commit = OnAllThreads(context_.plan, {{.kind = Kind::kCommit}});
+
+  // A group's multiplies may run on into the next iteration, and so keep one more buffer busy.
+  Multiplies multiplies;
+  const bool multiplies_only = OnlyMultiplies(loop.body, 1, multiplies) && multiplies.count > 0;
+  const bool overlaps = multiplies_only && depth_ > 2;
+  const auto await = [&](int64_t unfinished) {
+    return OnAllThreads(context_.plan,
+                        {AwaitGroups(multiplies.sums, static_cast<int>(unfinished))});
+  };
+  if (multiplies_only) {
+    loop.body = MapLeaves(std::move(loop.body), [](Statement leaf) {
+      return leaf.kind == Kind::kGroupWait ? Block() : Block{std::move(leaf)};
+    });
+    loop.body.push_back(await(overlaps ? multiplies.count : 0));
+  }
+  const int64_t ahead = depth_ - (overlaps ? 2 : 1);
   const Statement wait =
-      OnAllThreads(context_.plan, {{.kind = Kind::kWait, .lanes = static_cast<int>(depth_) - 2}});
+      OnAllThreads(context_.plan, {{.kind = Kind::kWait, .lanes = static_cast<int>(ahead) - 1}});
 
   // The one barrier of an iteration says both that its tiles have arrived, and that every thread
-  // is done with the buffers of the iteration before, which are filled next.
-  Block body = {wait, barrier, at(now + (depth_ - 1), std::move(before_)), commit};
+  // is done with the buffers that are filled next.
+  Block body = {wait, barrier, at(now + ahead, std::move(before_)), commit};
   Append(body, std::move(loop.body));
-  body.push_back(at(now + (depth_ - 1), std::move(after_)));
+  body.push_back(at(now + ahead, std::move(after_)));
   loop.body = std::move(body);
-  const int early =
-      context_.plan.AddVariable(context_.plan.variables[loop.id] + ".early", depth_ - 1);
-  Statement start = For(early, depth_ - 1, {at(ir::Variable(early), std::move(whole_)), commit});
-  return {barrier, std::move(start), std::move(loop)};
+  const int early = context_.plan.AddVariable(context_.plan.variables[loop.id] + ".early", ahead);
+  Statement start = For(early, ahead, {at(ir::Variable(early), std::move(whole_)), commit});
+  Block result = {barrier, std::move(start), std::move(loop)};
+  if (overlaps) result.push_back(await(0));
+  return result;
 }
 
 }  // namespace hone::lower

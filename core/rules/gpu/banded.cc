@@ -142,11 +142,12 @@ class BandedFamily : public GpuFamily {
     const auto covering = [](int64_t extent) -> int64_t {
       return std::bit_ceil<uint64_t>(std::max<int64_t>(extent, 8));
     };
-    tile.tensorized = instruction > 0 && target_.gpu.has_matrix_instructions();
+    if (instruction > 0 && target_.gpu.has_matrix_instructions())
+      tile.multiplier = Multiplier::kWarp;
     tile.columns = std::min(tile.columns,
                             std::max(covering(member.width()), 16 * tile.threads / tile.rows / 4));
     tile.terms = std::max(std::min(tile.terms, covering(member.product->terms())),
-                          tile.tensorized ? instruction : 1);
+                          tile.tensorized() ? instruction : 1);
     if (tile.terms >= member.product->terms()) tile.depth = 1;
     return tile;
   }

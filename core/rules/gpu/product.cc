@@ -24,12 +24,14 @@ class ProductFamily : public GpuFamily {
     AddPowers("terms", 8, instruction > 0 ? 4 * instruction : 32,
               std::max(product_.terms(), instruction));
     AddPowers("threads", target::kWarp, 256);
-    parameters_.push_back({"depth", {1, 2, 3, 4}});
+    parameters_.push_back({"depth", {1, 2, 3, 4, 6}});
     // Matrix instructions are never slower, where the device has them.
     parameters_.push_back({"tensorized", {}});
     if (instruction == 0 || !target.gpu.has_matrix_instructions())
       parameters_.back().values.push_back(0);
     if (instruction > 0) parameters_.back().values.push_back(1);
+    if (instruction > 0 && target.gpu.has_group_instructions())
+      parameters_.back().values.push_back(2);
     AddPowers("parts", 1, std::min<int64_t>(product_.terms() / kFewestInPart, 256));
   }
 
@@ -60,7 +62,8 @@ class ProductFamily : public GpuFamily {
 
  private:
   static ProductTile TileOf(Values point) {
-    return {point[0], point[1], point[2], point[3], point[4], point[5] != 0, point[6]};
+    return {point[0], point[1], point[2], point[3], point[4], static_cast<Multiplier>(point[5]),
+            point[6]};
   }
 
   const MatrixProduct product_;

@@ -46,7 +46,8 @@ MatrixProduct::Tiles MatrixProduct::WriteLoops(const ProductTile& tile, Recorder
     parts[n] = Cut(recorder, stage, tiles[1], {layout[n].copies, layout[n].lanes, layout[n].run});
   }
   const auto& [rows, columns] = parts;
-  const Loops threads = {rows[0], columns[0], rows[2], columns[2]};
+  Loops threads = {rows[0], columns[0], rows[2], columns[2]};
+  if (tile.in_groups()) std::swap(threads[0], threads[1]);
   const Loops unrolled = {rows[1], rows[3], columns[1]};
   batch.push_back(lines[0]);
   recorder.Reorder(stage, batch + Loops{lines[1]} + terms + threads + unrolled + Loops{columns[3]});
@@ -75,7 +76,8 @@ void MatrixProduct::StageOperand(const ProductTile& tile, Recorder& recorder,
   Deal(recorder, id, staging.along_terms == staging.by_line ? Loops{1, 2} : Loops{2, 1},
        tile.threads, staging.run);
   // Eight rows then start in different banks, and each is still aligned.
-  recorder.Apply(StepKind::kPitch, id, {target::kWidestAccess / operand.bytes});
+  if (!tile.in_groups())
+    recorder.Apply(StepKind::kPitch, id, {target::kWidestAccess / operand.bytes});
 }
 
 MatrixProduct::Tiles MatrixProduct::Write(const ProductTile& tile, Recorder& recorder) const {
@@ -90,11 +92,11 @@ MatrixProduct::Tiles MatrixProduct::Write(const ProductTile& tile, Recorder& rec
   const int rows = tile.parts > 1 ? 2 : 1;
 
   Loops terms = Cut(recorder, product, rows + 2, {tile.terms});
-  if (tile.tensorized)
+  if (tile.tensorized())
     terms = Loops{terms[0]} + Cut(recorder, product, terms[1], {instruction_terms_});
   Tiles tiles = WriteLoops(tile, recorder, product, Sequence(rows), {rows, rows + 1}, terms);
   Unroll(recorder, product, {terms[1]});
-  if (tile.tensorized) recorder.Mark(StepKind::kTensorize, product, terms[2]);
+  if (tile.tensorized()) recorder.Mark(StepKind::kTensorize, product, terms[2]);
   for (int n = 0; n < operands_.size() && recorder.ok(); ++n)
     StageOperand(tile, recorder, operands_[n], first_operand + n, {product, terms[0]});
   if (tile.depth > 1) recorder.Apply(StepKind::kPipeline, product, {terms[0], tile.depth});

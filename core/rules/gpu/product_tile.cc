@@ -15,6 +15,7 @@ using ir::Expr;
 
 constexpr int64_t kFewestTerms = 8;
 constexpr int64_t kInstructionBytes = 32;
+using target::kPanelBytes;
 // The bytes of terms that a multiprocessor's matrix units multiply and add in a cycle.
 constexpr double kMatrixBytesPerCycle = 2048;
 constexpr int64_t kMaxUnrolledTerms = 1024;
@@ -103,12 +104,19 @@ std::optional<MatrixProduct::Layout> MatrixProduct::LayoutOf(const ProductTile& 
   std::optional<Layout> best;
   int64_t least = INT64_MAX;
   const int64_t warps = tile.threads / target::kWarp;
+  if (tile.in_groups()) {
+    const int64_t down = tile.rows / 16;
+    if (down * target::kWarp % target::kGroup != 0 || warps < down ||
+        tile.columns * down < 16 * warps)
+      return std::nullopt;
+    return {{{{down, 2, 8, 1}, {warps / down, tile.columns * down / warps / 8, 4, 2}}}};
+  }
   for (int64_t down = 1; down <= warps; down *= 2) {
     const int64_t rows = tile.rows / down;
     const int64_t columns = tile.columns * down / warps;
-    if (rows < (tile.tensorized ? 16 : 4) || columns < 8 || rows + columns >= least) continue;
+    if (rows < (tile.tensorized() ? 16 : 4) || columns < 8 || rows + columns >= least) continue;
     least = rows + columns;
-    if (tile.tensorized) {
+    if (tile.tensorized()) {
       best = {{{down, rows / 8, 8, 1}, {warps / down, columns / 8, 4, 2}}};
       continue;
     }
@@ -124,7 +132,7 @@ std::optional<MatrixProduct::Layout> MatrixProduct::LayoutOf(const ProductTile& 
 // Ordinary arithmetic loads a thread's rows or columns as a vector. A matrix instruction's 16-bit
 // operand may lie either way, and its bytes must run along the terms.
 MatrixProduct::Staging MatrixProduct::StagingOf(const ProductTile& tile, const Operand& operand) {
-  const bool by_line = tile.tensorized && (operand.along_terms || operand.bytes == 1);
+  const bool by_line = tile.tensorized() && (operand.along_terms || operand.bytes == 1);
   const int64_t lines = operand.of_columns ? tile.columns : tile.rows;
   Staging staging{by_line, operand.along_terms, operand.run, operand.plain || operand.constant};
   if (operand.constant) staging = {by_line, by_line, target::kWidestAccess / operand.bytes, true};
@@ -141,28 +149,29 @@ int64_t MatrixProduct::TermsOfPart(const ProductTile& tile) const {
 
 bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launch) const {
   const std::optional<Layout> layout = LayoutOf(tile);
-  if (!layout || (tile.tensorized && tile.terms % std::max<int64_t>(instruction_terms_, 1) != 0))
+  if (!layout || (tile.tensorized() && tile.terms % std::max<int64_t>(instruction_terms_, 1) != 0))
     return false;
   const Pattern& main = group_.main;
   const int64_t sums = (*layout)[0].each() * (*layout)[1].each();
-  const int64_t step = tile.tensorized ? instruction_terms_ : 1;
+  const int64_t step = tile.tensorized() ? instruction_terms_ : 1;
   const double terms = static_cast<double>(TermsOfPart(tile));
   const double rounds = terms / tile.terms;
   const double words = std::ceil(main.widest / 4.0);
-  const bool emulated = tile.tensorized && !target_.gpu.has_matrix_instructions();
+  const bool emulated = tile.tensorized() && !target_.gpu.has_matrix_instructions();
   const int64_t unrolled = sums * (tile.terms / step);
-  if (unrolled * weight_ > kMaxUnrolledTerms * (tile.tensorized ? 1 : std::min(weight_, 4.0)) ||
+  if (unrolled * weight_ > kMaxUnrolledTerms * (tile.tensorized() ? 1 : std::min(weight_, 4.0)) ||
       (tile.depth > 1 && rounds < tile.depth) || (tile.parts - 1) * terms >= this->terms())
     return false;
 
   // A long float sum has a second set of registers for its blocks.
   const bool is_blocked = ir::IsFloat(main.write.type) && terms / step > schedule::kMaxChain;
   double registers = sums * words * main.components * (is_blocked ? 2 : 1);
-  double instructions = tile.tensorized ? sums * terms / step / 4 : sums * terms * weight_;
+  double instructions = tile.tensorized() ? sums * terms / step / 4 : sums * terms * weight_;
+  if (tile.in_groups()) instructions = 8 * terms / step;
   if (emulated) instructions = 8.0 * sums * terms;
-  if (tile.tensorized) {
-    launch.matrix_cycles +=
-        count * tile.rows * tile.columns * terms * operands_[0].bytes / kMatrixBytesPerCycle;
+  if (tile.tensorized()) {
+    launch.matrix_cycles += count * tile.rows * tile.columns * terms * operands_[0].bytes /
+                            (kMatrixBytesPerCycle * (tile.in_groups() ? 2 : 1));
   }
   for (const Operand& operand : operands_) {
     const Side& side = (*layout)[operand.of_columns];
@@ -170,14 +179,23 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
     const int64_t lines = operand.of_columns ? tile.columns : tile.rows;
     const int64_t each = ir::CeilDiv(lines * tile.terms, tile.threads);
     if (each / staging.run > kMaxStagedEach) return false;
+    // A group's instruction starts at a panel's edge, and takes the lines of four warps on the
+    // left.
+    const int64_t group_lines = side.each() * side.lanes * (operand.of_columns ? 1 : 4);
+    if (tile.in_groups() &&
+        (staging.by_line ? tile.terms : group_lines) * operand.bytes % kPanelBytes != 0)
+      return false;
     launch.shared_bytes +=
         static_cast<double>(tile.depth) *
         (lines * tile.terms * operand.bytes +
          target::kWidestAccess * (operand.bytes + (staging.by_line ? lines : tile.terms)));
     const double warp_bytes = 1.0 * side.each() * side.lanes * operand.bytes;  // Of one term.
     if (emulated) launch.shared_bytes += warp_bytes * step * tile.threads / target::kWarp;
-    const double loads = terms * (tile.tensorized ? warp_bytes / (4 * 128) : side.copies);
-    registers += tile.tensorized ? warp_bytes * step / 128 : 2 * side.each() * words;
+    const double sharers = tile.in_groups() && operand.of_columns ? 4 : 1;
+    const double loads =
+        terms * (tile.tensorized() ? warp_bytes / (4 * 128) / sharers : side.copies);
+    if (!tile.in_groups())
+      registers += tile.tensorized() ? warp_bytes * step / 128 : 2 * side.each() * words;
     // Each copy keeps an address, and one that is not asynchronous its values too.
     const int64_t copies = each / staging.run;
     registers +=
@@ -185,11 +203,12 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
         (staging.asynchronous ? 0 : each * std::max(operand.bytes / 4.0, 1.0 / staging.run));
     const double weight = operand.constant ? 1 : operand.weight;
     const double stores = staging.along_terms == staging.by_line ? copies : each;
-    instructions += loads + rounds * (stores + each * (weight - 1) + 3.0 * each / staging.run);
-    if (!tile.tensorized && operand.bytes < 4) instructions += terms * side.each();
+    instructions += (tile.in_groups() ? 0 : loads) +
+                    rounds * (stores + each * (weight - 1) + 3.0 * each / staging.run);
+    if (!tile.tensorized() && operand.bytes < 4) instructions += terms * side.each();
     launch.local_bytes +=
         count *
-        (loads * tile.threads / target::kWarp * (tile.tensorized ? 512 : 128) +
+        (loads * tile.threads / target::kWarp * (tile.tensorized() ? 512 : 128) +
          rounds * stores * tile.threads * std::max<int64_t>(4, staging.run * operand.bytes));
     if (operand.nearby) continue;
     const double row =

@@ -10,14 +10,20 @@
 
 namespace hone::rules {
 
+// What multiplies: each thread by itself, a warp's matrix instruction, or a group's.
+enum class Multiplier : uint8_t { kThread, kWarp, kGroup };
+
 struct ProductTile {
   int64_t rows;
   int64_t columns;
   int64_t terms;  // In shared memory at once.
   int64_t threads;
   int64_t depth;  // How many buffers each operand has; 1 for no pipeline.
-  bool tensorized;
+  Multiplier multiplier;
   int64_t parts = 1;  // How many blocks share the terms.
+
+  bool tensorized() const { return multiplier != Multiplier::kThread; }
+  bool in_groups() const { return multiplier == Multiplier::kGroup; }
 };
 
 class MatrixProduct {

@@ -66,7 +66,9 @@ TEST(Space, StartsAreInOrderOfEstimateAndAllLower) {
   EXPECT_EQ(starts[0], space.Default());
   for (size_t n = 1; n < starts.size(); ++n) {
     EXPECT_TRUE(lower::Lower(*space.Build(starts[n]), Machine()).ok());
-    if (n > 1) EXPECT_LE(space.Estimate(starts[n - 1]), space.Estimate(starts[n]));
+    if (n > 1) {
+      EXPECT_LE(space.Estimate(starts[n - 1]), space.Estimate(starts[n]));
+    }
   }
 }
 

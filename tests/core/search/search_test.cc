@@ -269,7 +269,9 @@ TEST(Pace, KeepsTheBudgetForShortAndLongKernels) {
       const Pace::Final final = pace.PlanFinal(elapsed, /*use_up=*/true);
       EXPECT_NEAR(elapsed + final.allowance, budget, 0.05 * budget);
       EXPECT_GT(final.allowance, setup + (final.finalists + 1) * 3 * call);
-      if (call < budget / 100) EXPECT_GT(elapsed, 0.7 * budget);
+      if (call < budget / 100) {
+        EXPECT_GT(elapsed, 0.7 * budget);
+      }
     }
   }
 }

@@ -198,7 +198,10 @@ class CudaDriver final : public Driver {
     if (result == kErrorOutOfMemory) return kOutOfMemory;
     if (result != 0) {
       return Message() << kCannotLoad << api_.ErrorName(result)
-                       << "; the driver may be older than the toolkit that compiled it";
+                       << "; the driver may be older than the toolkit that compiled it"
+                       << (capability > program_.description->capability
+                               ? ", or it may use instructions that this later GPU lacks"
+                               : "");
     }
     module_ = module;
     return nullptr;
