@@ -45,6 +45,7 @@ struct Buffer {
   bool streamed = false;      // Whether whole vectors are stored past the caches.
   bool pipelined = false;     // Its pipeline, and no other barrier, keeps its uses apart.
   bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
+  bool cold = false;  // A GPU's thread seldom touches it, and has better uses for its registers.
   std::optional<Panels> panels;
 
   int64_t elements() const;

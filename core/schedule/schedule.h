@@ -123,6 +123,8 @@ struct Nest {
 // A float sum adds at most this many values one after another, so that its error does not grow
 // with its length.
 inline constexpr int64_t kMaxChain = 1024;
+// A GPU's thread that has more sums than this keeps the totals of those chains in memory.
+inline constexpr int64_t kMaxSpareSums = 32;
 
 class Schedule {
  public:

@@ -86,7 +86,9 @@ TEST_P(Cuda, DefaultsKeepTheirValuesInRegistersAndUseMatrixInstructions) {
     ASSERT_TRUE(ptx.ok()) << name << ": " << ptx.status();
     const std::string log = ptx->substr(0, ptx->find(".version"));
     EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores")) << name;
-    EXPECT_FALSE(std::regex_search(log, std::regex(" [1-9][0-9]* bytes (spill|stack)")))
+    // The totals of a long sum's blocks are in memory by design.
+    const std::string unwanted = name == "matmul-4096" ? "spill" : "(spill|stack)";
+    EXPECT_FALSE(std::regex_search(log, std::regex(" [1-9][0-9]* bytes " + unwanted)))
         << name << log;
     const bool is_narrow = name.starts_with("f16") || name.ends_with("int8");
     EXPECT_EQ(ptx->contains("mma.sync") || ptx->contains("wgmma."), is_narrow) << name;

@@ -109,17 +109,17 @@ reorder C k.0 k.1 k.2 j.0 i.0 i.2 j.2 i.1 j.1 j.3
   return LoopsOf(source, steps, "sm_90");
 }
 
-TEST(GpuSteps, AGroupOfWarpsMultipliesTilesThatLieEitherWay) {
+TEST(GpuGroups, AGroupOfWarpsMultipliesTilesThatLieEitherWay) {
   EXPECT_THAT(GroupTile("f16", "i, k", "k, j", 1), HasSubstr("group multiply 64"));
   EXPECT_THAT(GroupTile("bf16", "k, i", "j, k", 2), HasSubstr("group multiply 64"));
 }
 
-TEST(GpuSteps, AGroupsMultipliesRunOnWhereThePipelineHasABufferToSpare) {
+TEST(GpuGroups, AGroupsMultipliesRunOnWhereThePipelineHasABufferToSpare) {
   EXPECT_THAT(GroupTile("i8", "i, k", "j, k", 3),
               AllOf(HasSubstr("group wait 4"), HasSubstr("group wait 0")));
 }
 
-TEST(GpuSteps, BytesThatDoNotLieAlongTheTermsAreLeftToEachWarp) {
+TEST(GpuGroups, BytesThatDoNotLieAlongTheTermsAreLeftToEachWarp) {
   EXPECT_THAT(GroupTile("i8", "i, k", "k, j", 1),
               AllOf(HasSubstr("multiply"), Not(HasSubstr("group"))));
 }

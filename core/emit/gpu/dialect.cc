@@ -22,6 +22,9 @@ FUNCTION float f32_of_bits(unsigned x) { return __uint_as_float(x); }
 FUNCTION float f16_to_f32(w2 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 FUNCTION w2 f32_to_f16(float x) { w2 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 FUNCTION unsigned bits_of_f32(float x) { return __float_as_uint(x); }
+FUNCTION unsigned and_or(unsigned x, unsigned mask, unsigned more) {
+  unsigned y; asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(y) : "r"(x), "r"(mask), "r"(more)); return y;
+}
 template <typename T> FUNCTION T exchange(T x, int distance) {
   return (T)__shfl_xor_sync(0xffffffff, +x, distance);
 }
@@ -66,6 +69,7 @@ constexpr Dialect kOpenCl = {
 #define raise atomic_max
 #define f32_of_bits as_float
 #define bits_of_f32 as_uint
+#define and_or(x, mask, more) ((x) & (mask) | (more))
 typedef ushort __attribute__((may_alias)) w2;
 typedef uint __attribute__((may_alias)) w4;
 typedef uint2 __attribute__((may_alias)) w8;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "core/emit/gpu/fields.h"
 #include "core/ir/arithmetic.h"
 
 namespace hone::emit {
@@ -68,9 +69,9 @@ std::string PrintConstant(const Expr& constant) {
   return absl::StrFormat("(%a%s)", value, type == Type::kF32 ? "f" : "");
 }
 
-ExpressionPrinter::ExpressionPrinter(const lower::Statement& statement, const ir::Facts& facts,
+ExpressionPrinter::ExpressionPrinter(const lower::LoopProgram& program, const lower::Statement& statement, const ir::Facts& facts,
                                      std::string indent, std::string& text, int& temporaries)
-    : facts_(facts), indent_(std::move(indent)), text_(text), temporaries_(temporaries) {
+    : program_(program), facts_(facts), indent_(std::move(indent)), text_(text), temporaries_(temporaries) {
   for (const Expr* expr : {&statement.value, &statement.index, &statement.mask}) {
     if (expr->defined()) CountUses(*expr);
   }
@@ -150,6 +151,7 @@ std::string ExpressionPrinter::Conversion(const Expr& cast) {
   if (ir::IsHalf(from) || ir::IsHalf(to))
     return Substitute("$0_to_$1($2)", NameOf(from), NameOf(to), Print(cast[0]));
   if (to == Type::kBool) return Substitute("($0 != 0)", Print(cast[0]));
+  if (std::optional<std::string> field = PrintField(program_, cast)) return *std::move(field);
   // A GPU converts at an eighth of the rate at which it adds. Around 1.5 * 2^23, floats are
   // integers.
   if (to == Type::kF32 && from != Type::kU64 && ir::IsInteger(from) &&

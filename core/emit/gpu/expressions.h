@@ -20,7 +20,7 @@ class ExpressionPrinter {
  public:
   // What has to be worked out first, or only once, is defined at the end of `text`, under names
   // that `temporaries` counts.
-  ExpressionPrinter(const lower::Statement& statement, const ir::Facts& facts, std::string indent,
+  ExpressionPrinter(const lower::LoopProgram& program, const lower::Statement& statement, const ir::Facts& facts, std::string indent,
                     std::string& text, int& temporaries);
 
   // One operand: a name, a call, or something in brackets.
@@ -41,6 +41,7 @@ class ExpressionPrinter {
   std::string Division(const ir::Expr& expr, ir::Type type);
   std::string Shift(const ir::Expr& expr, ir::Type type);
 
+  const lower::LoopProgram& program_;
   const ir::Facts& facts_;
   const std::string indent_;
   std::string& text_;

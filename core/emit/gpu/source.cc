@@ -150,12 +150,12 @@ class KernelPrinter {
   void Statements(const Block& block) {
     for (int id : privates_[&block]) {
       const lower::Buffer& buffer = program_.buffers[id];
-      Line(Substitute("$0 $1[$2] __attribute__((aligned(16)));", StoredType(buffer.type),
-                      BufferName(id), buffer.elements()));
+      Line(Substitute("$0$1 $2[$3] __attribute__((aligned(16)));", buffer.cold ? "volatile " : "",
+                      StoredType(buffer.type), BufferName(id), buffer.elements()));
     }
     for (const Statement& statement : block) {
       const auto print = [&] {
-        ExpressionPrinter printer(statement, facts_, indent_, text_, temporaries_);
+        ExpressionPrinter printer(program_, statement, facts_, indent_, text_, temporaries_);
         Print(statement, printer);
       };
       const bool is_fenced = statement.kind != Kind::kBarrier && lower::HasBarrier(statement);
@@ -235,8 +235,7 @@ class KernelPrinter {
     const int bytes = copy.lanes * ir::Bytes(load->type);
     const std::string condition = printer.Name(load[1]);
     const std::string to = Substitute("($0 + $1)", BufferName(copy.id), printer.Name(copy.index));
-    const std::string first = printer.Name(load[0]);
-    const std::string from = Substitute("($0 + $1)", BufferName(load->id), first);
+    const std::string from = Substitute("($0 + $1)", BufferName(load->id), printer.Name(load[0]));
     // Unrolled, it keeps registers from having addresses; rolled, it is out of a hot loop's way.
     const std::string one_by_one = Substitute(
         ir::IsTrue(load[1])
@@ -248,9 +247,7 @@ class KernelPrinter {
       return Line(one_by_one);
     const std::string whole =
         copy.kind == Kind::kAsyncCopy
-            ? PrintAsyncCopy(
-                  to, Substitute("$0 + ($1 ? $2 : 0)", BufferName(load->id), condition, first),
-                  condition, bytes)
+            ? PrintAsyncCopy(to, from, condition, bytes)
             : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id), bytes, to,
                          SpaceOf(load->id), from);
     if (copy.kind == Kind::kAsyncCopy || ir::IsTrue(load[1])) return Line(whole);

@@ -1,4 +1,7 @@
 // The family in which each block computes one tile of a matrix product.
+#include <algorithm>
+#include <bit>
+
 #include "core/rules/gpu/family.h"
 #include "core/rules/gpu/product_tile.h"
 
@@ -7,6 +10,7 @@ namespace {
 
 // A block's part of a shared reduction has at least this many.
 constexpr int64_t kFewestInPart = 128;
+constexpr int64_t kMostWindowTerms = 40;
 
 class ProductFamily : public GpuFamily {
  public:
@@ -23,6 +27,12 @@ class ProductFamily : public GpuFamily {
     AddPowers("columns", 8, 256, columns_);
     AddPowers("terms", 8, instruction > 0 ? 4 * instruction : 32,
               std::max(product_.terms(), instruction));
+    if (const int64_t window = product_.window(); instruction == 0 && !std::has_single_bit<uint64_t>(window)) {
+      std::vector<int64_t>& terms = parameters_.back().values;
+      for (int64_t count = window; count <= kMostWindowTerms; count *= 2) {
+        if (count > kMostWindowTerms / 8) terms.insert(std::ranges::lower_bound(terms, count), count);
+      }
+    }
     AddPowers("threads", target::kWarp, 256);
     parameters_.push_back({"depth", {1, 2, 3, 4, 6}});
     // Matrix instructions are never slower, where the device has them.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "core/ir/work.h"
 #include "core/schedule/narrow.h"
@@ -22,7 +23,8 @@ constexpr int64_t kMaxUnrolledTerms = 1024;
 constexpr int64_t kMaxStagedEach = 32;
 // A window shorter than this is read best across its outputs.
 constexpr int64_t kShortWindow = 8;
-// To find an element of a window from its row and its term.
+constexpr int64_t kWidestWindow = 32;
+// To find an element of a window from its row and its term, unless each round has whole windows.
 constexpr double kGatherInstructions = 12;
 
 }  // namespace
@@ -96,7 +98,7 @@ MatrixProduct::Operand MatrixProduct::Describe(const ir::Program& program,
                    ? 1
                    : RunWithin(std::gcd(std::gcd(rest.Divisor(), rest.constant), extent),
                                target::kWidestAccess / result.bytes);
-  if (is_guarded) result.weight += kGatherInstructions;
+  result.gathered = is_guarded;
   return result;
 }
 
@@ -136,11 +138,20 @@ MatrixProduct::Staging MatrixProduct::StagingOf(const ProductTile& tile, const O
   const int64_t lines = operand.of_columns ? tile.columns : tile.rows;
   Staging staging{by_line, operand.along_terms, operand.run, operand.plain || operand.constant};
   if (operand.constant) staging = {by_line, by_line, target::kWidestAccess / operand.bytes, true};
-  staging.run = std::min(staging.run, staging.along_terms ? tile.terms : lines);
+  staging.run = RunWithin(staging.along_terms ? tile.terms : lines, staging.run);
   const int64_t in_a_row = staging.along_terms == by_line ? staging.run : 1;
   staging.asynchronous &= tile.depth > 1 && in_a_row * operand.bytes >= target::kNarrowestAsyncCopy;
   if (staging.asynchronous) staging.run = in_a_row;
   return staging;
+}
+
+int64_t MatrixProduct::window() const {
+  int64_t window = 1;
+  for (int64_t extent : form_.terms | std::views::drop(1) | std::views::reverse) {
+    if (window * extent > kWidestWindow) break;
+    window *= extent;
+  }
+  return window;
 }
 
 int64_t MatrixProduct::TermsOfPart(const ProductTile& tile) const {
@@ -165,7 +176,8 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
 
   // A long float sum has a second set of registers for its blocks.
   const bool is_blocked = ir::IsFloat(main.write.type) && terms / step > schedule::kMaxChain;
-  double registers = sums * words * main.components * (is_blocked ? 2 : 1);
+  double registers =
+      sums * words * main.components * (is_blocked && sums <= schedule::kMaxSpareSums ? 2 : 1);
   double instructions = tile.tensorized() ? sums * terms / step / 4 : sums * terms * weight_;
   if (tile.in_groups()) instructions = 8 * terms / step;
   if (emulated) instructions = 8.0 * sums * terms;
@@ -201,7 +213,9 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
     registers +=
         copies +
         (staging.asynchronous ? 0 : each * std::max(operand.bytes / 4.0, 1.0 / staging.run));
-    const double weight = operand.constant ? 1 : operand.weight;
+    const bool repeats = tile.terms % window() == 0;
+    const double weight =
+        operand.constant ? 1 : operand.weight + (operand.gathered && !repeats ? kGatherInstructions : 0);
     const double stores = staging.along_terms == staging.by_line ? copies : each;
     instructions += (tile.in_groups() ? 0 : loads) +
                     rounds * (stores + each * (weight - 1) + 3.0 * each / staging.run);

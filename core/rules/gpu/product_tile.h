@@ -34,6 +34,8 @@ class MatrixProduct {
 
   const schedule::MatrixForm& form() const { return form_; }
   int64_t terms() const { return group_.main.terms; }
+  // The terms of the reduction's last few axes, after which a convolution's offsets repeat.
+  int64_t window() const;
   // The terms of one matrix instruction; 0 if none takes these operands.
   int64_t instruction_terms() const { return instruction_terms_; }
 
@@ -59,6 +61,7 @@ class MatrixProduct {
     int64_t run;       // and in aligned runs of how many elements.
     double weight;     // Instructions for each element.
     double source_bytes;
+    bool gathered;  // Each element has a test of its own.
   };
   // position = ((warp * copies + copy) * lanes + lane) * run + step
   struct Side {

@@ -83,7 +83,7 @@ TEST_F(Library, HeadersCompileTogetherAsCxxAndWithoutDlpack) {
   Export("native");
   EXPECT_TRUE(Compile(HONE_C_COMPILER " -x c++"));
   EXPECT_TRUE(Shell(HONE_C_COMPILER
-                    " -std=c99 -pedantic -Werror -ffreestanding -nostdlibinc"
+                    " -std=c99 -pedantic -Werror -ffreestanding -nostdinc -isystem $(" HONE_C_COMPILER " -print-file-name=include)"
                     " -fsyntax-only -include lookup.h -include other.h -xc /dev/null"));
 }
 
