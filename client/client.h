@@ -1,14 +1,16 @@
-// The C++ client of a data directory's server. proto/hone/v1/hone.proto describes each call and its
-// errors.
+// The C++ client of a data directory's server, or of a farm's. proto/hone/v1/hone.proto describes
+// each call and its errors.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
+#include <variant>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "access/token.h"
 #include "client/local_server.h"
 #include "hone/v1/hone.pb.h"
 
@@ -20,17 +22,38 @@ struct TensorFile {
   std::string path;
 };
 
-// Each call starts the server if none runs, and replaces an idle one of another build. Files are
-// checked before that, and streamed. One call at a time; only Cancel is for other threads.
+struct FarmServer {
+  std::string address;  // HOST:PORT.
+  access::Token token;
+  // If set, it is told why whenever the server is lost and is being tried again.
+  std::function<void(const absl::Status&)> on_retry;
+};
+
+using Server = std::variant<LocalServer, FarmServer>;
+
+class Connection;
+
+// Each call starts a local server if none runs, and replaces an idle one of another build. A call
+// that loses a farm is made again, unless it has used a pipe. Files are checked before all that,
+// and streamed. One call at a time; only Cancel is for other threads.
 class Client {
  public:
-  explicit Client(LocalServer server);
+  using ShowProgress = std::function<void(const v1::TuneProgress&)>;
+
+  explicit Client(Server server);
   ~Client();
 
-  // The client fills in the `inputs` and `outputs` of each `start`.
-  absl::StatusOr<v1::TuneSummary> Tune(
-      v1::TuneRequest::Start start, absl::Span<const TensorFile> inputs,
-      const std::function<void(const v1::TuneProgress&)>& progress);
+  // The client fills in the `inputs`, `outputs`, `detach` and `request_id` of each `start`. Cancel
+  // ends Tune's job, but not one that is only watched.
+  absl::StatusOr<v1::TuneSummary> Tune(v1::TuneRequest::Start start,
+                                       absl::Span<const TensorFile> inputs,
+                                       const ShowProgress& progress);
+  absl::StatusOr<v1::TuneAccepted> Submit(v1::TuneRequest::Start start,
+                                          absl::Span<const TensorFile> inputs);
+  absl::StatusOr<v1::TuneSummary> WatchJob(const std::string& id, const ShowProgress& progress);
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request);
+  absl::StatusOr<v1::Job> CancelJob(const std::string& id);
+
   absl::StatusOr<v1::BenchResponse> Bench(v1::BenchRequest::Start start,
                                           absl::Span<const TensorFile> inputs);
   // A run that fails leaves the outputs' files as they were.
@@ -49,14 +72,21 @@ class Client {
   absl::StatusOr<v1::Record> GetRecord(const v1::GetRecordRequest& request);
   absl::StatusOr<v1::ListDevicesResponse> ListDevices();
 
-  // Returns once the server has gone. Starts none: with no server, `stopped` is false.
-  absl::StatusOr<v1::StopResponse> Stop();
+  absl::StatusOr<v1::Token> CreateToken(const v1::CreateTokenRequest& request);
+  absl::StatusOr<v1::ListTokensResponse> ListTokens();
+  absl::StatusOr<v1::Token> RevokeToken(const std::string& id);
+
+  // Writes a copy of the database, whole or not at all. A new file is private to the user.
+  absl::StatusOr<v1::BackupSummary> Backup(const std::string& path);
+
+  // For a data directory's server. Returns once it has gone. Starts none: with no server, `stopped`
+  // is false.
+  absl::StatusOr<v1::StopResponse> Stop(bool only_if_idle = false);
 
   // Ends the call in progress, and every later one, with Cancelled.
   void Cancel();
 
  private:
-  class Connection;
   std::unique_ptr<Connection> connection_;
 };
 

@@ -1,2 +1,2 @@
 find_package(SQLite3 REQUIRED GLOBAL)
-hone_library(hone_database hone_proto SQLite3::SQLite3)
+hone_library(hone_database absl::synchronization hone_proto SQLite3::SQLite3)

@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include <cerrno>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -57,6 +58,12 @@ absl::StatusOr<Connection> Connection::Open(const std::string& path) {
 }
 
 absl::Status Connection::LastError() const {
+  if (sqlite3_errcode(handle_.get()) == SQLITE_FULL ||
+      (sqlite3_errcode(handle_.get()) == SQLITE_IOERR &&
+       (sqlite3_system_errno(handle_.get()) == ENOSPC ||
+        sqlite3_system_errno(handle_.get()) == EDQUOT))) {
+    return absl::ResourceExhaustedError(absl::StrCat(path_, ": the server's disk is full"));
+  }
   return absl::InternalError(absl::StrCat(path_, ": ", sqlite3_errmsg(handle_.get())));
 }
 
@@ -104,6 +111,13 @@ absl::Status Connection::Transaction(absl::FunctionRef<absl::Status()> body) {
   if (status.ok()) status = Script("COMMIT");
   if (!status.ok()) Script("ROLLBACK").IgnoreError();  // Some failures roll back by themselves.
   if (status.ok() && WasDeleted()) return absl::InternalError(path_ + " was deleted or replaced");
+  return status;
+}
+
+absl::Status Connection::Checkpoint() {
+  sqlite3_busy_timeout(handle_.get(), 0);
+  absl::Status status = Script("PRAGMA wal_checkpoint(TRUNCATE)");
+  sqlite3_busy_timeout(handle_.get(), kBusyMilliseconds);
   return status;
 }
 

@@ -43,7 +43,8 @@ class Row {
   int column_ = 0;
 };
 
-// Not thread-safe. Every error is Internal, and names the file.
+// Not thread-safe. Every error names the file, and is Internal or, if the disk is full,
+// ResourceExhausted.
 class Connection {
  public:
   // Creates the file if there is none.
@@ -65,6 +66,9 @@ class Connection {
 
   // Commits all that `body` did, or none of it. A commit to a deleted file is an error.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
+
+  // Empties the write-ahead log into the file, as far as that needs no waiting for a reader.
+  absl::Status Checkpoint();
 
   // Whether the open file is no longer the one at path().
   bool WasDeleted() const;

@@ -1,5 +1,6 @@
 #include "database/database.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "core/status/macros.h"
 #include "database/schema.h"
+#include "database/sql.h"
 
 namespace hone::database {
 namespace {
@@ -19,17 +21,14 @@ constexpr char kOutcomePrefix[] = "OUTCOME_";
 // The share of a winner's time that an unconfirmed trial must be under to replace it.
 constexpr double kClearlyFaster = 0.9;
 
-// Statements that use these bind the workload's hash first and the device's fingerprint second.
-constexpr char kWorkloadId[] = "(SELECT id FROM workloads WHERE hash = ?1)";
-constexpr char kDeviceId[] = "(SELECT id FROM devices WHERE fingerprint = ?2)";
-
 std::string WhereWorkloadAndDevice() {
   return absl::StrCat(" WHERE workload = ", kWorkloadId, " AND device = ", kDeviceId);
 }
 
 constexpr char kSelectRecords[] = R"sql(
 SELECT records.id, job, hash, fingerprint, threads, timing, cold, direct, steps, winograd, point,
-       compiler_version, code_hash, outcome, seconds, samples, message, confirmed, elapsed_seconds
+       compiler_version, code_hash, outcome, seconds, samples, message, confirmed, elapsed_seconds,
+       worker
 FROM records
 JOIN workloads ON workloads.id = workload
 JOIN devices ON devices.id = device
@@ -59,16 +58,35 @@ Record ReadRecord(Row row) {
   record.message = row.Text();
   record.confirmed = row.Integer() != 0;
   if (const double elapsed = row.Real(); elapsed > 0) record.elapsed_seconds = elapsed;
+  record.worker = row.Text();
   return record;
 }
 
-std::map<std::string, int64_t> ReadDims(const std::string& text) {
-  std::map<std::string, int64_t> dims;
-  for (const absl::string_view item : absl::StrSplit(text, ',')) {
-    const std::pair<std::string, std::string> parts = absl::StrSplit(item, '=');
-    if (int64_t value; absl::SimpleAtoi(parts.second, &value)) dims[parts.first] = value;
-  }
-  return dims;
+absl::Status Insert(Connection& connection, Record& record) {
+  const Key& key = record.key;
+  HONE_ASSIGN_OR_RETURN(
+      record.id,
+      connection.Insert(
+          absl::StrCat("INSERT INTO records (workload, device, threads, timing, cold, direct, "
+                       "job, winograd, point, compiler_version, code_hash, outcome, seconds, "
+                       "samples, message, elapsed_seconds, worker) VALUES (",
+                       kWorkloadId, ", ", kDeviceId,
+                       ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+          {key.workload, key.device, key.threads, key.timing, key.cold, key.direct, record.job,
+           record.winograd, record.point, record.compiler_version, record.code_hash,
+           OutcomeName(record.outcome), Nullable(record.seconds),
+           absl::StrJoin(record.samples, ","), record.message, Nullable(record.elapsed_seconds),
+           record.worker}));
+  return connection.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
+                            {record.id, record.steps});
+}
+
+absl::StatusOr<std::vector<v1::Device>> ReadDevices(Connection& connection) {
+  std::vector<v1::Device> devices;
+  HONE_RETURN_IF_ERROR(
+      connection.Query("SELECT description FROM devices ORDER BY name", {},
+                       [&](Row row) { devices.emplace_back().ParseFromString(row.Text()); }));
+  return devices;
 }
 
 }  // namespace
@@ -88,42 +106,58 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
       "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON"));
   HONE_RETURN_IF_ERROR(Migrate(connection, Migrations()));
   HONE_RETURN_IF_ERROR(
-      connection.Script("UPDATE jobs SET state = 'interrupted' WHERE state = 'running'"));
+      connection.Script("UPDATE jobs SET state = 'interrupted' WHERE state = 'running' "
+                        "AND id NOT IN (SELECT job FROM requests)"));
   std::unique_ptr<Database> database(new Database(std::move(connection)));
   HONE_RETURN_IF_ERROR(database->Checkpoint());
   return database;
 }
 
-absl::StatusOr<v1::Device> Database::AddDevice(v1::Device device) {
-  const std::lock_guard lock(mutex_);
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, Devices());
-  for (const v1::Device& known : devices) {
-    if (known.fingerprint() == device.fingerprint()) {
-      device.set_name(known.name());
-      break;
-    }
-    if (known.name() == device.name()) {
-      device.set_name(absl::StrCat(device.name(), "-", device.fingerprint().substr(0, 6)));
-    }
+absl::Status Database::Query(const std::string& sql, const std::vector<Value>& values,
+                             absl::FunctionRef<void(Row)> visit) {
+  const absl::MutexLock lock(&mutex_);
+  return connection_.Query(sql, values, visit);
+}
+
+absl::Status Database::Change(absl::FunctionRef<absl::Status(Connection&)> body) {
+  const absl::MutexLock lock(&mutex_);
+  Connection& connection = connection_;
+  return connection.Transaction([&] { return body(connection); });
+}
+
+absl::Status Database::ChangeDurably(absl::FunctionRef<absl::Status(Connection&)> body) {
+  const absl::MutexLock lock(&mutex_);
+  Connection& connection = connection_;
+  HONE_RETURN_IF_ERROR(connection.Script("PRAGMA synchronous = FULL"));
+  absl::Status status = connection.Transaction([&] { return body(connection); });
+  status.Update(connection.Script("PRAGMA synchronous = NORMAL"));
+  return status;
+}
+
+absl::StatusOr<v1::Device> Database::AddDevice(v1::Device device, bool rename) {
+  const absl::MutexLock lock(&mutex_);
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, ReadDevices(connection_));
+  const auto same = std::ranges::find(devices, device.fingerprint(), &v1::Device::fingerprint);
+  const auto namesake = std::ranges::find(devices, device.name(), &v1::Device::name);
+  if (same != devices.end() && !rename) {
+    device.set_name(same->name());
+  } else if (namesake != devices.end() && namesake != same) {
+    device.set_name(absl::StrCat(device.name(), "-", device.fingerprint().substr(0, 6)));
   }
   HONE_RETURN_IF_ERROR(connection_.Execute(
       "INSERT INTO devices (fingerprint, name, description) VALUES (?1, ?2, ?3) "
-      "ON CONFLICT (fingerprint) DO UPDATE SET description = ?3 WHERE description != ?3",
+      "ON CONFLICT (fingerprint) DO UPDATE SET name = ?2, description = ?3 WHERE description != ?3",
       {device.fingerprint(), device.name(), Bytes{device.SerializeAsString()}}));
   return device;
 }
 
 absl::StatusOr<std::vector<v1::Device>> Database::Devices() {
-  const std::lock_guard lock(mutex_);
-  std::vector<v1::Device> devices;
-  HONE_RETURN_IF_ERROR(
-      connection_.Query("SELECT description FROM devices ORDER BY name", {},
-                        [&](Row row) { devices.emplace_back().ParseFromString(row.Text()); }));
-  return devices;
+  const absl::MutexLock lock(&mutex_);
+  return ReadDevices(connection_);
 }
 
 absl::Status Database::AddWorkload(const Workload& workload) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return connection_.Execute(
       "INSERT INTO workloads (hash, source, kernel, dims) VALUES (?, ?, ?, ?) "
       "ON CONFLICT (hash) DO NOTHING",
@@ -132,7 +166,7 @@ absl::Status Database::AddWorkload(const Workload& workload) {
 }
 
 absl::StatusOr<Workload> Database::GetWorkload(const std::string& hash) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   absl::StatusOr<Workload> workload = absl::InternalError("no workload has the hash " + hash);
   HONE_RETURN_IF_ERROR(connection_.Query(
       "SELECT source, kernel, dims FROM workloads WHERE hash = ?", {hash},
@@ -140,77 +174,44 @@ absl::StatusOr<Workload> Database::GetWorkload(const std::string& hash) {
   return workload;
 }
 
-absl::StatusOr<int64_t> Database::StartJob(const Job& job) {
-  const std::lock_guard lock(mutex_);
-  return connection_.Insert(
-      absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, seed, "
-                   "budget_seconds, trial_limit, state) VALUES (",
-                   kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, 'running')"),
-      {job.key.workload, job.key.device, job.key.threads, job.key.timing, job.key.cold,
-       job.key.direct, static_cast<int64_t>(job.seed), Nullable(job.budget_seconds),
-       Nullable(job.trial_limit)});
-}
-
-absl::Status Database::EndJob(int64_t id, JobEnd end) {
-  constexpr std::string_view kStates[] = {"done", "failed", "cancelled"};
-  const std::lock_guard lock(mutex_);
-  HONE_RETURN_IF_ERROR(connection_.Execute("UPDATE jobs SET state = ? WHERE id = ?",
-                                           {kStates[static_cast<int>(end)], id}));
-  return Checkpoint();
+absl::Status Database::CopyTo(const std::string& path) {
+  HONE_ASSIGN_OR_RETURN(Connection reader, Connection::Open(path_));
+  return reader.Execute("VACUUM INTO ?", {path});
 }
 
 absl::Status Database::Checkpoint() {
-  const std::lock_guard lock(mutex_);
-  return connection_.Script("PRAGMA wal_checkpoint(TRUNCATE)");
+  const absl::MutexLock lock(&mutex_);
+  return connection_.Checkpoint();
 }
 
 bool Database::WasDeleted() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   return connection_.WasDeleted();
 }
 
-absl::Status Database::Insert(Record& record) {
-  const Key& key = record.key;
-  HONE_ASSIGN_OR_RETURN(
-      record.id,
-      connection_.Insert(
-          absl::StrCat("INSERT INTO records (workload, device, threads, timing, cold, direct, "
-                       "job, winograd, point, compiler_version, code_hash, outcome, seconds, "
-                       "samples, message, elapsed_seconds) VALUES (",
-                       kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
-          {key.workload, key.device, key.threads, key.timing, key.cold, key.direct, record.job,
-           record.winograd, record.point, record.compiler_version, record.code_hash,
-           OutcomeName(record.outcome), Nullable(record.seconds),
-           absl::StrJoin(record.samples, ","), record.message, Nullable(record.elapsed_seconds)}));
-  return connection_.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
-                             {record.id, record.steps});
-}
-
 absl::Status Database::AddRecords(absl::Span<Record> records) {
-  const std::lock_guard lock(mutex_);
-  return connection_.Transaction([&]() -> absl::Status {
-    for (Record& record : records) HONE_RETURN_IF_ERROR(Insert(record));
+  return Change([&](Connection& connection) -> absl::Status {
+    for (Record& record : records) HONE_RETURN_IF_ERROR(Insert(connection, record));
     return absl::OkStatus();
   });
 }
 
 absl::Status Database::AddFinal(absl::Span<Record> records, std::optional<size_t> winner) {
-  const std::lock_guard lock(mutex_);
-  return connection_.Transaction([&]() -> absl::Status {
+  return Change([&](Connection& connection) -> absl::Status {
     for (Record& record : records) {
-      if (record.id == 0) HONE_RETURN_IF_ERROR(Insert(record));
+      if (record.id == 0) HONE_RETURN_IF_ERROR(Insert(connection, record));
       if (IsTransient(record.outcome)) continue;
-      HONE_RETURN_IF_ERROR(connection_.Execute(
+      HONE_RETURN_IF_ERROR(connection.Execute(
           absl::StrCat("UPDATE records SET outcome = ?3, seconds = ?4, samples = ?5, message = ?6, "
-                       "confirmed = 1",
+                       "confirmed = 1, worker = ?9",
                        WhereWorkloadAndDevice(),
                        " AND (id = ?7 OR (?3 IN ('wrong_result', 'crashed') AND code_hash = ?8))"),
           {record.key.workload, record.key.device, OutcomeName(record.outcome),
            Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message, record.id,
-           record.code_hash}));
+           record.code_hash, record.worker}));
     }
     if (!winner) return absl::OkStatus();
-    return connection_.Execute(
+    return connection.Execute(
         absl::StrCat("UPDATE records SET victory = (SELECT max(max(id, coalesce(victory, 0))) + 1 "
                      "FROM records WHERE workload = ",
                      kWorkloadId, ") WHERE id = ?2"),
@@ -219,25 +220,18 @@ absl::Status Database::AddFinal(absl::Span<Record> records, std::optional<size_t
 }
 
 absl::Status Database::ForEachRecord(const Filter& filter, absl::FunctionRef<void(Record)> visit) {
-  std::string sql = kSelectRecords;
-  std::vector<Value> values;
-  const auto narrow = [&](const char* column, const auto& wanted) {
-    if (!wanted) return;
-    absl::StrAppend(&sql, " AND ", column, " = ?");
-    values.emplace_back(*wanted);
-  };
-  narrow("records.id", filter.id);
-  narrow("hash", filter.workload);
-  narrow("fingerprint", filter.device);
-  narrow("threads", filter.threads);
-  narrow("cold", filter.cold);
-  if (filter.without_winograd) sql += " AND NOT winograd";
-  if (filter.winners_only) sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
-  sql += " ORDER BY records.id DESC LIMIT ?";
-  values.emplace_back(filter.limit.value_or(-1));
-
-  const std::lock_guard lock(mutex_);
-  return connection_.Query(sql, values, [&](Row row) { visit(ReadRecord(row)); });
+  Selection selection{kSelectRecords};
+  selection.Narrow("records.id", filter.id);
+  selection.Narrow("records.id", filter.before, " < ?");
+  selection.Narrow("job", filter.job);
+  selection.Narrow("hash", filter.workload);
+  selection.Narrow("fingerprint", filter.device);
+  selection.Narrow("threads", filter.threads);
+  selection.Narrow("cold", filter.cold);
+  if (filter.without_winograd) selection.sql += " AND NOT winograd";
+  if (filter.winners_only) selection.sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
+  selection.NewestFirst("records.id", filter.limit);
+  return Query(selection.sql, selection.values, [&](Row row) { visit(ReadRecord(row)); });
 }
 
 absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
@@ -249,9 +243,8 @@ absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
 
 absl::StatusOr<std::optional<Record>> Database::Find(const std::string& query_for_id,
                                                      const std::vector<Value>& values) {
-  const std::lock_guard lock(mutex_);
-  HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> id,
-                        connection_.QueryInteger(query_for_id, values));
+  std::optional<int64_t> id;
+  HONE_RETURN_IF_ERROR(Query(query_for_id, values, [&](Row row) { id = row.Integer(); }));
   std::optional<Record> found;
   if (id) {
     HONE_RETURN_IF_ERROR(ForEachRecord({.id = id}, [&](Record row) { found = std::move(row); }));
@@ -270,7 +263,6 @@ absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
 }
 
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
-  const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(const std::optional<Record> standing, Standing(key));
   if (!standing) return std::nullopt;
   HONE_ASSIGN_OR_RETURN(
@@ -285,7 +277,7 @@ absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
 }
 
 absl::StatusOr<bool> Database::WasChecked(const Key& key, const std::string& code_hash) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   HONE_ASSIGN_OR_RETURN(
       const std::optional<int64_t> id,
       connection_.QueryInteger(

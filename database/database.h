@@ -1,16 +1,16 @@
-// All that a server remembers: workloads, devices, jobs and records.
+// All that a server remembers: workloads, devices, jobs, records and tokens.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 #include "database/connection.h"
 #include "hone/v1/device.pb.h"
@@ -43,14 +43,62 @@ struct Key {
   bool operator==(const Key&) const = default;
 };
 
+inline constexpr char kRunning[] = "running";
+
 struct Job {
   Key key;
   uint64_t seed = 0;
   std::optional<double> budget_seconds;
   std::optional<int64_t> trial_limit;
+  std::string user;
+  std::optional<int64_t> token;
+  std::optional<std::string> request_id;  // No two jobs of a user share one.
 };
 
-enum class JobEnd : uint8_t { kDone, kFailed, kCancelled };
+// What it takes to go on with a job after a restart.
+struct Request {
+  bool farm = false;  // The kind of server that is to.
+  std::string start;
+  std::map<std::string, std::string> inputs;
+};
+
+// How a job stands.
+struct JobState {
+  std::string name = kRunning;  // Or "done", "failed", "cancelled" or "interrupted".
+  int64_t trials = 0;
+  std::string summary;  // Of one that is done.
+  absl::Status error;   // Of one that failed or was cancelled.
+};
+
+struct JobRow {
+  int64_t id = 0;
+  std::string user;
+  int64_t token = 0;  // 0 for none.
+  std::string kernel;
+  std::map<std::string, int64_t> dims;
+  std::string fingerprint;
+  std::string device;   // Its name.
+  int64_t started = 0;  // In seconds since 1970.
+  JobState state;
+};
+
+// Each field that is set narrows it.
+struct JobFilter {
+  std::optional<int64_t> id;
+  std::optional<std::string> user;
+  std::optional<std::string> request_id;
+  std::optional<bool> resumed_by_farm;  // False for those that a local server resumes.
+  std::optional<int64_t> limit;
+};
+
+struct Token {
+  int64_t id = 0;
+  std::string hash;
+  std::string role;
+  std::string name;
+  int64_t created = 0;  // In seconds since 1970.
+  bool revoked = false;
+};
 
 struct Record {
   int64_t id = 0;  // 0 until it is stored.
@@ -67,11 +115,14 @@ struct Record {
   std::string message;
   bool confirmed = false;                 // Whether the measurement is from a final timing.
   std::optional<double> elapsed_seconds;  // From its job's first trial until it was stored.
+  std::string worker;
 };
 
 // Each field that is set narrows it.
 struct Filter {
   std::optional<int64_t> id;
+  std::optional<int64_t> before;  // An id.
+  std::optional<int64_t> job;
   std::optional<std::string> workload;
   std::optional<std::string> device;
   std::optional<int64_t> threads;
@@ -85,12 +136,13 @@ struct Filter {
 // however that ends. A power cut may lose the last few, and leaves the file sound.
 class Database {
  public:
-  // Creates or migrates the file. Jobs that were left running become `interrupted`.
+  // Creates or migrates the file. Jobs that were left running with no request become
+  // `interrupted`.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
 
-  // Returns the device as it is stored. It keeps its first name, which gains part of the
-  // fingerprint if another device has it.
-  absl::StatusOr<v1::Device> AddDevice(v1::Device device);
+  // Returns the device as it is stored. Unless it is to be renamed, it keeps its first name. A new
+  // name gains part of the fingerprint if another device has it.
+  absl::StatusOr<v1::Device> AddDevice(v1::Device device, bool rename = false);
   absl::StatusOr<std::vector<v1::Device>> Devices();  // By name.
 
   // A hash keeps the first definition that it was given.
@@ -98,8 +150,19 @@ class Database {
   absl::StatusOr<Workload> GetWorkload(const std::string& hash);
 
   // The key's workload and device must have been added. Returns the job's id.
-  absl::StatusOr<int64_t> StartJob(const Job& job);
-  absl::Status EndJob(int64_t id, JobEnd end);  // Also checkpoints.
+  absl::StatusOr<int64_t> StartJob(const Job& job, const Request* request = nullptr);
+  absl::StatusOr<Request> GetRequest(int64_t job);
+  // Drops its request, and checkpoints.
+  absl::Status EndJob(int64_t id, const JobState& state);
+  absl::StatusOr<std::vector<JobRow>> Jobs(const JobFilter& filter);  // The newest first.
+
+  // A change to the tokens outlives a power cut too. AddToken returns the id.
+  absl::StatusOr<int64_t> AddToken(const Token& token);
+  absl::Status RevokeToken(int64_t id);
+  absl::StatusOr<std::vector<Token>> Tokens();  // The oldest first.
+
+  // Writes a consistent copy at `path`, where there must be no file. It holds up no other call.
+  absl::Status CopyTo(const std::string& path);
 
   // Empties the write-ahead log into the file, so that a copy of the file alone is whole.
   absl::Status Checkpoint();
@@ -132,14 +195,20 @@ class Database {
   absl::StatusOr<bool> WasChecked(const Key& key, const std::string& code_hash);
 
  private:
-  explicit Database(Connection connection) : connection_(std::move(connection)) {}
+  explicit Database(Connection connection)
+      : path_(connection.path()), connection_(std::move(connection)) {}
 
-  absl::Status Insert(Record& record);
   absl::StatusOr<std::optional<Record>> Find(const std::string& query_for_id,
                                              const std::vector<Value>& values);
+  // One statement, and one transaction.
+  absl::Status Query(const std::string& sql, const std::vector<Value>& values,
+                     absl::FunctionRef<void(Row)> visit);
+  absl::Status Change(absl::FunctionRef<absl::Status(Connection&)> body);
+  absl::Status ChangeDurably(absl::FunctionRef<absl::Status(Connection&)> body);
 
-  std::recursive_mutex mutex_;
-  Connection connection_;  // Guarded by mutex_.
+  const std::string path_;
+  absl::Mutex mutex_;
+  Connection connection_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace hone::database

@@ -78,7 +78,48 @@ ALTER TABLE records ADD elapsed_seconds REAL;
 )sql");
 }
 
-constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect};
+// A job that has a request goes on when a server of its kind, a farm's or a local one, next starts.
+// `trials`, `summary` (a hone.v1.TuneSummary), `code` (gRPC's) and `message` are set at its end.
+absl::Status AddFarm(Connection& connection) {
+  return connection.Script(R"sql(
+CREATE TABLE tokens (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  hash TEXT NOT NULL UNIQUE,  -- SHA-256 of the secret.
+  role TEXT NOT NULL,
+  name TEXT NOT NULL,         -- Empty for a user of its own.
+  created INTEGER NOT NULL,
+  revoked INTEGER NOT NULL DEFAULT 0
+);
+
+ALTER TABLE jobs ADD user TEXT NOT NULL DEFAULT 'local';
+ALTER TABLE jobs ADD token INTEGER REFERENCES tokens;
+ALTER TABLE jobs ADD request_id TEXT;
+ALTER TABLE jobs ADD trials INTEGER;
+ALTER TABLE jobs ADD summary BLOB;
+ALTER TABLE jobs ADD code INTEGER;
+ALTER TABLE jobs ADD message TEXT;
+CREATE UNIQUE INDEX jobs_by_request ON jobs (user, request_id);
+
+CREATE TABLE requests (
+  job INTEGER PRIMARY KEY REFERENCES jobs,
+  farm INTEGER NOT NULL,
+  start BLOB NOT NULL         -- A hone.v1.TuneRequest.Start.
+);
+
+CREATE TABLE inputs (         -- In pieces, in the order of their rows.
+  job INTEGER NOT NULL REFERENCES requests ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  piece BLOB NOT NULL
+);
+CREATE INDEX inputs_by_job ON inputs (job);
+
+ALTER TABLE records ADD worker TEXT NOT NULL DEFAULT '';
+CREATE INDEX records_by_job ON records (job);
+CREATE INDEX records_that_won ON records (id) WHERE victory IS NOT NULL;
+)sql");
+}
+
+constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect, AddFarm};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs whichever of Hone's dependencies are missing, on Debian 12 or Ubuntu 24.04 and later.
-# usage: deploy/install-packages.sh [build] [test] [bench] [bundle] [lint]     (default: build)
+# usage: deploy/install-packages.sh [build] [test] [bench] [bundle] [lint] [fuzz] [cross]
+#        (default: build)
 set -euo pipefail
 
 packages=()
@@ -8,12 +9,13 @@ for group in "${@:-build}"; do
   case $group in
     build)
       packages+=(ninja-build mold clang-22 lld-22 llvm-22-dev liblld-22-dev libabsl-dev libcli11-dev
-        libgrpc++-dev libhwloc-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
-        libssl-dev protobuf-compiler protobuf-compiler-grpc)
+        libgrpc++-dev libhwloc-dev libmicrohttpd-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
+        libssl-dev pkgconf prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
     test)
       packages+=(binutils libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind
-        pocl-opencl-icd python3-numpy python3-pytest qemu-user)
+        openssl pocl-opencl-icd python3-grpcio python3-numpy python3-protobuf python3-pytest
+        qemu-user)
       if [[ $(uname -m) != aarch64 ]]; then
         packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
       fi
@@ -21,8 +23,10 @@ for group in "${@:-build}"; do
     bench) packages+=(python3-venv) ;;
     bundle) packages+=(binutils debootstrap patchelf xz-utils) ;;
     lint) packages+=(clang-format-22 clang-tidy-22 git python3-venv shellcheck) ;;
+    fuzz) packages+=(libclang-rt-22-dev python3-numpy) ;;
+    cross) packages+=(mmdebstrap) ;;
     *)
-      echo "$0: '$group' is not one of build, test, bench, bundle and lint" >&2
+      echo "$0: '$group' is not one of build, test, bench, bundle, lint, fuzz and cross" >&2
       exit 2
       ;;
   esac

@@ -3,6 +3,8 @@
 #   hone_grpc: the services' stubs as well.
 find_package(Protobuf REQUIRED GLOBAL)
 find_package(gRPC REQUIRED CONFIG GLOBAL)
+# In a cross build, gRPC's own target is the other machine's.
+find_program(HONE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
 file(GLOB protos CONFIGURE_DEPENDS hone/v1/*.proto)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
@@ -19,7 +21,7 @@ endforeach()
 add_custom_command(
   OUTPUT ${messages} ${stubs} ${headers}
   COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out}
-          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${protos}
+          --plugin=protoc-gen-grpc=${HONE_GRPC_PLUGIN} ${protos}
   DEPENDS ${protos}
   COMMENT "Generating the API's code")
 

@@ -3,26 +3,32 @@
 namespace hone::server {
 
 bool Activity::BeginCall() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (leaving_) return false;
   ++calls_;
   return true;
 }
 
 void Activity::EndCall() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   --calls_;
-  last_call_ = std::chrono::steady_clock::now();
+  last_call_ = Now();
 }
 
 bool Activity::idle() const {
-  const std::lock_guard lock(mutex_);
-  return calls_ == 0;
+  const absl::MutexLock lock(&mutex_);
+  return !farm_ && calls_ == 0;
 }
 
-bool Activity::LeaveIfIdleFor(std::chrono::steady_clock::duration time) {
-  const std::lock_guard lock(mutex_);
-  if (calls_ == 0 && std::chrono::steady_clock::now() - last_call_ >= time) leaving_ = true;
+absl::Status Activity::Standing() const {
+  if (!leaving_) return absl::OkStatus();
+  return {farm_ ? absl::StatusCode::kUnavailable : absl::StatusCode::kAborted,
+          "the server was stopped"};
+}
+
+bool Activity::LeaveIfIdleFor(double seconds) {
+  const absl::MutexLock lock(&mutex_);
+  if (!farm_ && calls_ == 0 && Now() - last_call_ >= seconds) leaving_ = true;
   return leaving_;
 }
 

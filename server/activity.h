@@ -2,30 +2,38 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
-#include <mutex>
+
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "clock/clock.h"
 
 namespace hone::server {
 
 // Thread-safe.
 class Activity {
  public:
+  explicit Activity(bool farm) : farm_(farm) {}
+
   // False if the server is leaving. Otherwise the call counts until EndCall.
   bool BeginCall();
   void EndCall();
 
+  // A farm never is.
   bool idle() const;
-  bool leaving() const { return leaving_; }
+
+  // Once it is leaving: Aborted, or for a farm, which is expected back, Unavailable.
+  absl::Status Standing() const;
 
   void Leave() { leaving_ = true; }
 
-  // Leaves if no call has been in progress for `time`. Returns leaving().
-  bool LeaveIfIdleFor(std::chrono::steady_clock::duration time);
+  // Leaves if it has been idle for that long. Returns whether it is leaving.
+  bool LeaveIfIdleFor(double seconds);
 
  private:
-  mutable std::mutex mutex_;
-  int calls_ = 0;  // Guarded by mutex_, as is the next.
-  std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();
+  const bool farm_;
+  mutable absl::Mutex mutex_;
+  int calls_ ABSL_GUARDED_BY(mutex_) = 0;
+  double last_call_ ABSL_GUARDED_BY(mutex_) = Now();
   std::atomic<bool> leaving_ = false;
 };
 

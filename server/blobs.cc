@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "access/token.h"
+
 namespace hone::server {
 namespace {
 
@@ -11,13 +13,13 @@ constexpr size_t kInlineBytes = 128 << 10;
 }  // namespace
 
 std::shared_ptr<const std::string> BlobStore::Find(const std::string& id) const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const auto found = blobs_.find(id);
   return found == blobs_.end() ? nullptr : found->second;
 }
 
 BlobSet::~BlobSet() {
-  const std::lock_guard lock(store_.mutex_);
+  const absl::MutexLock lock(&store_.mutex_);
   for (const std::string& id : ids_) store_.blobs_.erase(id);
 }
 
@@ -27,8 +29,8 @@ v1::Blob BlobSet::Add(std::string bytes) {
     blob.set_data(std::move(bytes));
     return blob;
   }
-  const std::lock_guard lock(store_.mutex_);
-  blob.set_id(ids_.emplace_back(std::to_string(++store_.serial_)));
+  const absl::MutexLock lock(&store_.mutex_);
+  blob.set_id(ids_.emplace_back(access::NewSecret()));
   store_.blobs_[blob.id()] = std::make_shared<const std::string>(std::move(bytes));
   return blob;
 }

@@ -1,18 +1,17 @@
 // Bytes that workers download, because they are too long to travel in a message.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "hone/v1/worker.pb.h"
 
 namespace hone::server {
 
-// Thread-safe.
+// Thread-safe. An id cannot be guessed, so only a worker that was given the work has it.
 class BlobStore {
  public:
   // Null if no live BlobSet has it.
@@ -21,9 +20,8 @@ class BlobStore {
  private:
   friend class BlobSet;
 
-  mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const std::string>> blobs_;  // Guarded by mutex_.
-  int64_t serial_ = 0;                                               // Guarded by mutex_.
+  mutable absl::Mutex mutex_;
+  std::map<std::string, std::shared_ptr<const std::string>> blobs_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Keeps some blobs on offer for as long as it lives.

@@ -4,13 +4,12 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "core/ir/work.h"
 #include "core/lower/lower.h"
 #include "core/rules/space.h"
 #include "core/schedule/text.h"
 #include "core/status/macros.h"
-#include "server/log.h"
+#include "log/log.h"
 
 namespace hone::server {
 namespace {
@@ -78,7 +77,7 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
       absl::StatusOr<Choice> choice =
           Settle(call, subject, "record", LoadSteps(subject.kernel, best->steps));
       if (choice.ok() || !call.wanted().ok()) return choice;
-      Log(absl::StrCat("passing over record ", best->id, ": ", choice.status().message()));
+      Log("record_passed_over", {{"record", best->id}, {"reason", choice.status().message()}});
     }
   }
   const rules::Space space(program, subject.target, subject.options);

@@ -13,6 +13,7 @@
 #include "core/runtime/header.h"
 #include "core/schedule/text.h"
 #include "core/status/macros.h"
+#include "server/building.h"
 #include "server/code.h"
 #include "server/subject.h"
 #include "server/tensors.h"
@@ -31,34 +32,6 @@ emit::Module Emit(const Subject& subject, const Choice& choice) {
   return emit::EmitBitcode(choice.loops, subject.target, subject.options.threads);
 }
 
-absl::StatusOr<v1::Result> PerformInTurn(const Call& call, const Place& place, v1::Work work) {
-  v1::Result kept;
-  HONE_RETURN_IF_ERROR(call.dispatcher.TakeTurn(call.wanted, [&] {
-    return call.dispatcher.Perform(place, std::move(work), call.wanted, [&](v1::Result& result) {
-      kept = std::move(result);
-      return absl::OkStatus();
-    });
-  }));
-  return kept;
-}
-
-// The library called `name`, or with no name the assembly.
-absl::StatusOr<std::string> Build(const Call& call, std::string bitcode,
-                                  const std::optional<std::string>& name) {
-  BlobSet blobs(call.dispatcher.blobs());
-  v1::Work work;
-  v1::BuildWork& build = *work.mutable_build();
-  *build.mutable_bitcode() = blobs.Add(std::move(bitcode));
-  if (name) {
-    build.set_library_name(*name);
-  } else {
-    build.set_assembly(true);
-  }
-  HONE_ASSIGN_OR_RETURN(v1::Result result,
-                        PerformInTurn(call, {.local_name = kLocalProcessor}, std::move(work)));
-  return std::move(*result.mutable_build()->mutable_artifact()->mutable_data());
-}
-
 // Checks the code on the device, and with `timed` gives its time. Internal if it fails.
 absl::StatusOr<double> Measure(const Call& call, const Subject& subject, Inputs inputs,
                                std::string bitcode, bool timed) {
@@ -70,11 +43,9 @@ absl::StatusOr<double> Measure(const Call& call, const Subject& subject, Inputs 
   *final.add_bitcodes() = blobs.Add(std::move(bitcode));
   final.set_allowance_seconds(kBenchSeconds);
   final.set_check_only(!timed);
-  HONE_ASSIGN_OR_RETURN(const v1::Result result,
-                        PerformInTurn(call, subject.place(), std::move(work)));
-  if (result.final().measurements_size() != 1) {
-    return absl::InternalError("the worker's answer has no measurement");
-  }
+  HONE_ASSIGN_OR_RETURN(
+      const v1::Result result,
+      PerformInTurn(call, subject.OrderAt(subject.place(), call), std::move(work)));
   const v1::Measurement& measurement = result.final().measurements(0);
   if (measurement.outcome() == v1::OUTCOME_OK) return measurement.seconds();
   return absl::InternalError(
@@ -139,9 +110,10 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   HONE_ASSIGN_OR_RETURN(const Subject subject, Resolve(call, request.workload(), request.inputs()));
   const ir::Program& program = subject.kernel.program;
   HONE_RETURN_IF_ERROR(CheckTensorNames(program, request));
+  HONE_RETURN_IF_ERROR(CheckCarried(call, ir::ParameterBytes(program)));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
   HONE_ASSIGN_OR_RETURN(const Choice choice, Choose(call, subject, ScheduleOf(request)));
-  if (!subject.target.is_gpu()) {
+  if (!subject.target.is_gpu() && !call.settings().farm) {
     // The server holds a copy of each tensor, in the same memory as the local worker.
     HONE_RETURN_IF_ERROR(
         CheckMemory(subject, MemoryNeeded(subject, choice.loops) + ir::ParameterBytes(program)));
@@ -155,7 +127,9 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   *run.mutable_bitcode() = blobs.Add(Emit(subject, choice).bitcode);
   for (auto& [name, bytes] : inputs) (*run.mutable_inputs())[name] = blobs.Add(std::move(bytes));
   run.set_threads(subject.options.threads);
-  HONE_ASSIGN_OR_RETURN(v1::Result result, PerformInTurn(call, subject.place(), std::move(work)));
+  HONE_ASSIGN_OR_RETURN(
+      v1::Result result,
+      PerformInTurn(call, subject.OrderAt(subject.place(), call), std::move(work)));
 
   Ran ran;
   ran.summary.set_source(choice.source);
@@ -215,7 +189,8 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
   emit::Module module = Emit(subject, choice);
   v1::ExportSummary& summary = exported.summary;
   HONE_ASSIGN_OR_RETURN(*summary.mutable_unchecked_reason(), WhyUnchecked(call, subject, module));
-  HONE_ASSIGN_OR_RETURN(exported.library, Build(call, std::move(module.bitcode), request.name()));
+  HONE_ASSIGN_OR_RETURN(exported.library,
+                        BuildForClient(call, subject, std::move(module.bitcode), request.name()));
   summary.set_library(absl::StrCat("lib", request.name(), ".so"));
   summary.set_header(absl::StrCat(request.name(), ".h"));
   summary.set_source(choice.source);
@@ -241,7 +216,8 @@ absl::StatusOr<v1::ShowResponse> Show(const Call& call, const v1::ShowRequest& r
   } else if (request.form() == v1::FORM_SOURCE) {
     text = emit::EmitText(choice.loops, subject.target, subject.options.threads);
   } else if (request.form() == v1::FORM_ASM) {
-    HONE_ASSIGN_OR_RETURN(text, Build(call, Emit(subject, choice).bitcode, std::nullopt));
+    HONE_ASSIGN_OR_RETURN(
+        text, BuildForClient(call, subject, Emit(subject, choice).bitcode, std::nullopt));
   } else {
     return absl::InvalidArgumentError("the form must be ir, schedule, loops, source or asm");
   }

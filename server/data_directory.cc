@@ -60,15 +60,18 @@ absl::StatusOr<std::optional<DataDirectory>> DataDirectory::Claim(const std::str
   }
   DataDirectory directory(absolute, lock);
   directory.RemoveSocket();
+  return directory;
+}
 
+absl::Status DataDirectory::OpenLog() const {
   const int log = open(kLogFile, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   if (log < 0 || (lseek(log, 0, SEEK_END) > kLongestLog && ftruncate(log, 0) != 0)) {
-    return Cannot("write the log in", absolute);
+    return Cannot("write the log in", path_);
   }
   dup2(log, STDOUT_FILENO);
   dup2(log, STDERR_FILENO);
   close(log);
-  return directory;
+  return absl::OkStatus();
 }
 
 bool DataDirectory::WasDeleted() const {

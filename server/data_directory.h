@@ -1,4 +1,4 @@
-// A local server's hold on its data directory. hone.proto states the contract.
+// A server's hold on its data directory. hone.proto states the contract.
 #pragma once
 
 #include <optional>
@@ -16,10 +16,12 @@ inline constexpr char kDatabaseFile[] = "hone.db";
 // The lock lasts as long as the process.
 class DataDirectory {
  public:
-  // Creates the directory, enters it, takes its lock, removes a stale socket, and sends standard
-  // output and error to its log. All that the process creates from then on is private to the user.
-  // None if another server is serving it.
+  // Creates the directory, enters it, takes its lock, and removes a stale socket. All that the
+  // process creates from then on is private to the user. None if another server is serving it.
   static absl::StatusOr<std::optional<DataDirectory>> Claim(const std::string& path);
+
+  // Sends standard output and error to the directory's log.
+  absl::Status OpenLog() const;
 
   // Whether the lock is no longer where clients look for it.
   bool WasDeleted() const;

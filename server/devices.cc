@@ -7,8 +7,39 @@
 #include "core/status/macros.h"
 
 namespace hone::server {
+namespace {
+
+absl::StatusOr<NamedDevice> FindOnFarm(const Call& call, const std::string& name) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
+  if (devices.empty()) {
+    return absl::FailedPreconditionError("the farm has no device: no `hone worker` has joined it");
+  }
+  const auto named = std::ranges::find(devices, name, &v1::Device::name);
+  if (named != devices.end()) return NamedDevice{*named};
+
+  // What only the records have is meant only if nothing else could be.
+  std::vector<v1::Device> meant = devices;
+  std::erase_if(meant, [&](const v1::Device& device) {
+    return !name.empty() && (name != kLocalProcessor || device.target().has_gpu());
+  });
+  if (meant.size() > 1) HONE_RETURN_IF_ERROR(call.dispatcher.AwaitWorkers(call.wanted, {}));
+  const auto absent = std::ranges::partition(meant, [&](const v1::Device& device) {
+    return call.dispatcher.HasHadWorker(device.fingerprint());
+  });
+  if (absent.size() < meant.size()) meant.erase(absent.begin(), absent.end());
+  if (meant.size() == 1) return NamedDevice{meant.front()};
+  if (meant.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat("there is no device '", name, "'; the devices are: ", JoinNames({}, devices)));
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the farm has several devices, so name one with --device: ", JoinNames({}, devices)));
+}
+
+}  // namespace
 
 absl::StatusOr<NamedDevice> FindDevice(const Call& call, const std::string& name) {
+  if (call.settings().farm) return FindOnFarm(call, name);
   // Whatever the name, the records have every processor only once the local worker has had its say.
   const absl::StatusOr<v1::Device> processor = call.dispatcher.LocalDevice(call.wanted);
   if (name.empty() || name == kLocalProcessor) {

@@ -59,11 +59,10 @@ absl::StatusOr<Standings> TimeFinalists(const Call& call, const Subject& subject
   }
   std::optional<size_t> winner;
   HONE_RETURN_IF_ERROR(call.dispatcher.Perform(
-      subject.place(), std::move(work), call.wanted, [&](const v1::Result& result) {
-        HONE_RETURN_IF_ERROR(CheckCount(result.final(), records.size()));
+      subject.OrderAt(subject.place(), call), std::move(work), call.wanted, [&](const Done& done) {
         for (size_t n = 0; n < records.size(); ++n) {
           Record& record = records[n];
-          SetMeasurement(record, result.final().measurements(n));
+          SetMeasurement(record, done.result.final().measurements(n), done.worker);
           if (record.seconds && (!winner || record.seconds < records[*winner].seconds)) winner = n;
         }
         return call.database.AddFinal(absl::MakeSpan(records), winner);

@@ -23,31 +23,41 @@ constexpr size_t kSimilarSuggestions = 4;
 constexpr int kWinnersRead = 256;
 constexpr double kLeastOverlap = 0.75;
 
-absl::Status RememberComparable(database::Database& database, const database::Key& key,
+// Other calls use the database between pages.
+constexpr int kPageRecords = 256;
+
+absl::Status RememberComparable(database::Database& database, const database::Key& key, int64_t job,
                                 search::Search& search) {
   std::map<std::pair<int64_t, double>, int64_t> batches;  // By job and time.
-  return database.ForEachRecord(
-      {.workload = key.workload, .device = key.device, .threads = key.threads},
-      [&](const Record& record) {
-        if (record.key != key || record.compiler_version != emit::kCompilerVersion) return;
-        if (record.outcome == v1::OUTCOME_TIMED_OUT ||
-            record.outcome == v1::OUTCOME_OUT_OF_MEMORY) {
-          return;  // It may do better this time.
-        }
-        // A job's final timing is a batch too.
-        const std::pair moment(record.job,
-                               record.confirmed ? -1 : record.elapsed_seconds.value_or(0));
-        const int64_t batch = batches.emplace(moment, -1 - std::ssize(batches)).first->second;
-        search.Remember(search.terrain().Nearest(record.point), record.code_hash,
-                        {record.id, FastestSample(record), batch});
-      });
+  database::Filter filter{.workload = key.workload,
+                          .device = key.device,
+                          .threads = key.threads,
+                          .limit = kPageRecords};
+  while (true) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<Record> page, database.Records(filter));
+    for (const Record& record : page) {
+      if (record.key != key || record.compiler_version != emit::kCompilerVersion) continue;
+      if (record.job != job && (record.outcome == v1::OUTCOME_TIMED_OUT ||
+                                record.outcome == v1::OUTCOME_OUT_OF_MEMORY)) {
+        continue;  // It may do better this time.
+      }
+      // A job's final timing is a batch too.
+      const std::pair moment(record.job,
+                             record.confirmed ? -1 : record.elapsed_seconds.value_or(0));
+      const int64_t batch = batches.emplace(moment, -1 - std::ssize(batches)).first->second;
+      search.Remember(search.terrain().Nearest(record.point), record.code_hash,
+                      {record.id, FastestSample(record), batch});
+    }
+    if (page.size() < kPageRecords) return absl::OkStatus();
+    filter.before = page.back().id;
+  }
 }
 
 }  // namespace
 
-absl::Status Recall(database::Database& database, const database::Key& key,
+absl::Status Recall(database::Database& database, const database::Key& key, int64_t job,
                     search::Search& search) {
-  HONE_RETURN_IF_ERROR(RememberComparable(database, key, search));
+  HONE_RETURN_IF_ERROR(RememberComparable(database, key, job, search));
   const search::Terrain& terrain = search.terrain();
   HONE_ASSIGN_OR_RETURN(
       const std::vector<Record> own,

@@ -11,15 +11,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/log.h"
+#include "clock/clock.h"
+#include "log/log.h"
 
 namespace hone::server {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr int kMostFalseStarts = 3;
-constexpr std::chrono::seconds kRetryPause(2);
+constexpr double kRetrySeconds = 2;
 
 std::string Describe(int wait_status) {
   return WIFSIGNALED(wait_status) ? absl::StrCat("was killed by signal ", WTERMSIG(wait_status))
@@ -41,20 +40,20 @@ LocalWorker::~LocalWorker() {
 }
 
 void LocalWorker::Tend() {
+  const double lease = dispatcher_.settings().lease_seconds;
   if (int status = 0; pid_ != 0 && waitpid(pid_, &status, WNOHANG) == pid_) {
     Mourn(Describe(status), 1);
-  } else if (pid_ != 0 && Clock::now() - started_ > Queue::kLeaseTime &&
-             !dispatcher_.HasLocalWorker()) {
+  } else if (pid_ != 0 && Now() - started_ > lease && !dispatcher_.HasLocalWorker()) {
     End();
-    Mourn(absl::StrCat("was silent for ", Queue::kLeaseTime.count(), " s"), kMostFalseStarts);
+    Mourn(absl::StrCat("was silent for ", lease, " s"), kMostFalseStarts);
   }
-  if (pid_ == 0 && (false_starts_ < kMostFalseStarts || Clock::now() - started_ > kRetryPause)) {
+  if (pid_ == 0 && (false_starts_ < kMostFalseStarts || Now() - started_ > kRetrySeconds)) {
     Start();
   }
 }
 
 void LocalWorker::Start() {
-  started_ = Clock::now();
+  started_ = Now();
   log_start_ = lseek(STDERR_FILENO, 0, SEEK_END);
   const pid_t parent = getpid();
   const pid_t pid = access(program_.c_str(), X_OK) == 0 ? fork() : -1;
@@ -66,7 +65,7 @@ void LocalWorker::Start() {
     sigprocmask(SIG_SETMASK, &none, nullptr);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) {
-      execl(program_.c_str(), program_.c_str(), "--server", address_.c_str(), "--name",
+      execl(program_.c_str(), program_.c_str(), "--socket", address_.c_str(), "--name",
             kLocalWorker, nullptr);
     }
     _exit(127);
@@ -87,7 +86,7 @@ void LocalWorker::Mourn(const std::string& how, int failures) {
     dispatcher_.DespairOfLocalWorker(absl::FailedPreconditionError(
         absl::StrCat("the worker cannot start: ", program_, " ", how, LastWords())));
   }
-  Log("the worker " + how);
+  Log("local_worker_ended", {{"reason", how}});
 }
 
 std::string LocalWorker::LastWords() const {

@@ -3,7 +3,6 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <string>
 
 #include "server/dispatcher.h"
@@ -35,7 +34,7 @@ class LocalWorker {
   Dispatcher& dispatcher_;
 
   pid_t pid_ = 0;
-  std::chrono::steady_clock::time_point started_;
+  double started_ = 0;
   off_t log_start_ = 0;
   int false_starts_ = 0;  // In a row.
 };

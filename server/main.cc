@@ -1,6 +1,7 @@
-// hone-server: the local server of one data directory. proto/hone/v1/hone.proto is its manual.
-#include <getopt.h>
+// hone-server: the server of one data directory, local or a farm's.
+// proto/hone/v1/hone.proto is its manual.
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,26 +16,21 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/numbers.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
 #include "database/database.h"
+#include "log/log.h"
 #include "server/activity.h"
 #include "server/data_directory.h"
 #include "server/dispatcher.h"
+#include "server/flags.h"
 #include "server/local_worker.h"
-#include "server/log.h"
+#include "server/metrics.h"
 #include "server/services.h"
 
 namespace hone::server {
 namespace {
-
-constexpr char kUsage[] =
-    "Usage: hone-server --data DIR [--ready-fd N] [--idle-seconds N]\n"
-    "Serves one data directory. The `hone` command starts it when it is needed.\n"
-    "  --data DIR        The directory of the database, the socket and the log.\n"
-    "  --ready-fd N      Closed once DIR is served; first given the reason if it cannot be.\n"
-    "  --idle-seconds N  Leave after this long with no call (default 300).\n";
 
 // The compiler's passes recurse over expressions, to the depth that the language allows.
 constexpr size_t kStackBytes = 64 << 20;
@@ -43,31 +39,6 @@ constexpr timespec kTick = {.tv_nsec = 250'000'000};
 
 // How long a leaving server waits for calls that are deep in the compiler.
 constexpr std::chrono::milliseconds kLastWait(500);
-
-struct Flags {
-  std::string data;
-  int ready_fd = -1;
-  int idle_seconds = 300;
-};
-
-std::optional<Flags> ParseFlags(int argc, char** argv) {
-  static constexpr option kOptions[] = {{"data", required_argument, nullptr, 'd'},
-                                        {"ready-fd", required_argument, nullptr, 'r'},
-                                        {"idle-seconds", required_argument, nullptr, 'i'},
-                                        {"help", no_argument, nullptr, 'h'},
-                                        {}};
-  Flags flags;
-  for (int flag; (flag = getopt_long(argc, argv, "", kOptions, nullptr)) != -1;) {
-    if (flag == 'd') {
-      flags.data = optarg;
-    } else if ((flag != 'r' && flag != 'i') ||
-               !absl::SimpleAtoi(optarg, flag == 'r' ? &flags.ready_fd : &flags.idle_seconds)) {
-      return std::nullopt;
-    }
-  }
-  if (flags.data.empty() || optind != argc) return std::nullopt;
-  return flags;
-}
 
 // These two must come before any other thread, gRPC's included.
 void EnlargeStacks() {
@@ -94,44 +65,93 @@ std::string Build() {
                       status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
 }
 
+// A farm has a descriptor for each worker and each client.
+void AllowAllDescriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string WithPort(const std::string& address, int port) {
+  return absl::StrCat(address.substr(0, address.rfind(':') + 1), port);
+}
+
+// Looks after the server until it is to leave, and gives the reason.
+const char* Supervise(const Flags& flags, const sigset_t& signals, const DataDirectory& directory,
+                      const Parts& parts, absl::FunctionRef<void()> tend) {
+  while (true) {
+    parts.dispatcher.Expire();
+    parts.jobs.Tend();
+    tend();
+    const int signal = sigtimedwait(&signals, nullptr, &kTick);
+    if (directory.WasDeleted() || parts.database.WasDeleted()) {
+      return "the data directory or the database is gone";
+    }
+    if (signal > 0 && signal != SIGCHLD) return "told to stop";
+    if (parts.activity.LeaveIfIdleFor(flags.idle_seconds)) return "idle";
+  }
+}
+
 // Fails only before it has closed the ready descriptor.
 absl::Status Serve(const Flags& flags) {
   EnlargeStacks();
   const sigset_t signals = BlockSignals();
-  const std::filesystem::path worker_program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("hone-worker");
+  const bool farm = flags.settings.farm;
+  std::optional<Identity> identity;
+  if (farm && !flags.certificate.empty()) {
+    HONE_ASSIGN_OR_RETURN(identity, ReadIdentity(flags.certificate, flags.key));
+  }
   HONE_ASSIGN_OR_RETURN(const std::optional<DataDirectory> directory,
                         DataDirectory::Claim(flags.data));
-  if (!directory) return absl::OkStatus();
+  if (!directory) {
+    if (!farm) return absl::OkStatus();
+    return absl::FailedPreconditionError(flags.data + " has a server already; `hone stop` ends it");
+  }
+  if (farm) {
+    AllowAllDescriptors();
+    HONE_ASSIGN_OR_RETURN(identity, AdoptIdentity(std::move(identity)));
+  } else {
+    HONE_RETURN_IF_ERROR(directory->OpenLog());
+  }
 
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<database::Database> database,
                         database::Database::Open(directory->path() + "/" + kDatabaseFile));
-  Dispatcher dispatcher(*database);
-  Activity activity;
-  const std::string address = absl::StrCat("unix:", kSocketFile);
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Services> services,
-                        Services::Start(address, {*database, dispatcher, activity, HONE_VERSION,
-                                                  Build(), [] { kill(getpid(), SIGTERM); }}));
-  Log(absl::StrCat("Hone ", HONE_VERSION, " is serving, as process ", getpid()));
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Tokens> tokens, Tokens::Load(*database));
+  Dispatcher dispatcher(*database, flags.settings);
+  Activity activity(farm);
+  Jobs jobs(*database, dispatcher, activity);
+  const absl::Cleanup end_jobs = [&] { activity.Leave(); };
+  const Parts parts{*database, dispatcher, activity, *tokens, jobs};
+  HONE_RETURN_IF_ERROR(jobs.Resume(*tokens));
+
+  std::optional<Metrics> metrics;
+  if (farm && !flags.metrics.empty()) {
+    HONE_ASSIGN_OR_RETURN(metrics, Metrics::Start(flags.metrics, *identity, parts));
+    Log("serving_metrics", {{"address", WithPort(flags.metrics, metrics->port())}});
+  }
+  const std::string socket = absl::StrCat("unix:", kSocketFile);
+  HONE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Services> services,
+      Services::Start({parts, HONE_VERSION, Build(), [] { kill(getpid(), SIGTERM); }, socket,
+                       flags.listen, identity}));
+  Log("serving", {{"version", HONE_VERSION},
+                  {"pid", getpid()},
+                  {"address", farm ? WithPort(flags.listen, services->port()) : socket}});
   if (flags.ready_fd >= 0) close(flags.ready_fd);
 
-  LocalWorker worker(worker_program, address, kLogFile, dispatcher);
-  const char* reason = nullptr;
-  while (reason == nullptr) {
-    dispatcher.Expire();
-    worker.Tend();
-    const int signal = sigtimedwait(&signals, nullptr, &kTick);
-    if (directory->WasDeleted() || database->WasDeleted()) {
-      reason = "the data directory or the database is gone";
-    } else if (signal > 0 && signal != SIGCHLD) {
-      reason = "told to stop";
-    } else if (activity.LeaveIfIdleFor(std::chrono::seconds(flags.idle_seconds))) {
-      reason = "idle";
-    }
+  std::optional<LocalWorker> worker;
+  if (!farm) {
+    worker.emplace(std::filesystem::read_symlink("/proc/self/exe").replace_filename("hone-worker"),
+                   socket, kLogFile, dispatcher);
   }
+  const char* reason = Supervise(flags, signals, *directory, parts, [&] {
+    services->Tend();
+    if (worker) worker->Tend();
+  });
   directory->RemoveSocket();
   activity.Leave();
-  Log(absl::StrCat("leaving: ", reason));
+  Log("leaving", {{"reason", reason}});
   std::thread([] {
     std::this_thread::sleep_for(kLastWait);
     std::_Exit(EXIT_SUCCESS);
@@ -145,15 +165,12 @@ absl::Status Serve(const Flags& flags) {
 }  // namespace hone::server
 
 int main(int argc, char** argv) {
-  const std::optional<hone::server::Flags> flags = hone::server::ParseFlags(argc, argv);
-  if (!flags) {
-    std::fputs(hone::server::kUsage, stderr);
-    return 2;
-  }
+  const auto flags = hone::server::ParseFlags(argc, argv);
+  if (!flags) return flags.error();
   const absl::Status status = hone::server::Serve(*flags);
   if (status.ok()) return 0;
   const std::string message(status.message());
-  hone::server::Log(message);
+  std::fprintf(stderr, "hone: %s\n", message.c_str());
   if (flags->ready_fd >= 0) dprintf(flags->ready_fd, "%s\n", message.c_str());
-  return 1;
+  return absl::IsInvalidArgument(status) ? 2 : 1;
 }

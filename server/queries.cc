@@ -54,6 +54,7 @@ v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
   message.set_cache(CacheName(record.key.cold));
   message.set_direct(record.key.direct);
   if (record.elapsed_seconds) message.set_elapsed_seconds(*record.elapsed_seconds);
+  message.set_worker(record.worker);
   return message;
 }
 
@@ -81,13 +82,7 @@ absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, const databas
 absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
                                                     const v1::ListRecordsRequest& request) {
   database::Filter filter;
-  if (request.has_limit()) {
-    if (request.limit() < 1) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--limit must be at least 1, not ", request.limit()));
-    }
-    filter.limit = request.limit();
-  }
+  HONE_ASSIGN_OR_RETURN(filter.limit, LimitOf(request));
   const v1::Workload& workload = request.workload();
   if (workload.has_threads()) {
     HONE_RETURN_IF_ERROR(CheckThreads(workload.threads()));
@@ -140,13 +135,13 @@ absl::StatusOr<v1::ListDevicesResponse> ListDevices(const Call& call,
     v1::DeviceStatus& status = *response.add_devices();
     status.set_name(device.name());
     status.set_kind(device.kind());
-    status.set_workers(call.dispatcher.CountWorkers(device.fingerprint()));
     status.set_model(device.model());
     const v1::Target& target = device.target();
     status.set_instructions(target.has_gpu() ? target.name() : target.cpu());
     status.set_cores(target.cores());
     for (std::string& name : LocalNames(local, device)) status.add_local_names(std::move(name));
     status.set_fingerprint(device.fingerprint());
+    call.dispatcher.Describe(status);
   }
   return response;
 }

@@ -2,10 +2,20 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "hone/v1/hone.pb.h"
 #include "server/call.h"
 
 namespace hone::server {
+
+// Of a request for a list.
+template <typename Request>
+absl::StatusOr<std::optional<int64_t>> LimitOf(const Request& request) {
+  if (!request.has_limit()) return std::nullopt;
+  if (request.limit() >= 1) return request.limit();
+  return absl::InvalidArgumentError(
+      absl::StrCat("--limit must be at least 1, not ", request.limit()));
+}
 
 absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
                                                     const v1::ListRecordsRequest& request);

@@ -1,6 +1,8 @@
 #include "server/services.h"
 
-#include <grpcpp/security/server_credentials.h>
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <unistd.h>
@@ -10,50 +12,64 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "access/channel.h"
 #include "core/language/language.h"
 #include "core/status/macros.h"
 #include "hone/v1/hone.grpc.pb.h"
 #include "hone/v1/worker.grpc.pb.h"
+#include "log/log.h"
+#include "log/printable.h"
+#include "server/backup.h"
+#include "server/building.h"
 #include "server/commands.h"
+#include "server/gate.h"
 #include "server/queries.h"
-#include "server/tuner.h"
+#include "server/streams.h"
 
 namespace hone::server {
 namespace {
 
-constexpr size_t kPieceBytes = 1 << 20;
-
 // Room for the longest source and a schedule, so that the compiler's own limit is what refuses.
 constexpr int kLongestMessage = 4 * language::kMaxSourceBytes;
 
-// An error travels in a header, and clients refuse long ones.
-constexpr size_t kLongestError = 4000;
+// What a worker may store for a lease besides tensors: libraries.
+constexpr int64_t kCodeBytes = 256 << 20;
 
 constexpr std::chrono::milliseconds kFarewell(300);
 
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()),
-          std::string(status.message().substr(0, kLongestError))};
-}
+// Gives a call its Call.
+class Entrance {
+ public:
+  // Both must outlive it.
+  Entrance(const Services::Options& options, Gate& gate) : options_(options), gate_(gate) {}
 
-Wanted WantedBy(grpc::ServerContext* context, const Activity& activity) {
-  return [context, &activity] {
-    if (activity.leaving()) return absl::AbortedError("the server was stopped");
-    return context->IsCancelled() ? absl::CancelledError("cancelled") : absl::OkStatus();
-  };
-}
+ protected:
+  using Body = absl::FunctionRef<absl::Status(Call&)>;
 
-// Sends `bytes` in messages whose `field` holds a piece each.
-template <typename Message, typename Stream>
-absl::Status WritePieces(Stream& stream, std::string* (Message::*field)(),
-                         const std::string& bytes) {
-  Message message;
-  for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
-    (message.*field)()->assign(bytes, at, kPieceBytes);
-    if (!stream.Write(message)) return absl::CancelledError("cancelled");
+  grpc::Status Enter(grpc::ServerContext* context, Body body) {
+    return ToGrpc(gate_.Enter(*context, [&](const Caller& caller) {
+      Call call{options_.database, options_.dispatcher, caller, [&] {
+                  HONE_RETURN_IF_ERROR(options_.activity.Standing());
+                  HONE_RETURN_IF_ERROR(caller.Standing());
+                  return context->IsCancelled() ? absl::CancelledError("cancelled")
+                                                : absl::OkStatus();
+                }};
+      return body(call);
+    }));
   }
-  return absl::OkStatus();
-}
+
+  template <typename Response>
+  static absl::Status Give(absl::StatusOr<Response> answer, Response* response) {
+    if (answer.ok()) *response = *std::move(answer);
+    return answer.status();
+  }
+
+  const Services::Options& options_;
+
+ private:
+  Gate& gate_;
+};
 
 // Reads a request's `start`, and lets `call` read the rest.
 template <typename Request, typename Stream>
@@ -70,23 +86,41 @@ absl::StatusOr<typename Request::Start> ReadStart(Stream& stream, Call& call) {
   return std::move(*first.mutable_start());
 }
 
-class ClientService final : public v1::Hone::Service {
+class ClientService final : public v1::Hone::Service, public Entrance {
  public:
-  explicit ClientService(Services::Options options) : options_(std::move(options)) {}
+  using Entrance::Entrance;
 
   grpc::Status Tune(grpc::ServerContext* context,
                     grpc::ServerReaderWriter<v1::TuneResponse, v1::TuneRequest>* stream) override {
     return Serve(context, [&](Call& call) -> absl::Status {
       HONE_ASSIGN_OR_RETURN(const auto start, ReadStart<v1::TuneRequest>(*stream, call));
       v1::TuneResponse response;
-      HONE_ASSIGN_OR_RETURN(v1::TuneSummary summary,
-                            server::Tune(call, start, [&](const v1::TuneProgress& progress) {
-                              *response.mutable_progress() = progress;
-                              stream->Write(response);
-                            }));
-      *response.mutable_summary() = std::move(summary);
+      HONE_ASSIGN_OR_RETURN(*response.mutable_accepted(), options_.jobs.Submit(call, start));
       stream->Write(response);
-      return absl::OkStatus();
+      if (start.detach()) return absl::OkStatus();
+      const absl::Status status = Follow(call, response.accepted().job(), *stream);
+      if (absl::IsCancelled(status) && call.caller.token == 0) {
+        options_.jobs.Cancel(call, response.accepted().job()).IgnoreError();
+      }
+      return status;
+    });
+  }
+
+  grpc::Status WatchJob(grpc::ServerContext* context, const v1::WatchJobRequest* request,
+                        grpc::ServerWriter<v1::TuneResponse>* stream) override {
+    return Serve(context, [&](const Call& call) { return Follow(call, request->id(), *stream); });
+  }
+
+  grpc::Status ListJobs(grpc::ServerContext* context, const v1::ListJobsRequest* request,
+                        v1::ListJobsResponse* response) override {
+    return Serve(context,
+                 [&](const Call&) { return Give(options_.jobs.List(*request), response); });
+  }
+
+  grpc::Status CancelJob(grpc::ServerContext* context, const v1::CancelJobRequest* request,
+                         v1::Job* response) override {
+    return Serve(context, [&](const Call& call) {
+      return Give(options_.jobs.Cancel(call, request->id()), response);
     });
   }
 
@@ -99,7 +133,8 @@ class ClientService final : public v1::Hone::Service {
       *response.mutable_summary() = ran.summary;
       stream->Write(response);
       for (const std::string& output : ran.outputs) {
-        HONE_RETURN_IF_ERROR(WritePieces(*stream, &v1::RunResponse::mutable_data, output));
+        HONE_RETURN_IF_ERROR(
+            WritePieces(*stream, &v1::RunResponse::mutable_data, output, call.wanted));
       }
       return absl::OkStatus();
     });
@@ -109,8 +144,7 @@ class ClientService final : public v1::Hone::Service {
                      v1::BenchResponse* response) override {
     return Serve(context, [&](Call& call) -> absl::Status {
       HONE_ASSIGN_OR_RETURN(const auto start, ReadStart<v1::BenchRequest>(*stream, call));
-      HONE_ASSIGN_OR_RETURN(*response, server::Bench(call, start));
-      return absl::OkStatus();
+      return Give(server::Bench(call, start), response);
     });
   }
 
@@ -123,33 +157,34 @@ class ClientService final : public v1::Hone::Service {
       stream->Write(response);
       response.set_header(exported.header);
       stream->Write(response);
-      return WritePieces(*stream, &v1::ExportResponse::mutable_library, exported.library);
+      return WritePieces(*stream, &v1::ExportResponse::mutable_library, exported.library,
+                         call.wanted);
     });
   }
 
   grpc::Status Show(grpc::ServerContext* context, const v1::ShowRequest* request,
                     v1::ShowResponse* response) override {
-    return Answer(context, server::Show, *request, *response);
+    return Answer(context, server::Show, *request, response);
   }
 
   grpc::Status ListRecords(grpc::ServerContext* context, const v1::ListRecordsRequest* request,
                            v1::ListRecordsResponse* response) override {
-    return Answer(context, server::ListRecords, *request, *response);
+    return Answer(context, server::ListRecords, *request, response);
   }
 
   grpc::Status GetBestRecord(grpc::ServerContext* context, const v1::GetBestRecordRequest* request,
                              v1::Record* response) override {
-    return Answer(context, server::GetBestRecord, *request, *response);
+    return Answer(context, server::GetBestRecord, *request, response);
   }
 
   grpc::Status GetRecord(grpc::ServerContext* context, const v1::GetRecordRequest* request,
                          v1::Record* response) override {
-    return Answer(context, server::GetRecord, *request, *response);
+    return Answer(context, server::GetRecord, *request, response);
   }
 
   grpc::Status ListDevices(grpc::ServerContext* context, const v1::ListDevicesRequest* request,
                            v1::ListDevicesResponse* response) override {
-    return Answer(context, server::ListDevices, *request, *response);
+    return Answer(context, server::ListDevices, *request, response);
   }
 
   // It counts as a call, so that a server never leaves for idleness just after greeting a client.
@@ -170,8 +205,62 @@ class ClientService final : public v1::Hone::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status Backup(grpc::ServerContext* context, const v1::BackupRequest* /*request*/,
+                      grpc::ServerWriter<v1::BackupResponse>* stream) override {
+    return Serve(context, [&](const Call& call) {
+      return server::Backup(call, [&](std::string_view bytes) {
+        return WritePieces(*stream, &v1::BackupResponse::mutable_data, bytes, call.wanted);
+      });
+    });
+  }
+
+  grpc::Status CreateToken(grpc::ServerContext* context, const v1::CreateTokenRequest* request,
+                           v1::Token* response) override {
+    return Serve(context, [&](const Call& call) {
+      HONE_RETURN_IF_ERROR(Give(options_.tokens.Create(*request), response));
+      LogToken("token_created", call, *response);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ListTokens(grpc::ServerContext* context, const v1::ListTokensRequest* /*request*/,
+                          v1::ListTokensResponse* response) override {
+    return Serve(context, [&](const Call&) { return Give(options_.tokens.List(), response); });
+  }
+
+  grpc::Status RevokeToken(grpc::ServerContext* context, const v1::RevokeTokenRequest* request,
+                           v1::Token* response) override {
+    return Serve(context, [&](const Call& call) {
+      HONE_RETURN_IF_ERROR(Give(options_.tokens.Revoke(request->id()), response));
+      options_.dispatcher.DismissWorkersOf(std::stoll(response->id()));
+      LogToken("token_revoked", call, *response);
+      return absl::OkStatus();
+    });
+  }
+
  private:
-  grpc::Status Serve(grpc::ServerContext* context, absl::FunctionRef<absl::Status(Call&)> body) {
+  static void LogToken(const char* event, const Call& call, const v1::Token& token) {
+    Log(event, {{"id", token.id()},
+                {"role", token.role()},
+                {"name", token.name()},
+                {"by", call.caller.user}});
+  }
+
+  template <typename Stream>
+  absl::Status Follow(const Call& call, const std::string& job, Stream& stream) {
+    v1::TuneResponse response;
+    HONE_ASSIGN_OR_RETURN(v1::TuneSummary summary,
+                          options_.jobs.Watch(call, job, [&](const v1::TuneProgress& progress) {
+                            *response.mutable_progress() = progress;
+                            stream.Write(response);
+                          }));
+    *response.mutable_summary() = std::move(summary);
+    stream.Write(response);
+    return absl::OkStatus();
+  }
+
+  // Counts the call as activity.
+  grpc::Status Serve(grpc::ServerContext* context, Body body) {
     Activity& activity = options_.activity;
     if (options_.database.WasDeleted()) {
       activity.Leave();
@@ -179,94 +268,128 @@ class ClientService final : public v1::Hone::Service {
     }
     if (!activity.BeginCall()) return {grpc::UNAVAILABLE, "the server is leaving"};
     const absl::Cleanup end = [&] { activity.EndCall(); };
-    Call call{options_.database, options_.dispatcher, WantedBy(context, activity)};
-    return ToGrpc(body(call));
+    return Enter(context, body);
   }
 
   template <typename Request, typename Response>
   grpc::Status Answer(grpc::ServerContext* context,
                       absl::StatusOr<Response> (*answer)(const Call&, const Request&),
-                      const Request& request, Response& response) {
-    return Serve(context, [&](const Call& call) -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(response, answer(call, request));
-      return absl::OkStatus();
-    });
+                      const Request& request, Response* response) {
+    return Serve(context, [&](const Call& call) { return Give(answer(call, request), response); });
   }
-
-  const Services::Options options_;
 };
 
-class WorkerService final : public v1::Workers::Service {
+class WorkerService final : public v1::Workers::Service, public Entrance {
  public:
-  explicit WorkerService(const Services::Options& options)
-      : dispatcher_(options.dispatcher), activity_(options.activity) {}
+  using Entrance::Entrance;
 
   grpc::Status Sync(grpc::ServerContext* context, const v1::SyncRequest* request,
                     v1::SyncResponse* response) override {
-    absl::StatusOr<v1::SyncResponse> answer =
-        dispatcher_.Sync(*request, WantedBy(context, activity_));
-    if (answer.ok()) response->Swap(&*answer);
-    return ToGrpc(answer.status());
+    return Enter(context, [&](const Call& call) {
+      if (request->version() != options_.version) {
+        return absl::FailedPreconditionError(
+            absl::StrCat("this worker is of version '", Printable(request->version()),
+                         "' and the server of '", options_.version, "'; they must be the same"));
+      }
+      return Give(call.dispatcher.Sync(call.caller.token, *request, call.wanted), response);
+    });
   }
 
   grpc::Status Survey(grpc::ServerContext* context, const v1::SurveyRequest* request,
                       v1::SurveyResponse* response) override {
-    absl::StatusOr<v1::SurveyResponse> answer =
-        dispatcher_.Survey(*request, WantedBy(context, activity_));
-    if (answer.ok()) response->Swap(&*answer);
-    return ToGrpc(answer.status());
+    return Enter(context, [&](const Call& call) {
+      return Give(call.dispatcher.Survey(*request, call.wanted), response);
+    });
   }
 
-  grpc::Status Download(grpc::ServerContext* /*context*/, const v1::DownloadRequest* request,
+  grpc::Status Build(grpc::ServerContext* context, const v1::BuildRequest* request,
+                     v1::Work* response) override {
+    return Enter(context,
+                 [&](const Call& call) { return Give(BuildForWorker(call, *request), response); });
+  }
+
+  grpc::Status Download(grpc::ServerContext* context, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* stream) override {
-    const std::shared_ptr<const std::string> bytes = dispatcher_.blobs().Find(request->id());
-    if (bytes == nullptr) return {grpc::NOT_FOUND, "that work is over"};
-    return ToGrpc(WritePieces(*stream, &v1::DownloadResponse::mutable_data, *bytes));
+    return Enter(context, [&](const Call& call) {
+      const std::shared_ptr<const std::string> bytes = call.dispatcher.blobs().Find(request->id());
+      if (bytes == nullptr) return absl::NotFoundError("that work is over");
+      return WritePieces(*stream, &v1::DownloadResponse::mutable_data, *bytes, call.wanted);
+    });
   }
 
-  grpc::Status Upload(grpc::ServerContext* /*context*/,
-                      grpc::ServerReader<v1::UploadRequest>* stream,
+  grpc::Status Upload(grpc::ServerContext* context, grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse* response) override {
-    v1::UploadRequest first;
-    if (!stream->Read(&first) || first.size() < 0) return {grpc::INVALID_ARGUMENT, "no size given"};
-    std::string bytes = first.data();
-    bytes.reserve(first.size());
-    for (v1::UploadRequest next; stream->Read(&next);) bytes += next.data();
-    if (bytes.size() != first.size())
-      return {grpc::INVALID_ARGUMENT, "not the size that was given"};
-    const absl::StatusOr<std::string> id = dispatcher_.Store(first.lease(), std::move(bytes));
-    if (id.ok()) response->set_id(*id);
-    return ToGrpc(id.status());
+    return Enter(context, [&](const Call& call) -> absl::Status {
+      v1::UploadRequest first;
+      if (!stream->Read(&first) || first.size() < 0)
+        return absl::InvalidArgumentError("no size given");
+      const int64_t token = call.caller.token;
+      HONE_ASSIGN_OR_RETURN(const int64_t stored, call.dispatcher.Stored(token, first.lease()));
+      // An upload whose answer was lost is stored twice.
+      HONE_RETURN_IF_ERROR(CheckCarried(call, std::max(first.size(), stored / 2) - kCodeBytes));
+      std::string bytes = first.data();
+      bytes.reserve(first.size());
+      for (v1::UploadRequest next; bytes.size() <= first.size() && stream->Read(&next);) {
+        HONE_RETURN_IF_ERROR(call.wanted());
+        bytes += next.data();
+      }
+      if (bytes.size() != first.size())
+        return absl::InvalidArgumentError("not the size that was given");
+      return Give(call.dispatcher.Store(token, first.lease(), std::move(bytes)),
+                  response->mutable_id());
+    });
   }
-
- private:
-  Dispatcher& dispatcher_;
-  const Activity& activity_;
 };
 
 struct Serving final : Services {
-  explicit Serving(const Options& options) : clients(options), workers(options) {}
+  explicit Serving(Options given) : options(std::move(given)) {}
   ~Serving() override {
     if (server != nullptr) server->Shutdown(std::chrono::system_clock::now() + kFarewell);
   }
 
-  ClientService clients;
-  WorkerService workers;
+  int port() const override { return bound_port; }
+  void Tend() override { gate.Sweep(); }
+
+  const Options options;
+  Gate gate{options.tokens};
+  ClientService clients{options, gate};
+  WorkerService workers{options, gate};
+  int bound_port = 0;
   std::unique_ptr<grpc::Server> server;
 };
 
+void ListenOnTcp(Serving& serving, grpc::ServerBuilder& builder) {
+  const Services::Options& options = serving.options;
+  builder.AddListeningPort(options.address, serving.gate.Credentials(*options.identity),
+                           &serving.bound_port);
+  // Otherwise a second farm on the port would silently get half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             access::kKeepAliveMilliseconds / 2);
+  // A client that is only suspended gets longer than one that waits gives the server.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 12 * access::kKeepAliveMilliseconds);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Services>> Services::Start(const std::string& address,
-                                                          const Options& options) {
+absl::StatusOr<std::unique_ptr<Services>> Services::Start(const Options& options) {
+  gpr_set_log_function(
+      [](gpr_log_func_args* entry) { Log("grpc", {{"message", entry->message}}); });
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto serving = std::make_unique<Serving>(options);
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address, grpc::InsecureServerCredentials());
+  if (options.identity) ListenOnTcp(*serving, builder);
+  builder.AddListeningPort(options.socket, grpc::InsecureServerCredentials());
   builder.SetMaxReceiveMessageSize(kLongestMessage);
   builder.RegisterService(&serving->clients).RegisterService(&serving->workers);
   serving->server = builder.BuildAndStart();
-  if (serving->server == nullptr) return absl::InternalError("cannot listen on " + address);
-  return serving;
+  if (serving->server != nullptr) return serving;
+  return absl::InternalError(
+      options.identity ? absl::StrCat("cannot listen on ", options.address,
+                                      ": the port is taken, or the address is not this machine's")
+                       : "cannot listen on " + options.socket);
 }
 
 }  // namespace hone::server

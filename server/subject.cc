@@ -99,18 +99,28 @@ absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
 }
 
 absl::Status CheckAttached(const Call& call, const Subject& subject) {
+  HONE_RETURN_IF_ERROR(call.dispatcher.AwaitWorkers(call.wanted, subject.place()));
   // A local worker that has no word with the server just now is starting again.
-  if (!subject.local_name.empty() || call.dispatcher.CountWorkers(subject.fingerprint()) > 0) {
+  if (!subject.local_name.empty() || call.dispatcher.CountTakers(subject.place()) > 0) {
     return absl::OkStatus();
   }
   HONE_ASSIGN_OR_RETURN(const LocalDevices local, call.dispatcher.AllLocalDevices(call.wanted));
   HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> devices, call.database.Devices());
   std::erase_if(devices, [&](const v1::Device& device) {
-    return call.dispatcher.CountWorkers(device.fingerprint()) == 0;
+    return call.dispatcher.CountTakers({device.fingerprint()}) == 0;
   });
-  return absl::FailedPreconditionError(
-      absl::StrCat("the device '", subject.device->name(),
-                   "' has no worker; those that do are: ", JoinNames(local, devices)));
+  v1::DeviceStatus status;
+  status.set_fingerprint(subject.fingerprint());
+  call.dispatcher.Describe(status);
+  const char* lack = status.workers() == 0           ? "no worker"
+                     : status.state() == "set_aside" ? "no worker that is not set aside"
+                     : status.state() == "draining"
+                         ? "no worker that is not draining"
+                         : "run-only workers, and none to build for them";
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the device '", subject.device->name(), "' has ", lack,
+      devices.empty() ? "; no device has one" : "; the devices that have workers are: ",
+      JoinNames(local, devices)));
 }
 
 absl::Status CheckMemory(const Subject& subject, double bytes) {

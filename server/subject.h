@@ -38,8 +38,12 @@ struct Subject {
   // For a message: " with --threads 2", or nothing on a GPU.
   std::string WithThreads() const;
 
+  Order OrderAt(Place place, const Call& call) const {
+    return {std::move(place), call.caller.user, call.job, kernel.hash};
+  }
+
   // These three need a device.
-  Place place() const { return {fingerprint(), local_name}; }
+  Place place() const { return {fingerprint(), local_name, device->kind()}; }
   const std::string& fingerprint() const { return device->fingerprint(); }
   database::Key Key(std::string timing = "") const;
 };
@@ -53,7 +57,8 @@ absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload,
 absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
                                 const TensorHeaders& inputs = {}, const std::string& target = "");
 
-// FailedPrecondition, listing the devices that have workers, if the subject's has none.
+// FailedPrecondition, listing the devices that have workers, if the subject's has none that takes
+// work.
 absl::Status CheckAttached(const Call& call, const Subject& subject);
 
 // InvalidArgument if `bytes` are more than the subject's hardware has.

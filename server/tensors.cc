@@ -23,8 +23,20 @@ const ir::Stage* FindParameter(const ir::Program& program, const std::string& na
   return nullptr;
 }
 
+absl::Status CheckCarried(const Call& call, int64_t bytes) {
+  if (bytes <= call.settings().most_tensor_bytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the call's tensors have ", bytes,
+                                                 " bytes, which is past this farm's limit of ",
+                                                 call.settings().most_tensor_bytes));
+}
+
 absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
                                   const TensorHeaders& headers) {
+  int64_t total = 0;
+  for (const v1::TensorHeader& header : headers) {
+    total += ir::ByteCount(*FindParameter(subject.kernel.program, header.name()));
+  }
+  HONE_RETURN_IF_ERROR(CheckCarried(call, total));
   Inputs inputs;
   for (const v1::TensorHeader& header : headers) {
     const ir::Stage& stage = *FindParameter(subject.kernel.program, header.name());

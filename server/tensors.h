@@ -19,6 +19,9 @@ using Inputs = std::map<std::string, std::string>;
 // Null if there is none.
 const ir::Stage* FindParameter(const ir::Program& program, const std::string& name);
 
+// InvalidArgument if one call may not carry that many.
+absl::Status CheckCarried(const Call& call, int64_t bytes);
+
 // Reads the rest of the request. `headers` are those that the subject was resolved with.
 absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
                                   const TensorHeaders& headers);

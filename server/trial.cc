@@ -1,30 +1,14 @@
 #include "server/trial.h"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <atomic>
-#include <thread>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
 #include "server/code.h"
+#include "server/cores.h"
 
 namespace hone::server {
 namespace {
-
-void ParallelFor(int count, absl::FunctionRef<void(int)> body) {
-  cpu_set_t usable{};
-  sched_getaffinity(0, sizeof(usable), &usable);
-  std::atomic<int> next = 0;
-  const auto work = [&] {
-    for (int index = next++; index < count; index = next++) body(index);
-  };
-  std::vector<std::jthread> others;
-  for (int n = 1; n < std::min(count, CPU_COUNT(&usable)); ++n) others.emplace_back(work);
-  work();
-}
 
 absl::StatusOr<Trial> CompileTrial(const Subject& subject, const schedule::Schedule& schedule) {
   HONE_ASSIGN_OR_RETURN(emit::Module module, Compile(subject, schedule));
@@ -45,13 +29,9 @@ std::vector<absl::StatusOr<Trial>> CompileTrials(const Subject& subject,
   return trials;
 }
 
-absl::Status CheckCount(const v1::Measurements& answer, size_t programs) {
-  if (answer.measurements_size() == programs) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat("the worker gave ", answer.measurements_size(),
-                                          " measurements of ", programs, " programs"));
-}
-
-void SetMeasurement(database::Record& record, const v1::Measurement& measurement) {
+void SetMeasurement(database::Record& record, const v1::Measurement& measurement,
+                    const std::string& worker) {
+  record.worker = worker;
   record.outcome = measurement.outcome();
   record.seconds.reset();
   if (record.outcome == v1::OUTCOME_OK || record.outcome == v1::OUTCOME_SLOW) {

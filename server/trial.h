@@ -19,14 +19,12 @@ struct Trial {
   std::string bitcode;
 };
 
-// Compiles on all cores. A record has only what its schedule and this compiler decide.
+// Compiles on all free cores. A record has only what its schedule and this compiler decide.
 std::vector<absl::StatusOr<Trial>> CompileTrials(const Subject& subject,
                                                  absl::Span<const schedule::Schedule> schedules);
 
-// Internal unless the worker gave one measurement for each program.
-absl::Status CheckCount(const v1::Measurements& answer, size_t programs);
-
-void SetMeasurement(database::Record& record, const v1::Measurement& measurement);
+void SetMeasurement(database::Record& record, const v1::Measurement& measurement,
+                    const std::string& worker);
 
 // What a search compares: a short timing is still warming up, and noise only ever adds time.
 std::optional<double> FastestSample(const database::Record& record);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,41 +14,24 @@
 #include "core/status/macros.h"
 #include "server/candidates.h"
 #include "server/final_timing.h"
-#include "server/history.h"
-#include "server/log.h"
-#include "server/subject.h"
-#include "server/tensors.h"
+#include "server/lanes.h"
+#include "server/tally.h"
 
 namespace hone::server {
 namespace {
 
 using database::Record;
 
-constexpr double kDefaultBudgetSeconds = 10;
-constexpr size_t kContendersKept = 16;
+// For each worker of its share, a farm's job has this many batches under way, so that the next is
+// compiled before a worker asks for it.
+constexpr double kLanesPerWorker = 1.5;
 
-// The search is told a time that grows with this power of the code's size, so twice the code must
-// gain 1.4%. Otherwise it drifts towards programs that are no faster and take long to build.
-constexpr double kSizePenalty = 0.02;
+// A farm's job does not wait for a batch that is this late: its worker may be lost.
+constexpr double kLatestSeconds = 1;
 
-absl::StatusOr<search::Limits> LimitsOf(const v1::TuneRequest::Start& request) {
-  search::Limits limits;
-  if (request.has_trials()) {
-    if (request.trials() < 1) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--trials must be at least 1, not ", request.trials()));
-    }
-    limits.trials = request.trials();
-  }
-  if (request.has_budget_seconds()) {
-    if (!std::isfinite(request.budget_seconds()) || request.budget_seconds() <= 0) {
-      return absl::InvalidArgumentError(absl::StrCat("--budget must be a finite time above 0, not ",
-                                                     request.budget_seconds(), " s"));
-    }
-    limits.budget_seconds = request.budget_seconds();
-  } else if (!limits.trials) {
-    limits.budget_seconds = kDefaultBudgetSeconds;
-  }
+search::Limits LimitsLeft(const database::Job& job, const Tally& tally) {
+  search::Limits limits{.budget_seconds = job.budget_seconds};
+  if (job.trial_limit) limits.trials = std::max<int>(*job.trial_limit - tally.trials, 0);
   return limits;
 }
 
@@ -61,295 +43,295 @@ std::optional<search::Pace::GpuCosts> GpuCostsOf(const v1::Measurements& answer)
 
 class Tuner {
  public:
-  Tuner(const Call& call, const Subject& subject, const database::Job& job, search::Limits limits,
-        v1::Context context)
+  Tuner(const Call& call, const Assignment& assignment, v1::Context context, const Tally& tally,
+        const ShowProgress& show)
       : call_(call),
-        subject_(subject),
-        key_(job.key),
-        limits_(limits),
+        subject_(assignment.subject),
+        job_(assignment.job),
         context_(std::move(context)),
-        work_(ir::CountWork(subject.kernel.program)),
-        candidates_(subject, job.seed),
-        pace_(limits, subject.target.cores) {}
+        work_(ir::CountWork(subject_.kernel.program)),
+        show_(show),
+        resumed_(tally.trials > 0),
+        candidates_(subject_, job_.seed),
+        tally_(tally),
+        pace_(LimitsLeft(job_, tally), subject_.target.cores) {}
 
-  // Tells the search what earlier jobs found, and compiles the default.
-  absl::Status Prepare();
-
-  absl::StatusOr<v1::TuneSummary> Run(int64_t job, const ShowProgress& show);
+  absl::StatusOr<v1::TuneSummary> Run(const std::function<double()>& share);
 
  private:
-  double Elapsed() const { return trials_ == 0 ? 0 : Now() - start_; }
-  void Stamp(Record& record, double now) const;
-  absl::Status TryBatch(double wait_seconds);
-  absl::Status StoreTrials(std::vector<Candidate> batch, const v1::Measurements& answer);
+  // A batch, from when it is planned until it is stored.
+  struct Flight {
+    search::Pace::Batch plan;
+    double began;
+    double due;  // On the job's clock.
+    double turn_seconds;
+    Candidates::Batch batch;
+    double yardstick_seconds = 0;
+
+    double time_left() const { return plan.allowance.value_or(kNever) - (Now() - began); }
+  };
+
+  double Elapsed() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return tally_.trials == 0 ? 0 : Now() - start_;
+  }
+  void Show(const char* phase) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ObserveCost(const search::Pace::Cost& cost) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Stamp(Record& record, double elapsed) const;
+
+  int Width(double share);
+  absl::StatusOr<bool> TryBatch(const Wanted& wanted, double turn_seconds);
+  void Prepare(Flight& flight, const Wanted& wanted);
+  absl::Status Measure(Flight& flight, const Wanted& wanted);
+  absl::Status Accept(Flight& flight, const Done& done);
   absl::Status Store(absl::Span<Candidate> candidates);
-  void Observe(const Candidate& candidate, std::optional<double> seconds);
-  void RankContenders();
-  absl::StatusOr<std::vector<Record>> ChooseFinalists(int count);
-  absl::Status Confirm();
-  v1::TuneProgress Progress(const char* phase) const;
-  v1::TuneSummary Summary() const;
+  absl::StatusOr<std::vector<Record>> ChooseFinalists(int count, const Record& default_record);
+  absl::Status Confirm(bool use_up);
 
   const Call& call_;
   const Subject& subject_;
-  const database::Key key_;
-  const search::Limits limits_;
+  const database::Job& job_;
   const v1::Context context_;
   const ir::Work work_;
+  const ShowProgress& show_;
+  const bool resumed_;
   Candidates candidates_;
-  search::Pace pace_;
 
-  int64_t job_ = 0;
-  double start_ = 0;  // Of the first trial.
-  int trials_ = 0;
-  int batches_ = 0;
-  std::map<std::string, int> outcomes_;
-  Record default_;
-  double default_bytes_ = 0;  // Of its bitcode.
-  Record best_;
-  // This job's best programs. The first is timed again with each batch, as its yardstick.
-  std::vector<Candidate> contenders_;
-  std::string stopped_by_;  // Empty while the search goes on.
+  absl::Mutex mutex_;
+  Tally tally_ ABSL_GUARDED_BY(mutex_);
+  search::Pace pace_ ABSL_GUARDED_BY(mutex_);
+  double start_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the first trial, moved on by any pause.
+  std::optional<double> paused_ ABSL_GUARDED_BY(mutex_);  // When no worker was last seen.
+  search::Pace::Company company_ ABSL_GUARDED_BY(mutex_) = {.workers = 1};
 };
 
-absl::Status Tuner::Prepare() {
-  HONE_RETURN_IF_ERROR(Recall(call_.database, key_, candidates_.search()));
-  return candidates_.PrepareDefault(call_.wanted);
-}
-
-absl::StatusOr<v1::TuneSummary> Tuner::Run(int64_t job, const ShowProgress& show) {
-  job_ = job;
-  // Progress is shown between turns, so that a client that has stopped reading holds up no other.
-  while (stopped_by_.empty()) {
-    show(Progress(trials_ == 0 ? "preparing" : "searching"));
-    const double asked = Now();
-    HONE_RETURN_IF_ERROR(
-        call_.dispatcher.TakeTurn(call_.wanted, [&] { return TryBatch(Now() - asked); }));
+absl::StatusOr<v1::TuneSummary> Tuner::Run(const std::function<double()>& share) {
+  HONE_RETURN_IF_ERROR(candidates_.Prepare(call_, job_.key, resumed_));
+  {
+    const absl::MutexLock lock(&mutex_);
+    start_ = Now() - tally_.latest_seconds;
+    ObserveCost({});
+    Show(resumed_ ? "searching" : "preparing");
   }
-  show(Progress("confirming"));
-  HONE_RETURN_IF_ERROR(call_.dispatcher.TakeTurn(call_.wanted, [&] { return Confirm(); }));
-  return Summary();
-}
+  HONE_RETURN_IF_ERROR(RunLanes(
+      call_.wanted, [&] { return Width(share()); },
+      [&](const Wanted& wanted) -> absl::StatusOr<bool> {
+        const double asked = Now();
+        absl::StatusOr<bool> more;
+        HONE_RETURN_IF_ERROR(call_.dispatcher.TakeTurn(
+            wanted, [&] { return (more = TryBatch(wanted, Now() - asked)).status(); }));
+        return more;
+      }));
 
-void Tuner::Stamp(Record& record, double now) const {
-  record.job = job_;
-  record.key = key_;
-  record.elapsed_seconds = now - start_;
-}
-
-absl::Status Tuner::TryBatch(double wait_seconds) {
-  const double began = Now();
-  const search::Pace::Batch plan = pace_.NextBatch(Elapsed());
-  const auto time_left = [&] { return *plan.allowance - (Now() - began); };
-  std::vector<Candidate> batch = candidates_.Take(
-      plan.size, [&] { return call_.wanted().ok() && (!plan.allowance || time_left() > 0); });
-  HONE_RETURN_IF_ERROR(call_.wanted());
-  RankContenders();
-  std::vector<Candidate> refused = candidates_.TakeRefused();
-  HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(refused)));
-  if (batch.empty() || (plan.allowance && time_left() <= 0)) {
-    stopped_by_ = pace_.OutOfTrials() ? "trials" : candidates_.exhausted() ? "exhausted" : "budget";
-    return absl::OkStatus();
+  std::string stopped_by = candidates_.exhausted() ? "exhausted" : "budget";
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (pace_.OutOfTrials()) stopped_by = "trials";
+    Show("confirming");
   }
+  HONE_RETURN_IF_ERROR(
+      call_.dispatcher.TakeTurn(call_.wanted, [&] { return Confirm(stopped_by == "budget"); }));
 
+  const absl::MutexLock lock(&mutex_);
+  v1::TuneSummary summary = tally_.Summary(subject_);
+  summary.set_elapsed_seconds(Elapsed());
+  summary.set_stopped_by(stopped_by);
+  summary.set_operations(work_.flops);
+  summary.set_bytes(work_.bytes);
+  return summary;
+}
+
+void Tuner::Show(const char* phase) {
+  v1::TuneProgress progress = tally_.Progress();
+  progress.set_phase(phase);
+  progress.set_elapsed_seconds(Elapsed());
+  if (job_.budget_seconds) {
+    progress.set_remaining_seconds(std::max(*job_.budget_seconds - Elapsed(), 0.0));
+  }
+  progress.set_operations(work_.flops);
+  progress.set_bytes(work_.bytes);
+  show_(progress);
+}
+
+void Tuner::ObserveCost(const search::Pace::Cost& cost) {
+  pace_.Observe(cost, tally_.default_record.seconds.value_or(0), tally_.best.seconds.value_or(0));
+}
+
+void Tuner::Stamp(Record& record, double elapsed) const {
+  record.job = call_.job;
+  record.key = job_.key;
+  record.elapsed_seconds = elapsed;
+}
+
+// Also stops the clock while the device has no worker.
+int Tuner::Width(double share) {
+  if (!call_.settings().farm) return 1;
+  const int workers = call_.dispatcher.CountTakers(subject_.place());
+  const absl::MutexLock lock(&mutex_);
+  const double now = Now();
+  if (paused_) start_ += now - *paused_;
+  if (paused_.has_value() != (workers == 0)) Show(workers == 0 ? "waiting" : "searching");
+  paused_ = workers == 0 ? std::optional(now) : std::nullopt;
+  company_.workers = std::max<int>(std::ceil(share * workers), 1);
+  return pace_.HasBegun() ? std::max<int>(std::ceil(kLanesPerWorker * share * workers), 1) : 1;
+}
+
+// Gives whether the search should go on.
+absl::StatusOr<bool> Tuner::TryBatch(const Wanted& wanted, double turn_seconds) {
+  Flight flight{.turn_seconds = turn_seconds};
+  HONE_RETURN_IF_ERROR(call_.dispatcher.Compute(wanted, [&] {
+    Prepare(flight, wanted);
+    return wanted();
+  }));
+  HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(flight.batch.refused)));
+  const bool worth_it = !flight.batch.ready.empty() && flight.time_left() > 0;
+  bool late = false;
+  const absl::Status status = !worth_it ? absl::OkStatus() : Measure(flight, [&] {
+    HONE_RETURN_IF_ERROR(wanted());
+    const absl::MutexLock lock(&mutex_);
+    late = call_.settings().farm && Elapsed() > flight.due + kLatestSeconds;
+    return late ? absl::CancelledError() : absl::OkStatus();
+  });
+  if (!late || !absl::IsCancelled(status)) HONE_RETURN_IF_ERROR(status);
+  candidates_.Return(std::move(flight.batch), flight.yardstick_seconds);
+  const absl::MutexLock lock(&mutex_);
+  company_.pending_trials -= flight.plan.size;
+  return worth_it;
+}
+
+void Tuner::Prepare(Flight& flight, const Wanted& wanted) {
+  {
+    const absl::MutexLock lock(&mutex_);
+    flight.began = Now();
+    flight.plan = pace_.NextBatch(Elapsed(), company_);
+    flight.due = Elapsed() + flight.plan.allowance.value_or(kNever);
+    company_.pending_trials += flight.plan.size;
+  }
+  flight.batch =
+      candidates_.Take(flight.plan.size, [&] { return wanted().ok() && flight.time_left() > 0; });
+}
+
+absl::Status Tuner::Measure(Flight& flight, const Wanted& wanted) {
   BlobSet blobs(call_.dispatcher.blobs());
   v1::Work work;
   v1::TrialsWork& trials = *work.mutable_trials();
   *trials.mutable_context() = context_;
-  for (const Candidate& candidate : batch) {
+  for (const Candidate& candidate : flight.batch.ready) {
     *trials.add_bitcodes() = blobs.Add(candidate.bitcode);
   }
-  if (!contenders_.empty()) *trials.mutable_yardstick() = blobs.Add(contenders_.front().bitcode);
-  trials.set_best_seconds(best_.seconds.value_or(0));
-  if (plan.allowance) trials.set_allowance_seconds(std::max(time_left(), 1e-6));
-  return call_.dispatcher.Perform(
-      subject_.place(), std::move(work), call_.wanted,
-      [&](const v1::Result& result) -> absl::Status {
-        const double setup = result.trials().setup_seconds();
-        const int before = trials_;
-        if (before == 0) start_ = began + setup;
-        HONE_RETURN_IF_ERROR(StoreTrials(std::move(batch), result.trials()));
-        pace_.Observe({trials_ - before, Now() - began - setup, setup, wait_seconds,
-                       GpuCostsOf(result.trials())},
-                      default_.seconds.value_or(0), best_.seconds.value_or(0));
-        if (trials_ == before) stopped_by_ = "budget";
-        return absl::OkStatus();
-      });
+  if (flight.batch.yardstick)
+    *trials.mutable_yardstick() = blobs.Add(flight.batch.yardstick->bitcode);
+  if (flight.plan.allowance) trials.set_allowance_seconds(std::max(flight.time_left(), 1e-6));
+  {
+    const absl::MutexLock lock(&mutex_);
+    trials.set_best_seconds(tally_.best.seconds.value_or(0));
+  }
+  return call_.dispatcher.Perform(subject_.OrderAt(subject_.place(), call_), std::move(work),
+                                  wanted, [&](const Done& done) { return Accept(flight, done); });
 }
 
-absl::Status Tuner::StoreTrials(std::vector<Candidate> batch, const v1::Measurements& answer) {
-  HONE_RETURN_IF_ERROR(CheckCount(answer, batch.size()));
-  ++batches_;
-  if (!contenders_.empty() && answer.yardstick_seconds() > 0) {
-    Observe(contenders_.front(), answer.yardstick_seconds());
+absl::Status Tuner::Accept(Flight& flight, const Done& done) {
+  const v1::Measurements& answer = done.result.trials();
+  const double idle_seconds = done.waited_seconds + answer.setup_seconds();
+  std::vector<Candidate>& batch = flight.batch.ready;
+  for (size_t n = 0; n < batch.size(); ++n) {
+    SetMeasurement(batch[n].record, answer.measurements(n), done.worker);
   }
-  std::vector<Candidate> tried;
-  for (int n = 0; n < answer.measurements_size(); ++n) {
-    if (answer.measurements(n).outcome() == v1::OUTCOME_UNSPECIFIED) {
-      candidates_.PutBack(std::move(batch[n]));
-    } else {
-      SetMeasurement(tried.emplace_back(std::move(batch[n])).record, answer.measurements(n));
+  const auto untried = std::ranges::stable_partition(batch, [](const Candidate& candidate) {
+    return candidate.record.outcome != v1::OUTCOME_UNSPECIFIED;
+  });
+  const int tried = untried.begin() - batch.begin();
+  flight.yardstick_seconds = answer.yardstick_seconds();
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (tally_.trials == 0) {
+      start_ = std::min(flight.began + idle_seconds, Now());
+      paused_.reset();
     }
   }
-  HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(tried)));
-  for (Candidate& candidate : tried) {
-    const Record& record = candidate.record;
-    if (++trials_ == 1) default_ = record;
-    if (!record.seconds) continue;
-    if (!best_.seconds || record.seconds < best_.seconds) best_ = record;
-    contenders_.push_back(std::move(candidate));
-  }
+  HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(batch).first(tried)));
+
+  const absl::MutexLock lock(&mutex_);
+  ObserveCost({tried, std::max(Now() - flight.began - idle_seconds, 1e-6), answer.setup_seconds(),
+               flight.turn_seconds, GpuCostsOf(answer)});
+  company_.pending_trials -= tried;
+  flight.plan.size -= tried;
+  Show("searching");
   return absl::OkStatus();
 }
 
-// Gives their records ids, and tells the search.
+// Gives their records ids.
 absl::Status Tuner::Store(absl::Span<Candidate> candidates) {
   if (candidates.empty()) return absl::OkStatus();
-  const double now = Now();
   std::vector<Record> records;
-  for (const Candidate& candidate : candidates) Stamp(records.emplace_back(candidate.record), now);
-  HONE_RETURN_IF_ERROR(call_.database.AddRecords(absl::MakeSpan(records)));
-  for (size_t n = 0; n < records.size(); ++n) {
-    const Record& record = candidates[n].record = std::move(records[n]);
-    Observe(candidates[n], FastestSample(record));
-    ++outcomes_[database::OutcomeName(record.outcome)];
+  {
+    const absl::MutexLock lock(&mutex_);
+    const double elapsed = Now() - start_;
+    for (const Candidate& candidate : candidates)
+      Stamp(records.emplace_back(candidate.record), elapsed);
   }
+  HONE_RETURN_IF_ERROR(call_.database.AddRecords(absl::MakeSpan(records)));
+  const absl::MutexLock lock(&mutex_);
+  for (size_t n = 0; n < records.size(); ++n)
+    tally_.Add(candidates[n].record = std::move(records[n]));
   return absl::OkStatus();
-}
-
-void Tuner::Observe(const Candidate& candidate, std::optional<double> seconds) {
-  const double bytes = candidate.bitcode.size();
-  if (default_bytes_ == 0) default_bytes_ = bytes;
-  if (seconds) *seconds *= std::pow(bytes / default_bytes_, kSizePenalty);
-  candidates_.search().Observe(candidate.point, {candidate.record.id, seconds, batches_});
-}
-
-void Tuner::RankContenders() {
-  const std::vector<int64_t> ranking = candidates_.search().Ranking();
-  std::ranges::sort(contenders_, {}, [&](const Candidate& contender) {
-    return std::ranges::find(ranking, contender.record.id);
-  });
-  contenders_.resize(std::min(contenders_.size(), kContendersKept));
 }
 
 // The default first, if it works. A program may be listed twice.
-absl::StatusOr<std::vector<Record>> Tuner::ChooseFinalists(int count) {
+absl::StatusOr<std::vector<Record>> Tuner::ChooseFinalists(int count,
+                                                           const Record& default_record) {
   std::vector<Record> records;
-  if (default_.seconds) records.push_back(default_);
-  for (const int64_t id : candidates_.search().Finalists(count)) {
+  if (default_record.seconds) records.push_back(default_record);
+  for (const int64_t id : candidates_.Finalists(count)) {
     HONE_RETURN_IF_ERROR(call_.database.ForEachRecord(
         {.id = id}, [&](Record record) { records.push_back(std::move(record)); }));
   }
-  HONE_ASSIGN_OR_RETURN(std::optional<Record> standing, call_.database.Standing(key_));
+  HONE_ASSIGN_OR_RETURN(std::optional<Record> standing, call_.database.Standing(job_.key));
   if (standing) records.push_back(*std::move(standing));
-  HONE_ASSIGN_OR_RETURN(std::optional<Record> best, call_.database.Best(key_));
+  HONE_ASSIGN_OR_RETURN(std::optional<Record> best, call_.database.Best(job_.key));
   if (best) records.push_back(*std::move(best));
   return records;
 }
 
-absl::Status Tuner::Confirm() {
-  const bool use_up = stopped_by_ == "budget";
-  HONE_ASSIGN_OR_RETURN(const std::vector<Record> chosen,
-                        ChooseFinalists(pace_.PlanFinal(Elapsed(), use_up).finalists));
-  std::vector<Trial> finalists = CompileFinalists(subject_, key_, chosen);
+// No lane is left, so nothing waits for the mutex.
+absl::Status Tuner::Confirm(bool use_up) {
+  const absl::MutexLock lock(&mutex_);
+  const Record default_record = tally_.default_record;
+  HONE_ASSIGN_OR_RETURN(
+      const std::vector<Record> chosen,
+      ChooseFinalists(pace_.PlanFinal(Elapsed(), use_up).finalists, default_record));
+  std::vector<Trial> finalists = CompileFinalists(subject_, job_.key, chosen);
   HONE_RETURN_IF_ERROR(call_.wanted());
   if (finalists.empty()) {
     return absl::InternalError(
         absl::StrCat("no candidate for kernel ", subject_.kernel.program.name,
-                     " worked; the default's outcome is ", database::OutcomeName(default_.outcome),
-                     ": ", default_.message));
+                     " worked; the default's outcome is ",
+                     database::OutcomeName(default_record.outcome), ": ", default_record.message));
   }
   const search::Pace::Final plan = pace_.PlanFinal(Elapsed(), use_up);
-  if (!plan.fits && finalists.size() == 1 && finalists[0].record.id == default_.id) {
+  if (!plan.fits && finalists.size() == 1 && finalists[0].record.id == default_record.id) {
     return absl::OkStatus();
   }
   for (Trial& finalist : finalists) {
-    if (finalist.record.id == 0) Stamp(finalist.record, Now());
+    if (finalist.record.id == 0) Stamp(finalist.record, Elapsed());
   }
   HONE_ASSIGN_OR_RETURN(const Standings standings,
                         TimeFinalists(call_, subject_, context_, finalists, plan.allowance));
-  for (size_t n = 0; n < finalists.size(); ++n) {
-    const Record& before = finalists[n].record;
-    const v1::Outcome after = standings.records[n].outcome;
-    if (before.id == 0 || before.job != job_ || database::IsTransient(after)) continue;
-    --outcomes_[database::OutcomeName(before.outcome)];
-    ++outcomes_[database::OutcomeName(after)];
-  }
-  if (default_.seconds) default_ = standings.records[0];
-  best_ = standings.records[standings.winner];
+  tally_.Settle(finalists, standings);
   return absl::OkStatus();
-}
-
-v1::TuneProgress Tuner::Progress(const char* phase) const {
-  v1::TuneProgress progress;
-  progress.set_job(std::to_string(job_));
-  progress.set_phase(phase);
-  progress.set_trials(trials_);
-  progress.set_elapsed_seconds(Elapsed());
-  if (limits_.budget_seconds) {
-    progress.set_remaining_seconds(std::max(*limits_.budget_seconds - Elapsed(), 0.0));
-  }
-  if (default_.seconds) progress.set_default_seconds(*default_.seconds);
-  if (best_.seconds) progress.set_best_seconds(*best_.seconds);
-  progress.set_operations(work_.flops);
-  progress.set_bytes(work_.bytes);
-  return progress;
-}
-
-v1::TuneSummary Tuner::Summary() const {
-  v1::TuneSummary summary;
-  summary.set_job(std::to_string(job_));
-  summary.set_device(subject_.device->name());
-  summary.set_elapsed_seconds(Elapsed());
-  summary.set_trials(trials_);
-  auto& outcomes = *summary.mutable_outcomes();
-  for (const auto& [name, count] : outcomes_) {
-    if (count > 0) outcomes[name] = count;
-  }
-  if (default_.seconds) summary.set_default_seconds(*default_.seconds);
-  summary.set_best_seconds(*best_.seconds);
-  summary.set_kernel(subject_.kernel.program.name);
-  summary.set_threads(subject_.threads());
-  summary.set_cache(CacheName(key_.cold));
-  summary.set_record(std::to_string(best_.id));
-  summary.set_stopped_by(stopped_by_);
-  summary.set_operations(work_.flops);
-  summary.set_bytes(work_.bytes);
-  for (const auto& [name, value] : subject_.kernel.dims) (*summary.mutable_dims())[name] = value;
-  return summary;
 }
 
 }  // namespace
 
-absl::StatusOr<v1::TuneSummary> Tune(const Call& call, const v1::TuneRequest::Start& request,
-                                     const ShowProgress& show) {
-  HONE_ASSIGN_OR_RETURN(const search::Limits limits, LimitsOf(request));
-  HONE_ASSIGN_OR_RETURN(Subject subject, Resolve(call, request.workload(), request.inputs()));
-  HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
-  HONE_ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(call, subject, request.inputs()));
-  RequireDirectUnlessFinite(inputs, subject);
-  const database::Job job{subject.Key(TimingWith(subject, inputs)), request.seed(),
-                          limits.budget_seconds, limits.trials};
+absl::StatusOr<v1::TuneSummary> Tune(const Call& call, Assignment assignment,
+                                     const ShowProgress& show,
+                                     const std::function<double()>& share) {
   BlobSet blobs(call.dispatcher.blobs());
   HONE_ASSIGN_OR_RETURN(v1::Context context,
-                        MakeContext(call, subject, job.seed, std::move(inputs), blobs));
+                        MakeContext(call, assignment.subject, assignment.job.seed,
+                                    std::move(assignment.inputs), blobs));
   HONE_RETURN_IF_ERROR(call.wanted());
-  Tuner tuner(call, subject, job, limits, std::move(context));
-  HONE_RETURN_IF_ERROR(tuner.Prepare());
-
-  const Kernel& kernel = subject.kernel;
-  HONE_RETURN_IF_ERROR(call.database.AddWorkload(
-      {kernel.hash, request.workload().source(), kernel.program.name, kernel.dims}));
-  HONE_ASSIGN_OR_RETURN(const int64_t id, call.database.StartJob(job));
-  absl::StatusOr<v1::TuneSummary> summary = tuner.Run(id, show);
-  Log(absl::StrCat(
-      "job ", id, ", kernel ", kernel.program.name, ": ",
-      summary.ok() ? absl::StrCat(summary->trials(), " trials") : summary.status().message()));
-  HONE_RETURN_IF_ERROR(call.database.EndJob(id, summary.ok() ? database::JobEnd::kDone
-                                                : call.wanted().ok()
-                                                    ? database::JobEnd::kFailed
-                                                    : database::JobEnd::kCancelled));
-  return summary;
+  HONE_ASSIGN_OR_RETURN(const Tally tally, Tally::Recover(call.database, call.job));
+  return Tuner(call, assignment, std::move(context), tally, show).Run(share);
 }
 
 }  // namespace hone::server

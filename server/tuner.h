@@ -5,14 +5,18 @@
 
 #include "absl/status/statusor.h"
 #include "hone/v1/hone.pb.h"
+#include "server/assignment.h"
 #include "server/call.h"
 
 namespace hone::server {
 
 using ShowProgress = std::function<void(const v1::TuneProgress&)>;
 
-// However it ends, every trial that `show` has been told of is in the database.
-absl::StatusOr<v1::TuneSummary> Tune(const Call& call, const v1::TuneRequest::Start& request,
-                                     const ShowProgress& show);
+// Carries out `call.job`, which is stored, from wherever its records show that it had come to.
+// However it ends, every trial that `show` has been told of is in the database. `show` is called
+// by one thread at a time, and must be quick. `share` gives the job's part of the device, up to 1.
+absl::StatusOr<v1::TuneSummary> Tune(const Call& call, Assignment assignment,
+                                     const ShowProgress& show,
+                                     const std::function<double()>& share);
 
 }  // namespace hone::server

@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "clock/clock.h"
 #include "core/status/macros.h"
+#include "hone/v1/worker.pb.h"
 
 namespace hone::worker {
 namespace {
@@ -16,6 +17,14 @@ constexpr size_t kMostKept = 64;
 absl::StatusOr<std::string> Artifact(const absl::StatusOr<Message>& reply) {
   HONE_RETURN_IF_ERROR(reply.status());
   return reply->file.Read();
+}
+
+absl::StatusOr<std::string> Unpack(const std::string& serialized) {
+  v1::Built built;
+  if (built.ParseFromString(serialized) && built.has_library()) return built.library();
+  const bool late = built.failure().code() == static_cast<int>(absl::StatusCode::kDeadlineExceeded);
+  return absl::Status(late ? absl::StatusCode::kDeadlineExceeded : absl::StatusCode::kInternal,
+                      built.failure().message());
 }
 
 }  // namespace
@@ -74,6 +83,7 @@ absl::Status Builders::Stream(absl::Span<const std::string> bitcodes, const Buil
 std::optional<Builders::Built> Builders::Start(Builder& builder, int position,
                                                const std::string& bitcode,
                                                const BuildOptions& options) {
+  if (prebuilt_) return Built(position, Unpack(bitcode));
   const bool candidate = options.form == BuildForm::kLibrary && options.name == kCandidateName;
   if (const std::string* kept = candidate ? FindKept(bitcode) : nullptr) {
     return Built(position, *kept);
@@ -120,7 +130,7 @@ std::optional<Builders::Built> Builders::Collect(const BuildOptions& options,
 }
 
 void Builders::Keep(const std::string& bitcode, const std::string& library) {
-  if (FindKept(bitcode) != nullptr) return;
+  if (prebuilt_ || FindKept(bitcode) != nullptr) return;
   if (kept_.size() == kMostKept) kept_.pop_front();
   kept_.emplace_back(bitcode, library);
 }

@@ -21,20 +21,23 @@ namespace hone::worker {
 struct BuildOptions {
   BuildForm form = BuildForm::kLibrary;
   std::string name = kCandidateName;
-  double limit_seconds = 120;  // For each one.
-  double deadline = kNever;    // For all: a build that is still going then is Cancelled.
+  double limit_seconds = kLongestBuildSeconds;  // For each one.
+  double deadline = kNever;  // For all: a build that is still going then is Cancelled.
 };
 
 class Builders {
  public:
   using OnBuilt = absl::FunctionRef<absl::Status(int, const absl::StatusOr<std::string>&)>;
 
-  explicit Builders(int count) : builders_(count) {}
+  // With `prebuilt` no child is started: each "bitcode" is a serialized Built from another worker.
+  Builders(int count, bool prebuilt) : builders_(count), prebuilt_(prebuilt) {}
 
   int count() const { return static_cast<int>(builders_.size()); }
 
   // Each starts when it is first needed. This starts one ahead of that.
-  void StartOne() { builders_[0].child.Start(); }
+  void StartOne() {
+    if (!prebuilt_) builders_[0].child.Start();
+  }
   void StopAll();
 
   // Builds the bitcodes in parallel, in order, while `may_start(n)` allows the n-th, and returns
@@ -72,6 +75,7 @@ class Builders {
   const std::string* FindKept(const std::string& bitcode) const;
 
   std::vector<Builder> builders_;
+  const bool prebuilt_;
   std::deque<std::pair<std::string, std::string>> kept_;
 };
 

@@ -1,17 +1,19 @@
 #include "worker/connection.h"
 
-#include <grpcpp/grpcpp.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
 
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
-#include <random>
 #include <thread>
+#include <utility>
 
-#include "absl/strings/str_format.h"
+#include "access/channel.h"
 #include "clock/clock.h"
 #include "core/status/macros.h"
 #include "hone/v1/worker.grpc.pb.h"
+#include "log/log.h"
 
 namespace hone::worker {
 namespace {
@@ -20,116 +22,207 @@ constexpr int64_t kChunkBytes = 1 << 20;
 // A result may hold many blobs, and must still fit in a message.
 constexpr int64_t kInlineBytesPerResult = 256 << 10;
 constexpr auto kLongestPoll = std::chrono::seconds(60);
-constexpr auto kRetryPause = std::chrono::milliseconds(20);
-constexpr double kRetrySeconds = 5;
+// How long a local server is tried, and any server by a worker that is leaving.
+constexpr int kRetrySeconds = 5;
 // Short work is over before its lease needs renewing, and is not disturbed by a call.
 constexpr auto kRenewalPause = std::chrono::milliseconds(100);
 
-absl::Status ToStatus(const grpc::Status& status) {
-  return absl::Status(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+// What no repeating of a Sync or a Survey will mend.
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status) ||
+         absl::IsFailedPrecondition(status) || absl::IsInvalidArgument(status) ||
+         absl::IsUnimplemented(status);
 }
 
-using Stub = v1::Workers::Stub;
-
-std::unique_ptr<Stub> Dial(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return v1::Workers::NewStub(
-      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
-}
-
-// Repeats a call that fails, for some seconds.
-template <typename Request, typename Response>
-absl::StatusOr<Response> Ask(Stub& stub,
-                             grpc::Status (Stub::*call)(grpc::ClientContext*, const Request&,
-                                                        Response*),
-                             const Request& request) {
-  double give_up = kNever;
-  while (true) {
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kLongestPoll);
-    Response response;
-    const grpc::Status status = (stub.*call)(&context, request, &response);
-    if (status.ok()) return response;
-    give_up = std::min(give_up, Now() + kRetrySeconds);
-    if (Now() > give_up) return ToStatus(status);
-    std::this_thread::sleep_for(kRetryPause);
-  }
-}
+bool Always() { return true; }
 
 }  // namespace
 
-absl::Status AwaitDemandForGpus(const std::string& address, const std::string& worker_name) {
-  const std::unique_ptr<Stub> stub = Dial(address);
+class Link {
+ public:
+  Link(std::string address, const std::optional<access::Token>& token)
+      : address_(std::move(address)),
+        patience_seconds_(token ? kNever : kRetrySeconds),
+        channel_(token ? access::Dial(address_, *token)
+                       : grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(),
+                                                   access::ChannelArguments())),
+        stub_(v1::Workers::NewStub(channel_)) {}
+
+  v1::Workers::Stub& stub() const { return *stub_; }
+
+  absl::Status Explain(const grpc::Status& status) const {
+    return access::Explain(address_, status);
+  }
+
+  // While it is Unavailable, and `go_on`.
+  absl::Status Repeat(absl::FunctionRef<absl::Status()> call, absl::FunctionRef<bool()> go_on) {
+    access::BackOff back_off(patience_seconds_);
+    while (true) {
+      absl::Status status = call();
+      if (!absl::IsUnavailable(status)) {
+        if (failing_.exchange(false)) Log("reconnected", {{"server", address_}});
+        return status;
+      }
+      if (!go_on()) return status;
+      if (!failing_.exchange(true)) Log("retrying", {{"reason", status.message()}});
+      if (!back_off.Wait(*channel_, go_on)) return status;
+    }
+  }
+
+  // For a Sync or a Survey.
+  absl::Status Poll(grpc::ClientContext& context, absl::FunctionRef<grpc::Status()> call) const {
+    context.set_deadline(
+        std::min(context.deadline(), std::chrono::system_clock::now() + kLongestPoll));
+    const absl::Status status = Explain(call());
+    return status.ok() || IsRefusal(status) ? status : absl::UnavailableError(status.message());
+  }
+
+  absl::StatusOr<v1::SurveyResponse> Survey(const v1::SurveyRequest& request) {
+    v1::SurveyResponse response;
+    HONE_RETURN_IF_ERROR(Repeat(
+        [&] {
+          grpc::ClientContext context;
+          return Poll(context, [&] { return stub_->Survey(&context, request, &response); });
+        },
+        Always));
+    return response;
+  }
+
+ private:
+  const std::string address_;
+  const double patience_seconds_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  const std::unique_ptr<v1::Workers::Stub> stub_;
+  std::atomic<bool> failing_ = false;
+};
+
+std::shared_ptr<Link> Dial(const std::string& address, const std::optional<access::Token>& token) {
+  return std::make_shared<Link>(address, token);
+}
+
+absl::Status AwaitDemandForGpus(Link& link, const std::string& worker_name) {
   v1::SurveyRequest request;
   request.set_worker_name(worker_name);
   for (v1::SurveyResponse response; !response.wanted();) {
-    HONE_ASSIGN_OR_RETURN(response, Ask(*stub, &Stub::Survey, request));
+    HONE_ASSIGN_OR_RETURN(response, link.Survey(request));
   }
   return absl::OkStatus();
 }
 
-absl::Status ReportGpus(const std::string& address, const std::string& worker_name,
+absl::Status ReportGpus(Link& link, const std::string& worker_name,
                         const v1::Inventory& inventory) {
   v1::SurveyRequest request;
   request.set_worker_name(worker_name);
   *request.mutable_inventory() = inventory;
-  return Ask(*Dial(address), &Stub::Survey, request).status();
+  return link.Survey(request).status();
 }
 
 struct Connection::State {
+  // One call, which another thread may cut short. `lock` holds `mutex`, but not during the call.
+  absl::Status Sync(std::unique_lock<std::mutex>& lock, v1::SyncRequest& request,
+                    v1::SyncResponse& response);
+  void CutSync() const {
+    if (syncing != nullptr) syncing->TryCancel();
+  }
+
   // Runs on a thread of its own during Hold.
   void Renew();
 
-  std::unique_ptr<Stub> stub;
+  // Repeats a call on behalf of the lease, for as long as that lasts.
+  absl::Status ForLease(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call) const;
+
+  std::shared_ptr<Link> link;
   v1::SyncRequest identity;
   Cancellation cancellation;
   std::string lease;
   int64_t inline_bytes = 0;
+  std::atomic<bool> draining = false;
 
   std::mutex mutex;
   std::condition_variable changed;
   bool finished = false;                   // Guarded by `mutex`.
-  grpc::ClientContext* renewal = nullptr;  // Guarded by `mutex`.
+  grpc::ClientContext* syncing = nullptr;  // Guarded by `mutex`.
 };
+
+absl::Status Connection::State::Sync(std::unique_lock<std::mutex>& lock, v1::SyncRequest& request,
+                                     v1::SyncResponse& response) {
+  grpc::ClientContext context;
+  request.set_leaving(draining);
+  if (request.leaving() && request.working_on().empty()) {
+    context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(kRetrySeconds));
+  }
+  syncing = &context;
+  lock.unlock();
+  absl::Status status =
+      link->Poll(context, [&] { return link->stub().Sync(&context, request, &response); });
+  lock.lock();
+  syncing = nullptr;
+  return status;
+}
 
 void Connection::State::Renew() {
   v1::SyncRequest request = identity;
   request.set_working_on(lease);
   std::unique_lock lock(mutex);
   while (!changed.wait_for(lock, kRenewalPause, [&] { return finished; })) {
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kLongestPoll);
-    renewal = &context;
-    lock.unlock();
     v1::SyncResponse response;
-    const bool cancelled = stub->Sync(&context, request, &response).ok() && response.cancelled();
-    lock.lock();
-    renewal = nullptr;
-    if (cancelled) return cancellation.Cancel();
+    if (IsRefusal(Sync(lock, request, response)) || response.cancelled()) {
+      if (!finished) cancellation.Cancel();
+      return;
+    }
   }
 }
 
-Connection::Connection(const std::string& address, const std::string& worker_name,
-                       const std::string& local_name, const v1::Device& device)
+absl::Status Connection::State::ForLease(
+    absl::FunctionRef<absl::Status(grpc::ClientContext&)> call) const {
+  double give_up = kNever;
+  return link->Repeat(
+      [&] {
+        grpc::ClientContext context;
+        return call(context);
+      },
+      [&] {
+        if (draining) give_up = std::min(give_up, Now() + kRetrySeconds);
+        if (Now() > give_up) cancellation.Cancel();
+        return cancellation.status().ok();
+      });
+}
+
+Connection::Connection(std::shared_ptr<Link> link, v1::SyncRequest identity)
     : state_(std::make_unique<State>()) {
-  state_->stub = Dial(address);
-  std::random_device random;
-  state_->identity.set_worker_id(absl::StrFormat("%08x%08x", random(), random()));
-  state_->identity.set_worker_name(worker_name);
-  state_->identity.set_local_name(local_name);
-  *state_->identity.mutable_device() = device;
+  state_->link = std::move(link);
+  state_->identity = std::move(identity);
+  state_->identity.set_worker_id(access::NewSecret());
 }
 
 Connection::~Connection() = default;
 
-absl::StatusOr<v1::Work> Connection::Exchange(const v1::Result& result) {
-  v1::SyncRequest request = state_->identity;
+absl::StatusOr<std::optional<v1::Work>> Connection::Exchange(const v1::Result& result) {
+  State& state = *state_;
+  v1::SyncRequest request = state.identity;
   if (!result.lease().empty()) *request.mutable_result() = result;
-  HONE_ASSIGN_OR_RETURN(v1::SyncResponse response, Ask(*state_->stub, &Stub::Sync, request));
-  return std::move(*response.mutable_work());
+  v1::SyncResponse response;
+  const auto sync = [&] {
+    std::unique_lock lock(state.mutex);
+    return state.Sync(lock, request, response);
+  };
+  const absl::Status status = state.link->Repeat(sync, [&] { return !state.draining; });
+  if (!state.draining) {
+    HONE_RETURN_IF_ERROR(status);
+    return std::move(*response.mutable_work());
+  }
+  // This also hands back any work that came meanwhile. If it fails, the lease runs out by itself.
+  const double give_up = Now() + kRetrySeconds;
+  if (!request.leaving() || !status.ok()) {
+    state.link->Repeat(sync, [&] { return request.has_result() && Now() < give_up; }).IgnoreError();
+  }
+  return std::nullopt;
+}
+
+void Connection::Drain() {
+  const std::lock_guard lock(state_->mutex);
+  state_->draining = true;
+  state_->CutSync();
 }
 
 void Connection::Hold(const std::string& lease, absl::FunctionRef<void()> work) {
@@ -142,27 +235,29 @@ void Connection::Hold(const std::string& lease, absl::FunctionRef<void()> work) 
   work();
   const std::lock_guard lock(state.mutex);
   state.finished = true;
-  if (state.renewal != nullptr) state.renewal->TryCancel();
+  state.CutSync();
   state.changed.notify_one();
 }
 
 const Cancellation& Connection::cancellation() const { return state_->cancellation; }
 
 absl::StatusOr<File> Connection::Fetch(const v1::Blob& blob) {
-  HONE_ASSIGN_OR_RETURN(File file, File::InMemory(blob.data()));
-  if (!blob.has_id()) return file;
-  grpc::ClientContext context;
+  if (!blob.has_id()) return File::InMemory(blob.data());
   v1::DownloadRequest request;
   request.set_id(blob.id());
-  const auto reader = state_->stub->Download(&context, request);
-  absl::Status status;
-  for (v1::DownloadResponse chunk; status.ok() && reader->Read(&chunk);) {
-    status = file.Append(chunk.data());
-    status.Update(cancellation().status());
-  }
-  if (!status.ok()) context.TryCancel();
-  status.Update(ToStatus(reader->Finish()));
-  HONE_RETURN_IF_ERROR(status);
+  File file;
+  HONE_RETURN_IF_ERROR(state_->ForLease([&](grpc::ClientContext& context) -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(file, File::InMemory());
+    const auto reader = state_->link->stub().Download(&context, request);
+    absl::Status status;
+    for (v1::DownloadResponse chunk; status.ok() && reader->Read(&chunk);) {
+      status = file.Append(chunk.data());
+      status.Update(cancellation().status());
+    }
+    if (!status.ok()) context.TryCancel();
+    status.Update(state_->link->Explain(reader->Finish()));
+    return status;
+  }));
   return file;
 }
 
@@ -174,28 +269,39 @@ absl::StatusOr<v1::Blob> Connection::Store(const File& file) {
     HONE_ASSIGN_OR_RETURN(*blob.mutable_data(), file.Read());
     return blob;
   }
-  grpc::ClientContext context;
   v1::UploadResponse response;
-  const auto writer = state_->stub->Upload(&context, &response);
-  v1::UploadRequest chunk;
-  chunk.set_lease(state_->lease);
-  chunk.set_size(size);
-  absl::Status status;
-  for (int64_t offset = 0; offset < size; offset += kChunkBytes) {
-    std::string& data = *chunk.mutable_data();
-    data.resize(std::min(kChunkBytes, size - offset));
-    status = file.ReadInto(data.data(), offset, std::ssize(data));
-    status.Update(cancellation().status());
-    if (!status.ok() || !writer->Write(chunk)) break;
-    chunk.clear_lease();
-    chunk.clear_size();
-  }
-  if (!status.ok()) context.TryCancel();
-  writer->WritesDone();
-  status.Update(ToStatus(writer->Finish()));
-  HONE_RETURN_IF_ERROR(status);
+  HONE_RETURN_IF_ERROR(state_->ForLease([&](grpc::ClientContext& context) {
+    const auto writer = state_->link->stub().Upload(&context, &response);
+    v1::UploadRequest chunk;
+    chunk.set_lease(state_->lease);
+    chunk.set_size(size);
+    absl::Status status;
+    for (int64_t offset = 0; offset < size; offset += kChunkBytes) {
+      std::string& data = *chunk.mutable_data();
+      data.resize(std::min(kChunkBytes, size - offset));
+      status = file.ReadInto(data.data(), offset, std::ssize(data));
+      status.Update(cancellation().status());
+      if (!status.ok() || !writer->Write(chunk)) break;
+      chunk.clear_lease();
+      chunk.clear_size();
+    }
+    if (!status.ok()) context.TryCancel();
+    writer->WritesDone();
+    status.Update(state_->link->Explain(writer->Finish()));
+    return status;
+  }));
   blob.set_id(response.id());
   return blob;
+}
+
+absl::StatusOr<v1::Work> Connection::HaveBuilt() {
+  v1::BuildRequest request;
+  request.set_lease(state_->lease);
+  v1::Work work;
+  HONE_RETURN_IF_ERROR(state_->ForLease([&](grpc::ClientContext& context) {
+    return state_->link->Explain(state_->link->stub().Build(&context, request, &work));
+  }));
+  return work;
 }
 
 }  // namespace hone::worker

@@ -13,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -149,6 +150,31 @@ v1::Target ToMessage(const target::Target& target) {
   gpu.set_shared_bytes(target.gpu.shared_bytes);
   gpu.set_doubles(target.gpu.doubles);
   return message;
+}
+
+absl::Status KeepToCores(const std::string& list) {
+  cpu_set_t usable{};
+  sched_getaffinity(0, sizeof(usable), &usable);
+  cpu_set_t chosen{};
+  for (const absl::string_view item : absl::StrSplit(list, ',')) {
+    const std::vector<std::string> ends = absl::StrSplit(item, absl::MaxSplits('-', 1));
+    int first = 0;
+    int last = 0;
+    if (!absl::SimpleAtoi(ends.front(), &first) || !absl::SimpleAtoi(ends.back(), &last) ||
+        first > last) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--cores ", list, ": expected the cores' numbers, as in 0-3,8"));
+    }
+    for (int core = first; core <= last; ++core) {
+      if (!CPU_ISSET(core, &usable)) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("--cores ", list, ": this process may not use core ", core));
+      }
+      CPU_SET(core, &chosen);
+    }
+  }
+  sched_setaffinity(0, sizeof(chosen), &chosen);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Device> DiscoverDevice() {

@@ -9,6 +9,9 @@
 
 namespace hone::worker {
 
+// Before any other thread starts. `list` is as "0-3,8". InvalidArgument unless it may use them all.
+absl::Status KeepToCores(const std::string& list);
+
 // The processor, as far as this process may use it. FailedPrecondition if Hone cannot compile for
 // it.
 absl::StatusOr<v1::Device> DiscoverDevice();

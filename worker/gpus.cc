@@ -6,8 +6,8 @@
 #include "clock/clock.h"
 #include "core/status/macros.h"
 #include "core/target/target.h"
+#include "log/printable.h"
 #include "worker/device.h"
-#include "worker/printable.h"
 #include "worker/process/child.h"
 #include "worker/runner/protocol.h"
 

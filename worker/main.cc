@@ -1,85 +1,87 @@
-// hone-worker: takes work from a server until it can no longer reach it. Each device has a thread,
-// which the server sees as a worker of its own.
+// hone-worker: offers this machine's devices to a server, until it is told to stop or is refused.
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <string>
-#include <string_view>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
+#include "access/token.h"
 #include "core/status/macros.h"
-#include "worker/connection.h"
+#include "log/log.h"
+#include "worker/crew.h"
 #include "worker/device.h"
-#include "worker/gpus.h"
-#include "worker/supervisor.h"
+#include "worker/flags.h"
 
 namespace hone::worker {
 namespace {
 
-struct Flags {
-  std::string address;
-  std::string name;
-};
-
 // Ends every thread, and with them the children.
 [[noreturn]] void Fail(const absl::Status& reason) {
   std::fprintf(stderr, "hone-worker: %s\n", std::string(reason.message()).c_str());
-  std::_Exit(EXIT_FAILURE);
+  std::_Exit(absl::IsInvalidArgument(reason) ? 2 : EXIT_FAILURE);
 }
 
-[[noreturn]] void Serve(const Flags& flags, const std::string& local_name, const Post& post) {
-  Connection connection(flags.address, flags.name, local_name, post.device);
-  Supervisor supervisor(connection, flags.name, post);
-  v1::Result result;
-  while (true) {
-    const absl::StatusOr<v1::Work> work = connection.Exchange(result);
-    if (!work.ok()) Fail(work.status());
-    result.Clear();
-    if (work->lease().empty()) {
-      supervisor.Rest();
-    } else {
-      connection.Hold(work->lease(), [&] { result = supervisor.Do(*work); });
-    }
+// So that no child inherits it, or finds it in this process's /proc/PID/environ.
+void ForgetTokenVariable() {
+  if (char* value = std::getenv("HONE_TOKEN")) explicit_bzero(value, std::strlen(value));
+  unsetenv("HONE_TOKEN");
+}
+
+absl::Status CheckBeside(const char* program, const char* advice) {
+  const auto path = std::filesystem::read_symlink("/proc/self/exe").replace_filename(program);
+  if (::access(path.c_str(), X_OK) == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(path.string(), " is missing", advice));
+}
+
+// Returns only if it cannot start.
+absl::Status Work(const Flags& flags) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+
+  std::optional<access::Token> token;
+  if (flags.farm) {
+    HONE_ASSIGN_OR_RETURN(token, access::ReadToken(flags.token_file));
+    HONE_RETURN_IF_ERROR(CheckBeside("hone-runner", ""));
+    if (!flags.run_only) HONE_RETURN_IF_ERROR(CheckBeside("hone-builder", "; add --run-only"));
   }
-}
+  ForgetTokenVariable();
+  if (!flags.cores.empty()) HONE_RETURN_IF_ERROR(KeepToCores(flags.cores));
+  HONE_ASSIGN_OR_RETURN(v1::Device host, DiscoverDevice());
+  if (!flags.device_name.empty()) host.set_name(flags.device_name);
 
-absl::Status OfferGpus(const Flags& flags, const v1::Device& host) {
-  HONE_RETURN_IF_ERROR(AwaitDemandForGpus(flags.address, flags.name));
-  const FoundGpus found = FindGpus();
-  v1::Inventory inventory;
-  inventory.mutable_absences()->insert(found.absences.begin(), found.absences.end());
-  for (const FoundGpu& gpu : found.gpus) {
-    inventory.add_local_names(gpu.local_name);
-    const Post post = {gpu.device, host, gpu.ordinal, /*apart=*/!gpu.is_host_processor};
-    std::thread(Serve, flags, gpu.local_name, post).detach();
-  }
-  return ReportGpus(flags.address, flags.name, inventory);
-}
-
-[[noreturn]] void Work(const Flags& flags) {
-  const absl::StatusOr<v1::Device> host = DiscoverDevice();
-  if (!host.ok()) Fail(host.status());
+  Crew crew(flags, Dial(flags.address, token), host, Fail);
+  crew.OfferProcessor();
   std::thread([&] {
-    if (const absl::Status status = OfferGpus(flags, *host); !status.ok()) Fail(status);
+    if (const absl::Status status = crew.OfferGpus(); !status.ok()) Fail(status);
   }).detach();
-  Serve(flags, "cpu", {*host, *host});
+
+  int signal = 0;
+  sigwait(&signals, &signal);
+  Log("draining");
+  std::thread([&] {
+    crew.Drain();
+    std::_Exit(EXIT_SUCCESS);
+  }).detach();
+  sigwait(&signals, &signal);
+  Fail(absl::CancelledError("stopped by a second signal, with its work unfinished"));
 }
 
 }  // namespace
 }  // namespace hone::worker
 
 int main(int argc, char** argv) {
-  if (argc != 5 || std::string_view(argv[1]) != "--server" ||
-      std::string_view(argv[3]) != "--name") {
-    std::fputs(
-        "usage: hone-worker --server unix:PATH --name NAME\n"
-        "The server runs this program itself.\n",
-        stderr);
-    return 2;
-  }
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  std::signal(SIGCHLD, SIG_DFL);
-  hone::worker::Work({argv[2], argv[4]});
+  const auto flags = hone::worker::ParseFlags(argc, argv);
+  if (!flags) return flags.error();
+  hone::worker::Fail(hone::worker::Work(*flags));
 }

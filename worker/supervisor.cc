@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "clock/clock.h"
 #include "core/runtime/header.h"
 #include "core/status/macros.h"
-#include "worker/printable.h"
+#include "log/printable.h"
 #include "worker/samples.h"
 
 namespace hone::worker {
@@ -43,6 +44,10 @@ int BuilderCount(const Post& post) {
                        std::min<int64_t>(cores - 1, post.host.memory_bytes() / kGpuBuilderBytes));
 }
 
+double TrialBuildSeconds(const Post& post) {
+  return post.is_gpu() ? kGpuTrialBuildSeconds : kTrialBuildSeconds;
+}
+
 bool Always(int /*position*/) { return true; }
 
 // About how long a good candidate takes to check and time.
@@ -57,13 +62,20 @@ v1::Measurement Failed(const absl::Status& status, v1::Outcome otherwise) {
   return measurement;
 }
 
+v1::Failure ToFailure(const absl::Status& status) {
+  v1::Failure failure;
+  failure.set_code(status.raw_code());
+  failure.set_message(Printable(std::string(status.message())));
+  return failure;
+}
+
 }  // namespace
 
 Supervisor::Supervisor(Connection& connection, std::string worker_name, const Post& post)
     : connection_(connection),
       worker_name_(std::move(worker_name)),
       post_(post),
-      builders_(BuilderCount(post)) {
+      builders_(BuilderCount(post), post.run_only) {
   if (post_.is_gpu()) return;
   builders_.StartOne();
   runner_.Start();
@@ -71,24 +83,32 @@ Supervisor::Supervisor(Connection& connection, std::string worker_name, const Po
 
 v1::Result Supervisor::Do(const v1::Work& work) {
   v1::Result result;
-  absl::Status status = absl::UnimplementedError("this worker does not know that kind of work");
-  if (work.has_trials()) status = DoTrials(work.trials(), *result.mutable_trials());
-  if (work.has_final()) status = DoFinal(work.final(), *result.mutable_final());
-  if (work.has_run()) status = DoRun(work.run(), *result.mutable_run());
-  if (work.has_build()) status = DoBuild(work.build(), *result.mutable_build());
+  absl::Status status = [&]() -> absl::Status {
+    if (!post_.run_only) return Perform(work, result);
+    HONE_ASSIGN_OR_RETURN(const v1::Work built, connection_.HaveBuilt());
+    return Perform(built, result);
+  }();
   if (!context_.has_value()) ForgetContext();
   if (!connection_.cancellation().status().ok()) return {};
 
   result.set_lease(work.lease());
   if (status.ok()) return result;
-  if (absl::IsResourceExhausted(status) && !work.has_build()) {
+  if (absl::IsResourceExhausted(status) && !work.has_build() && !work.has_cross()) {
     status = absl::InvalidArgumentError(
         absl::StrCat("the kernel does not fit in memory: ", status.message()));
   }
   result.clear_kind();
-  result.mutable_failure()->set_code(status.raw_code());
-  result.mutable_failure()->set_message(Printable(std::string(status.message())));
+  *result.mutable_failure() = ToFailure(status);
   return result;
+}
+
+absl::Status Supervisor::Perform(const v1::Work& work, v1::Result& result) {
+  if (work.has_trials()) return DoTrials(work.trials(), *result.mutable_trials());
+  if (work.has_final()) return DoFinal(work.final(), *result.mutable_final());
+  if (work.has_run()) return DoRun(work.run(), *result.mutable_run());
+  if (work.has_build()) return DoBuild(work.build(), *result.mutable_build());
+  if (work.has_cross()) return DoCross(work.cross(), *result.mutable_cross());
+  return absl::UnimplementedError("this worker does not know that kind of work");
 }
 
 void Supervisor::Rest() {
@@ -165,8 +185,7 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
 
   BuildOptions options;
   if (best > 0) {
-    options = {.limit_seconds = post_.is_gpu() ? kGpuTrialBuildSeconds : kTrialBuildSeconds,
-               .deadline = deadline};
+    options = {.limit_seconds = TrialBuildSeconds(post_), .deadline = deadline};
   }
   const auto may_start = [&](int n) { return n <= first || fits(n + 1 - handled); };
   const Cancellation& cancellation = connection_.cancellation();
@@ -240,6 +259,31 @@ absl::Status Supervisor::DoBuild(const v1::BuildWork& work, v1::BuildResult& res
                                 work.library_name()};
   HONE_ASSIGN_OR_RETURN(const File artifact, Build(work.bitcode(), options));
   HONE_ASSIGN_OR_RETURN(*result.mutable_artifact(), connection_.Store(artifact));
+  return absl::OkStatus();
+}
+
+absl::Status Supervisor::DoCross(const v1::CrossWork& work, v1::CrossResult& result) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
+  const absl::Span<const std::string> all = bitcodes;
+  const Cancellation& cancellation = connection_.cancellation();
+  auto libraries =
+      builders_.Build(all.subspan(0, work.brief()), {.limit_seconds = TrialBuildSeconds(post_)},
+                      cancellation, Always);
+  std::ranges::move(builders_.Build(all.subspan(work.brief()), {}, cancellation, Always),
+                    std::back_inserter(libraries));
+  HONE_RETURN_IF_ERROR(cancellation.status());
+  for (int n = 0; n < libraries.size(); ++n) {
+    v1::Built built;
+    if (libraries[n].ok()) {
+      built.set_library(*libraries[n]);
+      // The yardstick and the plain schedule come again with the next batch.
+      if (n >= work.brief()) builders_.Keep(bitcodes[n], *libraries[n]);
+    } else {
+      *built.mutable_failure() = ToFailure(InPhase("build", libraries[n].status()));
+    }
+    HONE_ASSIGN_OR_RETURN(const File file, File::InMemory(built.SerializeAsString()));
+    HONE_ASSIGN_OR_RETURN(*result.add_built(), connection_.Store(file));
+  }
   return absl::OkStatus();
 }
 
@@ -354,7 +398,9 @@ absl::StatusOr<v1::Measurement> Supervisor::Measure(const absl::StatusOr<std::st
 }
 
 absl::Status Supervisor::InPhase(const char* phase, const absl::Status& status) const {
-  if (!absl::IsDeadlineExceeded(status)) return status;
+  // The worker that built for this one has said where.
+  if (!absl::IsDeadlineExceeded(status) || absl::StartsWith(status.message(), "timed out"))
+    return status;
   return absl::DeadlineExceededError(absl::StrCat("timed out in the ", phase, " phase on worker ",
                                                   worker_name_, ": ", status.message()));
 }

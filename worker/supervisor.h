@@ -21,6 +21,7 @@ struct Post {
   v1::Device host;     // The processor, which builds for it.
   int ordinal = 0;     // Among the GPUs of its kind.
   bool apart = false;  // Whether it can be timed while the processor is busy.
+  bool run_only = false;
 
   bool is_gpu() const { return device.target().has_gpu(); }
 };
@@ -39,10 +40,12 @@ class Supervisor {
  private:
   using Blobs = google::protobuf::Map<std::string, v1::Blob>;
 
+  absl::Status Perform(const v1::Work& work, v1::Result& result);
   absl::Status DoTrials(const v1::TrialsWork& work, v1::Measurements& result);
   absl::Status DoFinal(const v1::FinalWork& work, v1::Measurements& result);
   absl::Status DoRun(const v1::RunWork& work, v1::RunResult& result);
   absl::Status DoBuild(const v1::BuildWork& work, v1::BuildResult& result);
+  absl::Status DoCross(const v1::CrossWork& work, v1::CrossResult& result);
 
   absl::StatusOr<std::string> FetchBytes(const v1::Blob& blob);
   absl::StatusOr<std::vector<std::string>> FetchAll(

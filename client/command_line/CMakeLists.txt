@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 hone_library(hone_command_line hone_client hone_grpc hone_runtime absl::time)
 
 add_executable(hone main.cc)

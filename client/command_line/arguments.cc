@@ -1,6 +1,5 @@
 #include "client/command_line/arguments.h"
 
-#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <set>
@@ -10,7 +9,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/time.h"
 
 namespace hone::command_line {
 namespace {
@@ -68,23 +66,7 @@ absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseBindings(
   return bindings;
 }
 
-absl::StatusOr<double> ParseBudget(const std::string& text) {
-  double seconds = 0;
-  if (absl::Duration duration; absl::ParseDuration(text, &duration)) {
-    seconds = absl::ToDoubleSeconds(duration);
-  } else if (!absl::SimpleAtod(text, &seconds)) {
-    seconds = 0;
-  }
-  if (seconds > 0 && std::isfinite(seconds)) return seconds;
-  return absl::InvalidArgumentError(
-      absl::StrCat("--budget ", text, ": expected a time above zero, such as 10s, 500ms or 2m"));
-}
-
 absl::StatusOr<std::filesystem::path> DataDirectory(const Arguments& arguments) {
-  if (!Variable("HONE_SERVER").empty()) {
-    return absl::InvalidArgumentError(
-        "HONE_SERVER is set, but remote servers are not supported yet; unset it");
-  }
   std::filesystem::path directory;
   if (arguments.data) {
     directory = *arguments.data;

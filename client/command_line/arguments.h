@@ -24,6 +24,15 @@ enum class Command {
   kShowRecord,
   kDevices,
   kStop,
+  kListJobs,
+  kWatchJob,
+  kCancelJob,
+  kCreateToken,
+  kListTokens,
+  kRevokeToken,
+  kBackup,
+  kServe,
+  kWorker,
 };
 
 // One field for each flag; a command leaves those that it lacks alone.
@@ -32,6 +41,8 @@ struct Arguments {
   Command command = Command::kStop;
   bool json = false;
   std::optional<std::string> data;
+  std::optional<std::string> server;
+  std::string token_file;
 
   std::optional<std::string> file;
   std::string kernel;
@@ -53,7 +64,11 @@ struct Arguments {
   bool require_tuned = false;
   std::string form;
   std::optional<int32_t> limit;
-  std::string record;
+  std::string id;
+  bool detach = false;
+  std::string role;
+  std::string backup;
+  std::vector<std::string> passed_on;  // To hone-server or hone-worker.
 };
 
 using Dims = std::vector<std::pair<std::string, int64_t>>;
@@ -65,9 +80,6 @@ absl::StatusOr<Dims> ParseDims(absl::Span<const std::string> values);
 // The values of `flag`, each NAME=PATH, as pairs.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseBindings(
     const std::string& flag, absl::Span<const std::string> values);
-
-// "10s", "500ms", "1m30s" or a bare number, in seconds.
-absl::StatusOr<double> ParseBudget(const std::string& text);
 
 // The absolute path that --data, HONE_DATA, XDG_DATA_HOME or HOME gives, in that order.
 absl::StatusOr<std::filesystem::path> DataDirectory(const Arguments& arguments);

@@ -23,7 +23,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "access/values.h"
 #include "client/client.h"
+#include "client/command_line/farm.h"
+#include "client/command_line/progress.h"
 #include "client/command_line/report.h"
 #include "client/command_line/text.h"
 #include "core/status/macros.h"
@@ -37,6 +40,8 @@ using client::TensorFile;
 constexpr size_t kMaxTextBytes = 16 << 20;
 // How long a cancelled command has to tidy up, should it be stuck on a pipe or a lock.
 constexpr std::chrono::milliseconds kGrace(500);
+// And one that must first ask a farm to end its job.
+constexpr std::chrono::milliseconds kFarmGrace(1000);
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
@@ -154,12 +159,14 @@ absl::StatusOr<std::string> Present(const Arguments& arguments,
 absl::StatusOr<std::string> Tune(Client& client, const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(auto start, RequestFor<v1::TuneRequest::Start>(arguments));
   if (arguments.budget) {
-    HONE_ASSIGN_OR_RETURN(const double seconds, ParseBudget(*arguments.budget));
+    HONE_ASSIGN_OR_RETURN(const double seconds, access::ParseTime("--budget", *arguments.budget));
     start.set_budget_seconds(seconds);
   }
   if (arguments.trials) start.set_trials(*arguments.trials);
   start.set_seed(arguments.seed);
   HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
+  if (arguments.detach)
+    return Present(arguments, client.Submit(std::move(start), inputs), arguments);
 
   ProgressLine line;
   int stored = 0;
@@ -232,8 +239,45 @@ absl::StatusOr<std::string> BestRecord(Client& client, const Arguments& argument
 
 absl::StatusOr<std::string> ShowRecord(Client& client, const Arguments& arguments) {
   v1::GetRecordRequest request;
-  request.set_id(Utf8(arguments.record));
+  request.set_id(Utf8(arguments.id));
   return Present(arguments, client.GetRecord(request));
+}
+
+absl::StatusOr<std::string> ListJobs(Client& client, const Arguments& arguments) {
+  v1::ListJobsRequest request;
+  if (arguments.limit) request.set_limit(*arguments.limit);
+  return Present(arguments, client.ListJobs(request));
+}
+
+absl::StatusOr<std::string> WatchJob(Client& client, const Arguments& arguments) {
+  ProgressLine line;
+  const auto show = [&](const v1::TuneProgress& progress) { line.Show(progress); };
+  return Present(arguments, client.WatchJob(Utf8(arguments.id), show), arguments, Dims());
+}
+
+absl::StatusOr<std::string> CreateToken(Client& client, const Arguments& arguments) {
+  v1::CreateTokenRequest request;
+  request.set_role(arguments.role);
+  request.set_name(Utf8(arguments.name));
+  // A file that the shell has made for it would be anyone's to read.
+  if (struct stat output{}; fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode)) {
+    fchmod(STDOUT_FILENO, output.st_mode & S_IRWXU);
+  }
+  return Present(arguments, client.CreateToken(request));
+}
+
+absl::StatusOr<std::string> Backup(Client& client, const Arguments& arguments) {
+  if (IsStandardOutput({.path = arguments.backup})) {
+    return absl::InvalidArgumentError("a backup cannot share standard output with the report");
+  }
+  std::error_code absent;
+  if (const auto data = DataDirectory(arguments);
+      data.ok() && std::filesystem::equivalent(arguments.backup, *data / "hone.db", absent)) {
+    return absl::InvalidArgumentError(arguments.backup + " is the data directory's own database");
+  }
+  HONE_ASSIGN_OR_RETURN(v1::BackupSummary summary, client.Backup(arguments.backup));
+  summary.set_file(Utf8(arguments.backup));
+  return Present<v1::BackupSummary>(arguments, summary);
 }
 
 absl::StatusOr<std::string> Dispatch(Client& client, const Arguments& arguments) {
@@ -258,6 +302,23 @@ absl::StatusOr<std::string> Dispatch(Client& client, const Arguments& arguments)
       return Present(arguments, client.ListDevices());
     case Command::kStop:
       return Present(arguments, client.Stop());
+    case Command::kListJobs:
+      return ListJobs(client, arguments);
+    case Command::kWatchJob:
+      return WatchJob(client, arguments);
+    case Command::kCancelJob:
+      return Present(arguments, client.CancelJob(Utf8(arguments.id)));
+    case Command::kCreateToken:
+      return CreateToken(client, arguments);
+    case Command::kListTokens:
+      return Present(arguments, client.ListTokens());
+    case Command::kRevokeToken:
+      return Present(arguments, client.RevokeToken(Utf8(arguments.id)));
+    case Command::kBackup:
+      return Backup(client, arguments);
+    case Command::kServe:
+    case Command::kWorker:
+      break;
   }
   std::unreachable();
 }
@@ -281,17 +342,17 @@ absl::StatusOr<std::string> Dispatch(Client& client, const Arguments& arguments)
   std::_Exit(EXIT_SUCCESS);
 }
 
-void CancelOnInterrupt(Client& client) {
+void CancelOnInterrupt(Client& client, std::chrono::milliseconds grace) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread([signals, &client] {
+  std::thread([signals, grace, &client] {
     int received = 0;
     sigwait(&signals, &received);
     client.Cancel();
-    std::this_thread::sleep_for(kGrace);
+    std::this_thread::sleep_for(grace);
     Fail(absl::CancelledError("interrupted"));
   }).detach();
 }
@@ -299,12 +360,14 @@ void CancelOnInterrupt(Client& client) {
 }  // namespace
 
 void Execute(const Arguments& arguments) {
-  const absl::StatusOr<std::filesystem::path> data = DataDirectory(arguments);
-  if (!data.ok()) Fail(data.status());
-  Client client(
-      {.directory = *data,
-       .program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("hone-server")});
-  CancelOnInterrupt(client);
+  if (arguments.command == Command::kServe || arguments.command == Command::kWorker) {
+    Fail(Become(arguments));
+  }
+  const absl::StatusOr<client::Server> server = ChooseServer(arguments);
+  if (!server.ok()) Fail(server.status());
+  Client client(*server);
+  CancelOnInterrupt(client,
+                    std::holds_alternative<client::FarmServer>(*server) ? kFarmGrace : kGrace);
   const absl::StatusOr<std::string> output = Dispatch(client, arguments);
   if (!output.ok()) Fail(output.status());
   Succeed(*output);

@@ -12,7 +12,7 @@ namespace hone::command_line {
 namespace {
 
 constexpr const char* kEverywhere =
-    "Every command also takes --json, and --data DIR for the data directory.";
+    "Every command also takes --json, --data DIR, --server HOST:PORT and --token-file FILE.";
 
 // Shows a flag's value by the name that it was given here, without CLI11's notes on its type.
 class HelpFormatter : public CLI::Formatter {
@@ -46,15 +46,27 @@ class Parser {
     app_.add_flag("--json", arguments_.json, "Print the result as JSON");
     Add(app_, "--data", arguments_.data, "DIR",
         "Where records are kept (default: $HONE_DATA, else $XDG_DATA_HOME/hone)");
+    Add(app_, "--server", arguments_.server, "HOST:PORT",
+        "A farm to use (default: $HONE_SERVER, else this machine alone)");
+    Add(app_, "--token-file", arguments_.token_file, "FILE",
+        "The farm's token (default: $HONE_TOKEN)");
     AddTune();
     AddRun();
     AddBench();
     AddExport();
     AddShow();
     AddRecords();
+    AddJobs();
     AddCommand(app_, "devices", Command::kDevices, "List the devices", "devices");
     AddCommand(app_, "stop", Command::kStop, "End the data directory's server and its worker",
                "stop");
+    AddProgram("serve", Command::kServe, "Run a farm's server in the foreground");
+    AddProgram("worker", Command::kWorker, "Offer this machine's devices to a farm");
+    AddTokens();
+    Add(AddCommand(app_, "backup", Command::kBackup, "Copy the database while the server runs",
+                   "backup hone-backup.db"),
+        "FILE,-o", arguments_.backup, "FILE", "Where to write it")
+        ->required();
     app_.footer(
         "Example:\n"
         "  hone tune matmul.hone --dim M=128,N=128,K=128\n"
@@ -107,8 +119,8 @@ class Parser {
     CLI::App& app = *parent.add_subcommand(name, description);
     app.footer(std::string(kEverywhere) + "\n\nExample:\n  hone " + example);
     app.callback([this, command] {
-      arguments_.command = command;
-      has_command_ = true;
+      // A subcommand's own subcommand comes first.
+      if (!std::exchange(has_command_, true)) arguments_.command = command;
     });
     return app;
   }
@@ -159,6 +171,7 @@ class Parser {
     Add(app, "--seed", arguments_.seed, "N", "Seeds the search and the inputs (default: 0)")
         ->transform(Decimal);
     AddSuppliedInputs(app);
+    app.add_flag("--detach", arguments_.detach, "Print the job's id, and let it go on by itself");
   }
 
   void AddRun() {
@@ -225,7 +238,50 @@ class Parser {
 
     CLI::App& show = AddCommand(records, "show", Command::kShowRecord,
                                 "Print one record, with its schedule", "records show 17");
-    Add(show, "ID", arguments_.record, "ID", "From `hone records list`")->required();
+    Add(show, "ID", arguments_.id, "ID", "From `hone records list`")->required();
+  }
+
+  void AddJobs() {
+    CLI::App& jobs = AddCommand(app_, "jobs", Command::kListJobs,
+                                "List, follow or cancel tuning jobs", "jobs watch 17");
+    jobs.require_subcommand(0, 1);
+    for (CLI::App* app : {&jobs, &AddCommand(jobs, "list", Command::kListJobs,
+                                             "List the jobs, the newest first", "jobs list")}) {
+      Add(*app, "--limit", arguments_.limit, "N", "How many at most (default: all)")
+          ->transform(Decimal);
+    }
+    for (CLI::App* app : {&AddCommand(jobs, "watch", Command::kWatchJob, "Follow a job to its end",
+                                      "jobs watch 17"),
+                          &AddCommand(jobs, "cancel", Command::kCancelJob,
+                                      "End a job, and keep its records", "jobs cancel 17")}) {
+      Add(*app, "ID", arguments_.id, "ID", "From `hone jobs`")->required();
+    }
+  }
+
+  void AddTokens() {
+    CLI::App& token = *app_.add_subcommand("token", "Make, list and revoke a farm's tokens");
+    token.footer("Example:\n  hone token create --role worker > worker.token");
+
+    CLI::App& create = AddCommand(token, "create", Command::kCreateToken, "Print a new token",
+                                  "token create --role user --name ci > ci.token");
+    Add(create, "--role", arguments_.role, "ROLE", "reader, user, worker or admin")
+        ->required()
+        ->check(CLI::IsMember({"reader", "user", "worker", "admin"}));
+    Add(create, "--name", arguments_.name, "NAME", "Whose it is; one name is one user");
+
+    AddCommand(token, "list", Command::kListTokens, "List the tokens", "token list");
+    Add(AddCommand(token, "revoke", Command::kRevokeToken,
+                   "End a token's use at once, with its calls and its jobs", "token revoke 3"),
+        "ID", arguments_.id, "ID", "From `hone token list`")
+        ->required();
+  }
+
+  // The program reads its own flags, --help among them.
+  void AddProgram(const char* name, Command command, const char* description) {
+    CLI::App& app = AddCommand(app_, name, command, description, "");
+    app.fallthrough(false)->allow_extras()->set_help_flag();
+    Add(app, "--data", arguments_.data, "DIR", "")->take_last();
+    app.parse_complete_callback([this, &app] { arguments_.passed_on = app.remaining(); });
   }
 
   Arguments& arguments_;

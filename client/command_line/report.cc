@@ -1,13 +1,8 @@
 #include "client/command_line/report.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 #include <map>
-#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -18,10 +13,6 @@
 
 namespace hone::command_line {
 namespace {
-
-constexpr std::chrono::seconds kPlainInterval(2);
-constexpr int kBarWidth = 16;
-constexpr const char* kEraseLine = "\r\x1b[K";
 
 Dims Sorted(const google::protobuf::Map<std::string, double>& dims) {
   Dims sorted;
@@ -68,53 +59,53 @@ std::string LibraryName(const std::string& kernel) {
   return "kernel";
 }
 
-std::string ExportCommand(const Arguments& arguments, const std::string& kernel, const Dims& dims) {
-  const std::string& file = *arguments.file;
-  std::vector<std::string> words = {arguments.program, "export",
-                                    file.starts_with('-') ? "./" + file : file};
-  const auto add = [&](const char* flag, const std::string& value) {
-    if (!value.empty()) words.insert(words.end(), {flag, value});
-  };
-  add("--kernel", arguments.kernel);
-  add("--dim", DimsText(dims));
-  add("--device", arguments.device);
-  add("--threads", arguments.threads ? absl::StrCat(*arguments.threads) : "");
-  add("--cache", arguments.cache);
-  if (arguments.direct) words.emplace_back("--direct");
-  add("--data", arguments.data.value_or(""));
-  add("--name", LibraryName(kernel));
-  add("-o", "out");
+void AddFlag(std::vector<std::string>& words, const char* flag, const std::string& value) {
+  if (!value.empty()) words.insert(words.end(), {flag, value});
+}
+
+// A command for the same server as the user's.
+std::string CommandLike(const Arguments& arguments, std::vector<std::string> words) {
+  words.insert(words.begin(), arguments.program);
+  AddFlag(words, "--data", arguments.data.value_or(""));
+  AddFlag(words, "--server", arguments.server.value_or(""));
+  AddFlag(words, "--token-file", arguments.token_file);
   return ShellCommand(words);
+}
+
+std::string ExportAdvice(const Arguments& arguments, const std::string& kernel, const Dims& dims) {
+  if (!arguments.file) return "";
+  const std::string& file = *arguments.file;
+  std::vector<std::string> words = {"export", file.starts_with('-') ? "./" + file : file};
+  AddFlag(words, "--kernel", arguments.kernel);
+  AddFlag(words, "--dim", DimsText(dims));
+  AddFlag(words, "--device", arguments.device);
+  AddFlag(words, "--threads", arguments.threads ? absl::StrCat(*arguments.threads) : "");
+  AddFlag(words, "--cache", arguments.cache);
+  if (arguments.direct) words.emplace_back("--direct");
+  AddFlag(words, "--name", LibraryName(kernel));
+  AddFlag(words, "-o", "out");
+  return " To export it as a C library:\n  " + CommandLike(arguments, std::move(words));
+}
+
+std::string Listed(const google::protobuf::RepeatedPtrField<std::string>& names, const char* none) {
+  return names.empty() ? none : absl::StrJoin(names, ",");
+}
+
+std::string WorkersText(const v1::ListDevicesResponse& response) {
+  std::vector<std::vector<std::string>> rows = {{"WORKER", "DEVICE", "STATE", "KEPT FROM", "NOTE"}};
+  for (const v1::DeviceStatus& device : response.devices()) {
+    for (const v1::WorkerStatus& worker : device.worker_list()) {
+      rows.push_back({absl::StrCat(worker.name(), "/", worker.local_name()), device.name(),
+                      worker.state(), Listed(worker.confinement(), "nothing"),
+                      absl::StrCat(worker.run_only() ? "run-only " : "",
+                                   worker.reason().substr(0, worker.reason().find('\n')))});
+    }
+  }
+  return rows.size() == 1 ? "" : "\n" + Table(rows);
 }
 
 std::string TimeOf(const v1::Record& record) {
   return record.has_seconds() ? Time(record.seconds()) : "-";
-}
-
-std::string ProgressText(const v1::TuneProgress& progress) {
-  if (progress.phase() == "preparing") return "preparing the expected outputs";
-  std::string text = absl::StrCat(progress.phase(), ": ", Count(progress.trials(), "trial"));
-  if (progress.has_best_seconds()) {
-    absl::StrAppend(&text, ", best ", Time(progress.best_seconds()), " (",
-                    Rate(progress.operations(), progress.bytes(), progress.best_seconds()), ")");
-  }
-  if (progress.has_remaining_seconds()) {
-    absl::StrAppendFormat(&text, ", %.1f s left", progress.remaining_seconds());
-  }
-  return text;
-}
-
-std::string Bar(const v1::TuneProgress& progress) {
-  const double total = progress.elapsed_seconds() + progress.remaining_seconds();
-  if (!progress.has_remaining_seconds() || total <= 0) return "";
-  const int filled = std::clamp<int>(kBarWidth * progress.elapsed_seconds() / total, 0, kBarWidth);
-  return absl::StrCat("[", std::string(filled, '='), std::string(kBarWidth - filled, ' '), "] ");
-}
-
-bool CanRedraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 &&
-         (terminal == nullptr || terminal != std::string_view("dumb"));
 }
 
 }  // namespace
@@ -140,8 +131,8 @@ std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, D
       Count(summary.trials(), "trial"), " in ", Time(summary.elapsed_seconds()), ": ",
       OutcomesText(summary), ".",
       summary.stopped_by() == "exhausted" ? " It stopped early: nothing was left to try." : "",
-      "\n\n", Table(rows), "\nThe best is record ", summary.record(),
-      ". To export it as a C library:\n  ", ExportCommand(arguments, summary.kernel(), dims), "\n");
+      "\n\n", Table(rows), "\nThe best is record ", summary.record(), ".",
+      ExportAdvice(arguments, summary.kernel(), dims), "\n");
 }
 
 std::string Report(const v1::RunSummary& summary, const Arguments& arguments) {
@@ -199,6 +190,7 @@ std::string Report(const v1::Record& record) {
       {"time", TimeOf(record)},
       {"timed with", record.timing()},
       {"job", record.job()},
+      {"worker", record.worker()},
       {"compiler", record.compiler_version()},
   };
   std::erase_if(rows, [](const std::vector<std::string>& row) { return row[1].empty(); });
@@ -206,44 +198,71 @@ std::string Report(const v1::Record& record) {
 }
 
 std::string Report(const v1::ListDevicesResponse& response) {
+  if (response.devices().empty()) return "No devices. `hone worker` offers one.\n";
+  // A farm's server has none of its own.
+  const bool here = std::ranges::any_of(response.devices(), &v1::DeviceStatus::local_names_size);
   std::vector<std::vector<std::string>> rows = {
-      {"NAME", "HERE", "KIND", "WORKERS", "CORES", "INSTRUCTIONS", "MODEL"}};
+      {"NAME", "HERE", "KIND", "WORKERS", "STATE", "QUEUE", "CORES", "INSTRUCTIONS", "MODEL"}};
   for (const v1::DeviceStatus& device : response.devices()) {
-    rows.push_back({device.name(),
-                    device.local_names().empty() ? "-" : absl::StrJoin(device.local_names(), ","),
-                    device.kind(), absl::StrCat(device.workers()), absl::StrCat(device.cores()),
-                    device.instructions(), device.model()});
+    rows.push_back({device.name(), Listed(device.local_names(), "-"), device.kind(),
+                    absl::StrCat(device.workers()), device.state(), absl::StrCat(device.queue()),
+                    absl::StrCat(device.cores()), device.instructions(), device.model()});
+  }
+  for (std::vector<std::string>& row : rows) {
+    if (!here) row.erase(row.begin() + 1);
   }
   std::string text = Table(rows);
   for (const auto& [kind, reason] :
        std::map<std::string, std::string>(response.absences().begin(), response.absences().end())) {
     absl::StrAppend(&text, "No ", kind, " device: ", reason, "\n");
   }
-  return text;
+  return text + WorkersText(response);
 }
 
 std::string Report(const v1::StopResponse& response) {
   return response.stopped() ? "The server has stopped.\n" : "No server was running.\n";
 }
 
-ProgressLine::ProgressLine() : live_(CanRedraw()) {}
-
-ProgressLine::~ProgressLine() {
-  if (live_) std::fputs(kEraseLine, stderr);
+std::string Report(const v1::TuneAccepted& accepted, const Arguments& arguments) {
+  return absl::StrCat("Job ", accepted.job(), " has started on ", accepted.device(),
+                      ". To follow it:\n  ",
+                      CommandLike(arguments, {"jobs", "watch", accepted.job()}), "\n");
 }
 
-void ProgressLine::Show(const v1::TuneProgress& progress) {
-  if (live_) {
-    // With wrapping off, so that a narrow terminal still shows one line.
-    absl::FPrintF(stderr, "%s\x1b[?7l%s%s\x1b[?7h", kEraseLine, Bar(progress),
-                  ProgressText(progress));
-    return;
+std::string Report(const v1::ListJobsResponse& response) {
+  if (response.jobs().empty()) return "No jobs. `hone tune` starts one.\n";
+  std::vector<std::vector<std::string>> rows = {
+      {"ID", "STATE", "USER", "KERNEL", "DIMS", "DEVICE", "TRIALS", "BEST", "STARTED"}};
+  for (const v1::Job& job : response.jobs()) {
+    rows.push_back({job.id(), job.state(), job.user(), job.kernel(), DimsText(Sorted(job.dims())),
+                    job.device(), absl::StrCat(job.trials()),
+                    job.has_best_seconds() ? Time(job.best_seconds()) : "-", job.started()});
   }
-  const auto now = std::chrono::steady_clock::now();
-  if (progress.phase() == phase_ && now < shown_ + kPlainInterval) return;
-  phase_ = progress.phase();
-  shown_ = now;
-  absl::FPrintF(stderr, "%s\n", ProgressText(progress));
+  return Table(rows);
+}
+
+std::string Report(const v1::Job& job) {
+  return absl::StrCat("Job ", job.id(), " has ended (", job.state(),
+                      "). Records kept: ", Count(job.trials(), "trial"), ".\n");
+}
+
+std::string Report(const v1::Token& token) {
+  if (token.has_token()) return token.token() + "\n";
+  return absl::StrCat("Token ", token.id(), " (", token.name(), ") is revoked.\n");
+}
+
+std::string Report(const v1::ListTokensResponse& response) {
+  if (response.tokens().empty()) return "No tokens. `hone token create` makes one.\n";
+  std::vector<std::vector<std::string>> rows = {{"ID", "ROLE", "NAME", "CREATED", "STATE"}};
+  for (const v1::Token& token : response.tokens()) {
+    rows.push_back({token.id(), token.role(), token.name(), token.created(),
+                    token.revoked() ? "revoked" : "valid"});
+  }
+  return Table(rows);
+}
+
+std::string Report(const v1::BackupSummary& summary) {
+  return absl::StrFormat("Wrote %s: %.1f MB.\n", summary.file(), summary.bytes() / 1e6);
 }
 
 }  // namespace hone::command_line

@@ -1,7 +1,6 @@
 // The server's answers, for people. Each result is whole lines.
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "client/command_line/arguments.h"
@@ -9,7 +8,8 @@
 
 namespace hone::command_line {
 
-// Ends with the command that exports the result, made from `arguments` and their `dims`.
+// If `arguments` name the kernel, it ends with the command that exports the result, made from them
+// and their `dims`.
 std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, Dims dims);
 std::string Report(const v1::RunSummary& summary, const Arguments& arguments);
 std::string Report(const v1::BenchResponse& response);
@@ -19,21 +19,12 @@ std::string Report(const v1::ListRecordsResponse& response);
 std::string Report(const v1::Record& record);
 std::string Report(const v1::ListDevicesResponse& response);
 std::string Report(const v1::StopResponse& response);
-
-// A job's progress on standard error: one line that is redrawn on a terminal, and erased at the
-// end; elsewhere a plain line every few seconds.
-class ProgressLine {
- public:
-  ProgressLine();
-  ProgressLine(const ProgressLine&) = delete;
-  ~ProgressLine();
-
-  void Show(const v1::TuneProgress& progress);
-
- private:
-  const bool live_;
-  std::string phase_;
-  std::chrono::steady_clock::time_point shown_;
-};
+std::string Report(const v1::TuneAccepted& accepted, const Arguments& arguments);
+std::string Report(const v1::ListJobsResponse& response);
+std::string Report(const v1::Job& job);
+// One that is new is its text alone.
+std::string Report(const v1::Token& token);
+std::string Report(const v1::ListTokensResponse& response);
+std::string Report(const v1::BackupSummary& summary);
 
 }  // namespace hone::command_line

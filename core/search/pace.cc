@@ -92,14 +92,17 @@ double Pace::GpuBatchSize(std::optional<double> allowance) const {
   return allowance ? std::min(size, (*allowance - gpu_->build_seconds) / check) : size;
 }
 
-Pace::Batch Pace::NextBatch(double elapsed) const {
-  if (trials_ == 0) return {.size = 1};
+Pace::Batch Pace::NextBatch(double elapsed, Company company) const {
+  if (trials_ == 0) return {.size = OutOfTrials() ? 0 : 1};
   Batch batch;
   if (limits_.budget_seconds) {
     batch.allowance = Deadline() - elapsed - FinalCost(Deadline()) - switch_seconds_;
   }
   double size = gpu_ ? GpuBatchSize(batch.allowance) : BatchSize(batch.allowance);
-  if (limits_.trials) size = std::min<double>(size, *limits_.trials - trials_);
+  if (limits_.trials) {
+    const double left = *limits_.trials - trials_ - company.pending_trials;
+    size = std::min({size, left, std::max<double>(left / company.workers, kSmallestBatch)});
+  }
   batch.size = std::max(size, 0.0);
   return batch;
 }

@@ -41,13 +41,21 @@ class Pace {
     std::optional<GpuCosts> gpu;
   };
 
+  // What else of the job is going on, where it has several workers.
+  struct Company {
+    int workers;
+    int pending_trials;  // In batches that have not been observed.
+  };
+
   Pace(Limits limits, int cores) : limits_(limits), cores_(cores) {}
 
   // The times are those of one call; 0 if there is none.
   void Observe(const Cost& cost, double default_seconds, double best_seconds);
 
-  // The first batch is the default alone, whatever the limits.
-  Batch NextBatch(double elapsed) const;
+  // The first batch is one trial, whatever the budget.
+  Batch NextBatch(double elapsed, Company company = {1, 0}) const;
+
+  bool HasBegun() const { return trials_ > 0; }
 
   bool OutOfTrials() const { return limits_.trials && trials_ >= *limits_.trials; }
 

@@ -230,10 +230,27 @@ TEST_F(DatabaseTest, ADirectKeyNeverFindsWinogradsAlgorithm) {
 
 TEST_F(DatabaseTest, AfterAJobACopyOfTheFileAloneIsWhole) {
   Add(Timed("copied", 1));
-  ASSERT_TRUE(database_->EndJob(job_, JobEnd::kDone).ok());
+  ASSERT_TRUE(database_->EndJob(job_, {.name = "done"}).ok());
   const std::string original = std::exchange(path_, directory_ + "/copy.db");
   std::filesystem::copy_file(original, path_);
   EXPECT_EQ(Ask("SELECT count(*) FROM records"), 1);
+}
+
+TEST_F(DatabaseTest, OnlyAJobWithARequestGoesOnAfterARestartWithItsInputsWhole) {
+  Request request{.farm = true, .start = "start"};
+  request.inputs = {{"Empty", ""}, {"Long", std::string(17 << 20, '\0') + "end"}};
+  const int64_t stored = database_->StartJob({.key = key_}, &request).value();
+  Reopen();
+  EXPECT_EQ(database_->Jobs({.id = job_})->at(0).state.name, "interrupted");
+  EXPECT_THAT(database_->Jobs({.resumed_by_farm = true}).value(),
+              ElementsAre(Field(&JobRow::id, stored)));
+  EXPECT_TRUE(database_->Jobs({.resumed_by_farm = false})->empty());
+  EXPECT_TRUE(database_->GetRequest(stored)->inputs == request.inputs);
+
+  ASSERT_TRUE(
+      database_->EndJob(stored, {.name = "failed", .error = absl::AbortedError("why")}).ok());
+  EXPECT_EQ(database_->Jobs({.id = stored})->at(0).state.error, absl::AbortedError("why"));
+  EXPECT_EQ(Ask("SELECT count(*) FROM inputs"), 0);
 }
 
 TEST_F(DatabaseTest, NoRecordIsAcknowledgedIntoADeletedFile) {

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.command import DEFAULT_PROGRAM, ROOT, Hone, serving
+pytest.register_assert_rewrite("farm", "harness")
 
-pytest.register_assert_rewrite("harness.steps")
+from harness.command import DEFAULT_PROGRAM, ROOT, Hone, serving  # noqa: E402
+from harness.farm import Farm  # noqa: E402
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -16,6 +17,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--cc", default="cc", help="compiles the libraries' callers")
     suite = ROOT.parent / "shared/suite/cases.json"
     parser.addoption("--cases", type=Path, default=suite, help="the kernel suite's cases")
+    arm = ROOT / "build/aarch64"
+    parser.addoption("--aarch64", type=Path, default=arm, help="what deploy/cross-build.sh made")
     parser.addoption("--budget", help="tune each case of the suite for this long, such as 10s")
 
 
@@ -41,6 +44,13 @@ def fresh(program: Path, tmp_path: Path) -> Iterator[Hone]:
     """A data directory that does not exist yet."""
     with serving(program, tmp_path / "data") as bound:
         yield bound
+
+
+@pytest.fixture
+def farm(program: Path, tmp_path: Path) -> Iterator[Farm]:
+    """One that is not serving yet."""
+    with Farm(program, tmp_path / "farm") as made:
+        yield made
 
 
 @pytest.fixture(autouse=True)

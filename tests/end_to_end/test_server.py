@@ -238,12 +238,6 @@ def test_records_are_narrowed_without_a_file_and_numbers_are_decimal(fresh):
     assert records(fresh, "--threads", 8) == []
 
 
-def test_a_remote_server_is_refused_rather_than_ignored(fresh):
-    result = fresh.attempt("devices", env={"HONE_SERVER": f"unix:{fresh.data}/other.sock"})
-    assert result.returncode == 2
-    assert "remote servers are not supported yet" in result.stderr
-
-
 def test_tuning_after_the_database_is_deleted_is_kept_in_a_new_one(fresh):
     fresh.text("tune", *SMALL.workload, "--trials", 3)
     (fresh.data / "hone.db").unlink()

@@ -23,10 +23,11 @@ class Hone:
 
     program: Path
     data: Path
+    flags: tuple[str, ...] = ()  # For every command.
 
     def start(self, *arguments: object, **options: Any) -> subprocess.Popen[str]:
         """Starts a command with its output piped, unless `options` for Popen say otherwise."""
-        words = [str(word) for word in (self.program, "--data", self.data, *arguments)]
+        words = [str(word) for word in (self.program, "--data", self.data, *self.flags, *arguments)]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         return subprocess.Popen(words, encoding="utf-8", errors="replace", **options)
 

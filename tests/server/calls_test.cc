@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "core/emit/llvm.h"
+#include "core/search/terrain.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/candidates.h"
 #include "server/code.h"
 #include "server/commands.h"
 #include "server/queries.h"
@@ -88,11 +88,19 @@ class CallsTest : public testing::Test {
     target.mutable_gpu()->set_doubles(doubles);
   }
 
+  absl::StatusOr<v1::TuneSummary> Tune(
+      const v1::TuneRequest::Start& request, const ShowProgress& show = [](auto&) {}) {
+    Call call = call_;
+    HONE_ASSIGN_OR_RETURN(Assignment assignment, Assign(call, request));
+    call.job = database_->StartJob(assignment.job).value();
+    return server::Tune(call, std::move(assignment), show, [] { return 1; });
+  }
+
   absl::StatusOr<v1::TuneSummary> TuneFor(int trials, const ShowProgress& show = [](auto&) {}) {
     v1::TuneRequest::Start request;
     *request.mutable_workload() = workload_;
     request.set_trials(trials);
-    return Tune(call_, request, show);
+    return Tune(request, show);
   }
 
   absl::StatusOr<v1::Record> Best() {
@@ -133,8 +141,8 @@ class CallsTest : public testing::Test {
   std::atomic<bool> cancelled_ = false;
   const std::unique_ptr<database::Database> database_ =
       database::Database::Open(":memory:").value();
-  Dispatcher dispatcher_{*database_};
-  Call call_{*database_, dispatcher_,
+  Dispatcher dispatcher_{*database_, Settings()};
+  Call call_{*database_, dispatcher_, Caller::Local(),
              [this] { return cancelled_ ? absl::CancelledError() : absl::OkStatus(); },
              [] { return std::nullopt; }};
 
@@ -193,12 +201,12 @@ class CallsTest : public testing::Test {
   // An old result stays in the request, and so is reported again.
   void Work(const std::string& local_name, const v1::Device& device, const std::stop_token& stop) {
     v1::SyncRequest request;
-    request.set_worker_id(local_name);
+    request.set_worker_id(dispatcher_.NewId());
     request.set_local_name(local_name);
     request.set_worker_name(kLocalWorker);
     *request.mutable_device() = device;
     for (absl::StatusOr<v1::SyncResponse> answer;
-         (answer = dispatcher_.Sync(request, Until(stop))).ok();) {
+         (answer = dispatcher_.Sync(/*token=*/0, request, Until(stop))).ok();) {
       if (!answer->has_work()) continue;
       busy_.insert(local_name);
       *request.mutable_result() = Do(answer->work());
@@ -266,7 +274,8 @@ TEST_F(CallsTest, TheWinnerAtOtherSizesIsTriedStraightAfterTheDefault) {
   (*workload_.mutable_dims())["M"] = 47;
   ASSERT_TRUE(TuneFor(2).ok());
   const Subject subject = Resolve(call_, workload_).value();
-  const search::Terrain terrain = Candidates(subject, 0).search().terrain();
+  const rules::Space space(subject.kernel.program, subject.target, subject.options);
+  const search::Terrain terrain = search::Survey(space);
   EXPECT_EQ(Best()->point(), terrain.Print(terrain.Nearest(winner)));
 }
 
@@ -396,7 +405,7 @@ TEST_F(CallsTest, RecordsServeOnlyTheirOwnDeviceAndThreadCount) {
   EXPECT_EQ(summary.source(), "default");
   EXPECT_FALSE(summary.checked());
   EXPECT_THAT(TuneFor(1),
-              FailsWith(absl::StatusCode::kFailedPrecondition, "those that do are: zen"));
+              FailsWith(absl::StatusCode::kFailedPrecondition, "that have workers are: zen"));
 }
 
 TEST_F(CallsTest, AnOlderCompilersWinnerIsExportedAndTimedAgainByTheNextJob) {
@@ -419,9 +428,9 @@ TEST_F(CallsTest, SuppliedInputsAreAWayOfTimingAndExportStillFindsThem) {
   request.mutable_workload()->clear_dims();
   request.set_trials(2);
   AddInput(*request.mutable_inputs(), "A", 48);
-  EXPECT_THAT(Tune(call_, request, [](auto&) {}), IsRefused("input A has fewer"));
+  EXPECT_THAT(Tune(request), IsRefused("input A has fewer"));
   call_.read = [] { return std::string(48 * 48 * 2, 'x'); };
-  EXPECT_EQ(Tune(call_, request, [](auto&) {})->dims().at("M"), 48);
+  EXPECT_EQ(Tune(request)->dims().at("M"), 48);
   EXPECT_THAT(Best()->timing(), HasSubstr("inputs="));
   EXPECT_EQ(Export(call_, ExportRequest())->summary.source(), "record");
 }
@@ -464,7 +473,7 @@ TEST_F(CallsTest, BadLimitsDevicesAndShapesAreRefusedBeforeAnyWork) {
   v1::TuneRequest::Start request;
   for (const double budget : {0.0, -1.0, std::nan("")}) {
     request.set_budget_seconds(budget);
-    EXPECT_THAT(Tune(call_, request, nullptr), IsRefused("--budget"));
+    EXPECT_THAT(Tune(request), IsRefused("--budget"));
   }
   for (const int threads : {0, -1, 100000}) {
     workload_.set_threads(threads);

@@ -194,7 +194,7 @@ class Worker : public testing::Test {
                     .RegisterService(&server_)
                     .BuildAndStart();
     const char* program = HONE_BIN_DIR "/hone-worker";
-    const char* arguments[] = {program, "--server", address.c_str(), "--name", "w1", nullptr};
+    const char* arguments[] = {program, "--socket", address.c_str(), "--name", "w1", nullptr};
     EXPECT_EQ(
         posix_spawn(&worker_, program, nullptr, nullptr, const_cast<char**>(arguments), environ),
         0);

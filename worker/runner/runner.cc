@@ -72,7 +72,8 @@ absl::Status Runner::SetProgram(const File& file, const RunnerRequest& request) 
   interpreter_seconds_ = 2e-9 * ir::CountWork(program_).nodes;
   HONE_ASSIGN_OR_RETURN(report_, Buffer::Shared(sizeof(Report)));
   if (const auto isa = static_cast<target::Isa>(request.isa); isa >= target::Isa::kCuda) {
-    // A driver opens files and reserves addresses as it likes, so it gets no sandbox and no limit.
+    // A driver opens files and reserves addresses as it likes, so it loses only the network.
+    HONE_RETURN_IF_ERROR(ForbidNetwork());
     gpu_.emplace(GpuSetting{isa, request.ordinal, !program_.checks.empty()}, arguments_, report());
   } else {
     const auto memory = static_cast<rlim_t>(memory_bytes_);

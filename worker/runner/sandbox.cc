@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 
 #include "core/status/macros.h"
 #include "worker/process/file.h"
+#include "worker/runner/confinement.h"
 
 namespace hone::worker {
 namespace {
@@ -30,18 +32,42 @@ constexpr int kAllowedCalls[] = {
     SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall)};
 
 // It covers the time that a library is being loaded, when the filter cannot yet forbid `open`.
-void ForbidFiles() {
+absl::Status ForbidFiles() {
+  if (!HasLandlock()) return absl::OkStatus();
   const landlock_ruleset_attr everything = {(LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1};
   const File rules(
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &everything, sizeof(everything), 0)));
-  syscall(SYS_landlock_restrict_self, rules.descriptor(), 0);
+  if (syscall(SYS_landlock_restrict_self, rules.descriptor(), 0) == 0) return absl::OkStatus();
+  return SystemError("giving up files");
 }
+
+using Rules = std::unique_ptr<void, void (*)(void*)>;
 
 }  // namespace
 
+absl::Status ForbidNetwork() {
+  if (!HasSeccomp()) return absl::OkStatus();
+  const Rules rules(seccomp_init(SCMP_ACT_ALLOW), seccomp_release);
+  seccomp_attr_set(rules.get(), SCMP_FLTATR_CTL_SSB, 1);
+  for (const int call : {SCMP_SYS(io_uring_setup), SCMP_SYS(pidfd_getfd), SCMP_SYS(ptrace),
+                         SCMP_SYS(process_vm_readv), SCMP_SYS(process_vm_writev)}) {
+    seccomp_rule_add(rules.get(), SCMP_ACT_ERRNO(EPERM), call, 0);
+  }
+  const auto forbid = [&](scmp_compare relation, scmp_datum_t family) {
+    const scmp_arg_cmp test = {0, relation, family, 0};
+    seccomp_rule_add_array(rules.get(), SCMP_ACT_ERRNO(EACCES), SCMP_SYS(socket), 1, &test);
+  };
+  for (int family = AF_UNIX + 1; family < AF_NETLINK; ++family) forbid(SCMP_CMP_EQ, family);
+  forbid(SCMP_CMP_GT, AF_NETLINK);
+  if (seccomp_load(rules.get()) == 0) return absl::OkStatus();
+  return absl::InternalError("cannot load the seccomp filter for a GPU's driver");
+}
+
 absl::StatusOr<Sandbox> Sandbox::Create() {
-  const std::unique_ptr<void, void (*)(void*)> rules(seccomp_init(SCMP_ACT_KILL_PROCESS),
-                                                     seccomp_release);
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  HONE_RETURN_IF_ERROR(ForbidFiles());
+  if (!HasSeccomp()) return Sandbox();
+  const Rules rules(seccomp_init(SCMP_ACT_KILL_PROCESS), seccomp_release);
   for (const int call : kAllowedCalls) seccomp_rule_add(rules.get(), SCMP_ACT_ALLOW, call, 0);
   // A filter cannot see clone3's flags. This error makes the C library use clone.
   seccomp_rule_add(rules.get(), SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
@@ -56,13 +82,12 @@ absl::StatusOr<Sandbox> Sandbox::Create() {
   Sandbox sandbox;
   sandbox.filter_.resize(compiled.size() / sizeof(sock_filter));
   HONE_RETURN_IF_ERROR(compiled.ReadInto(sandbox.filter_.data(), 0, compiled.size()));
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  ForbidFiles();
   return sandbox;
 }
 
 absl::Status Sandbox::Enter() const {
   prctl(PR_SET_DUMPABLE, 0);
+  if (filter_.empty()) return absl::OkStatus();
   const sock_fprog program = {static_cast<uint16_t>(filter_.size()),
                               const_cast<sock_filter*>(filter_.data())};
   // Without the flag, older kernels turn off speculative stores, and times would differ from an

@@ -1,0 +1,17 @@
+# run.sh builds these with Clang, as programs. Any other build only compiles them.
+foreach(name kernel schedule npy)
+  if(HONE_FUZZ)
+    add_executable(fuzz_${name} ${name}.cc)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cc)
+  endif()
+  target_precompile_headers(fuzz_${name} REUSE_FROM hone_headers)
+endforeach()
+target_link_libraries(fuzz_kernel PRIVATE hone_language)
+target_link_libraries(fuzz_schedule PRIVATE hone_language hone_schedule)
+target_link_libraries(fuzz_npy PRIVATE hone_process)
+if(HONE_FUZZ)
+  # The rest of the client is slow to compile.
+  target_sources(fuzz_npy PRIVATE ../../client/npy.cc ../../client/output_file.cc)
+endif()
