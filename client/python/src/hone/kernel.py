@@ -1,0 +1,141 @@
+"""An exported library, loaded into this process."""
+
+import json
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from hone._instance import Instance, Library
+from hone.errors import HoneError, InputError
+from hone.tensors import Parameter, Tensor, is_torch, shared
+
+EXPORTED_NAME = "kernel"
+_DL_CUDA = 2
+
+
+def _open(library: bytes) -> Library:
+    # The loader knows a library by its path, so no other may ever have the same one.
+    with tempfile.NamedTemporaryFile(prefix="hone-", suffix=".so") as file:
+        file.write(library)
+        file.flush()
+        try:
+            return Library(file.name)
+        except RuntimeError as error:
+            raise HoneError(f"this machine cannot load the device's library: {error}") from None
+
+
+def _unshared(parameters: Sequence[Parameter], tensors: Sequence[Tensor]) -> InputError:
+    """Says which tensor DLPack would not give."""
+    for parameter, tensor in zip(parameters, tensors, strict=True):
+        if not hasattr(tensor, "__dlpack__"):
+            return InputError(f"{parameter.name} is a {type(tensor).__name__}, not a tensor")
+        if (
+            isinstance(tensor, np.ndarray)
+            and parameter.role == "output"
+            and not tensor.flags.writeable
+        ):
+            return InputError(f"{parameter.name} is read-only")
+        try:
+            tensor.detach().__dlpack__() if is_torch(tensor) else tensor.__dlpack__(
+                max_version=(1, 0)
+            )
+        except (BufferError, RuntimeError, TypeError) as error:
+            return InputError(f"{parameter.name} cannot be shared: {error}")
+    return InputError("a tensor cannot be shared through DLPack")
+
+
+class Kernel:
+    """Call it with the inputs that are not const, in order. Any number of threads may at once."""
+
+    def __init__(
+        self, library: bytes, source: str, constants: Mapping[str, Tensor], ordinal: int | None
+    ) -> None:
+        """`Client.load` makes these. `ordinal` is a CUDA device's, if the caller named one."""
+        opened = _open(library)
+        description = json.loads(opened.describe())
+        self.name: str = description["kernel"]
+        self.source = source
+        """Where its schedule came from: "schedule", "record" or "default"."""
+        parameters = [
+            Parameter(each["name"], each["role"], each["type"], tuple(each["shape"]))
+            for each in description["tensors"]
+        ]
+        self.constants, self.inputs, self.outputs = (
+            [each for each in parameters if each.role == role]
+            for role in ("constant", "input", "output")
+        )
+        names = [each.name for each in self.constants]
+        if set(names) != constants.keys():
+            raise InputError(f"{self.name} takes the constants {names}, not {list(constants)}")
+        if description["target"] == "opencl":
+            raise InputError(
+                "an OpenCL library needs a command queue: export it, and call it from C"
+            )
+        self._cuda = (ordinal or 0) if description["target"].startswith("sm_") else None
+
+        given = tuple(constants[name] for name in names)
+        stream = self._stream()
+        try:
+            self._first = Instance(
+                opened, shared(given) if "torch" in sys.modules else given, self._cuda or 0, stream
+            )
+        except TypeError:
+            raise _unshared(self.constants, given) from None
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        # An instance serves one call at a time, and on a GPU one stream.
+        self._idle: defaultdict[int, list[Instance]] = defaultdict(list, {stream: [self._first]})
+
+    def __call__(self, *inputs: Tensor, out: Tensor | Sequence[Tensor] | None = None) -> Tensor:
+        """The output, or a tuple of several. They are `out`, or new tensors of the inputs' kind."""
+        if len(inputs) != len(self.inputs):
+            names = ", ".join(each.name for each in self.inputs)
+            raise InputError(f"{self.name} takes the inputs ({names}), and got {len(inputs)}")
+        if out is None:
+            in_torch = self._cuda is not None or (inputs and is_torch(inputs[0]))
+            outputs = tuple([make() for make in (self._in_torch if in_torch else self._in_numpy)])
+        else:
+            outputs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+            if len(outputs) != len(self.outputs):
+                raise InputError(
+                    f"{self.name} has {len(self.outputs)} outputs, and out= {len(outputs)}"
+                )
+
+        stream = self._stream()
+        idle = self._idle[stream]
+        try:
+            instance = idle.pop()
+        except IndexError:
+            instance = self._first.clone(stream)
+        try:
+            if "torch" in sys.modules:
+                instance.run(shared(inputs), shared(outputs))
+            else:
+                instance.run(inputs, outputs)
+        except TypeError:
+            raise _unshared(self.inputs + self.outputs, inputs + outputs) from None
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        finally:
+            idle.append(instance)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _stream(self) -> int:
+        if self._cuda is None or "torch" not in sys.modules:
+            return 0
+        return int(sys.modules["torch"].cuda.current_stream(self._cuda).cuda_stream)
+
+    @cached_property
+    def _in_numpy(self) -> list[Callable[[], Tensor]]:
+        return [each.in_numpy() for each in self.outputs]
+
+    @cached_property
+    def _in_torch(self) -> list[Callable[[], Tensor]]:
+        if "torch" not in sys.modules:
+            raise InputError("only PyTorch can make the outputs on a GPU: give out=")
+        device = "cpu" if self._cuda is None else f"cuda:{self._cuda}"
+        return [each.in_torch(device) for each in self.outputs]
