@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <utility>
 #include <vector>
 
@@ -171,6 +172,26 @@ absl::Status Watch(Connection& connection, const std::string& id, Followed& job)
   });
 }
 
+// Saves the `data` of a call's answers, and gives the last of them.
+template <typename Response, typename Open>
+absl::StatusOr<Response> Download(Connection& connection, Open open, const std::string& path,
+                                  mode_t mode, int64_t& bytes) {
+  Response last;
+  HONE_RETURN_IF_ERROR(PersistWithFiles(connection, {}, {{.path = path}}, [&]() -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(path, mode));
+    bytes = 0;
+    HONE_RETURN_IF_ERROR(connection.Stream(open, [&](auto& stream) {
+      for (Response piece; stream.Read(&piece); last.Swap(&piece)) {
+        HONE_RETURN_IF_ERROR(file.Write(piece.data()));
+        bytes += std::ssize(piece.data());
+      }
+      return absl::OkStatus();
+    }));
+    return file.Commit();
+  }));
+  return last;
+}
+
 template <typename Request>
 Request WithId(const std::string& id) {
   Request request;
@@ -277,22 +298,55 @@ absl::StatusOr<v1::ExportSummary> Client::Export(const v1::ExportRequest& reques
 }
 
 absl::StatusOr<v1::BackupSummary> Client::Backup(const std::string& path) {
+  const auto open = [](Stub& stub, grpc::ClientContext* context) { return stub.Backup(context, {}); };
+  int64_t bytes = 0;
+  HONE_RETURN_IF_ERROR(Download<v1::BackupResponse>(*connection_, open, path, 0600, bytes).status());
   v1::BackupSummary summary;
-  HONE_RETURN_IF_ERROR(PersistWithFiles(*connection_, {}, {{.path = path}}, [&]() -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(path, 0600));
-    summary.clear_bytes();
-    HONE_RETURN_IF_ERROR(connection_->Stream(
-        [&](Stub& stub, grpc::ClientContext* context) { return stub.Backup(context, {}); },
-        [&](auto& stream) {
-          for (v1::BackupResponse piece; stream.Read(&piece);) {
-            HONE_RETURN_IF_ERROR(file.Write(piece.data()));
-            summary.set_bytes(summary.bytes() + piece.data().size());
-          }
-          return absl::OkStatus();
-        }));
-    return file.Commit();
-  }));
+  summary.set_bytes(bytes);
   return summary;
+}
+
+absl::StatusOr<int> Client::ExportRecords(const v1::ExportRecordsRequest& request, const std::string& path) {
+  const auto open = [&](Stub& stub, grpc::ClientContext* context) { return stub.ExportRecords(context, request); };
+  int64_t bytes = 0;
+  HONE_ASSIGN_OR_RETURN(const auto last, Download<v1::ExportRecordsResponse>(*connection_, open, path, 0666, bytes));
+  return last.records();
+}
+
+absl::StatusOr<v1::ImportRecordsResponse> Client::ImportRecords(const std::string& path, const std::string& name) {
+  v1::ImportRecordsResponse response;
+  const auto unreadable = [&] {
+    const char* reason = std::strerror(errno);
+    return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", reason));
+  };
+  HONE_RETURN_IF_ERROR(PersistWithFiles(*connection_, {{.path = path}}, {}, [&] {
+    std::ifstream file(path, std::ios::binary);
+    if (!file) return unreadable();
+    return connection_->Stream(
+        [&](Stub& stub, grpc::ClientContext* context) { return stub.ImportRecords(context, &response); },
+        [&](auto& stream) {
+          v1::ImportRecordsRequest part;
+          part.set_file(name);
+          do {
+            std::string& data = *part.mutable_data();
+            data.resize(kPieceBytes);
+            data.resize(file.read(data.data(), kPieceBytes).gcount());
+            if (file.bad()) return unreadable();
+            part.set_end(file.eof());
+          } while (stream.Write(part) && !part.end());
+          stream.WritesDone();
+          return absl::OkStatus();
+        });
+  }));
+  return response;
+}
+
+absl::StatusOr<v1::PruneRecordsResponse> Client::PruneRecords(const v1::PruneRecordsRequest& request) {
+  return connection_->Call(&Stub::PruneRecords, request);
+}
+
+absl::StatusOr<v1::GetReportResponse> Client::GetReport(const v1::GetReportRequest& request) {
+  return connection_->Call(&Stub::GetReport, request);
 }
 
 absl::StatusOr<v1::Token> Client::CreateToken(const v1::CreateTokenRequest& request) {

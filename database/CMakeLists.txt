@@ -1,2 +1,3 @@
 find_package(SQLite3 REQUIRED GLOBAL)
-hone_library(hone_database absl::synchronization hone_proto SQLite3::SQLite3)
+find_package(simdjson REQUIRED GLOBAL)
+hone_library(hone_database absl::synchronization hone_proto simdjson::simdjson SQLite3::SQLite3)

@@ -12,6 +12,7 @@ namespace hone::database {
 namespace {
 
 constexpr int kBusyMilliseconds = 5000;
+constexpr size_t kStatementsKept = 128;
 
 // SQLite takes a null pointer for NULL, and an empty view may hold one.
 const char* NotNull(std::string_view text) { return text.empty() ? "" : text.data(); }
@@ -46,7 +47,7 @@ std::string Row::Text() {
 }
 
 Connection::Connection(sqlite3* handle, std::string path)
-    : handle_(handle, sqlite3_close), path_(std::move(path)) {}
+    : handle_(handle, sqlite3_close_v2), path_(std::move(path)) {}
 
 absl::StatusOr<Connection> Connection::Open(const std::string& path) {
   sqlite3* handle = nullptr;
@@ -78,11 +79,17 @@ absl::Status Connection::Execute(const std::string& sql, const std::vector<Value
 
 absl::Status Connection::Query(const std::string& sql, const std::vector<Value>& values,
                                absl::FunctionRef<void(Row)> visit) {
-  sqlite3_stmt* statement = nullptr;
-  if (sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
-    return LastError();
+  if (statements_.size() > kStatementsKept) statements_.clear();
+  auto known = statements_.find(sql);
+  if (known == statements_.end()) {
+    sqlite3_stmt* made = nullptr;
+    if (sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &made, nullptr) != SQLITE_OK) {
+      return LastError();
+    }
+    known = statements_.emplace(sql, Statement(made, sqlite3_finalize)).first;
   }
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  sqlite3_stmt* statement = known->second.get();
+  const Statement in_use(statement, sqlite3_reset);
   int index = 0;
   for (const Value& value : values) {
     if (std::visit(Binder{statement, ++index}, value) != SQLITE_OK) return LastError();
@@ -120,6 +127,8 @@ absl::Status Connection::Checkpoint() {
   sqlite3_busy_timeout(handle_.get(), kBusyMilliseconds);
   return status;
 }
+
+int64_t Connection::changes() const { return sqlite3_changes64(handle_.get()); }
 
 bool Connection::WasDeleted() const {
   int moved = 0;

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
@@ -54,6 +55,7 @@ class Connection {
   absl::Status Script(const std::string& sql);
 
   absl::Status Execute(const std::string& sql, const std::vector<Value>& values);
+  // `visit` may not use the connection.
   absl::Status Query(const std::string& sql, const std::vector<Value>& values,
                      absl::FunctionRef<void(Row)> visit);
 
@@ -63,6 +65,9 @@ class Connection {
 
   // Returns the new row's id.
   absl::StatusOr<int64_t> Insert(const std::string& sql, const std::vector<Value>& values);
+
+  // How many rows the last statement changed.
+  int64_t changes() const;
 
   // Commits all that `body` did, or none of it. A commit to a deleted file is an error.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
@@ -76,11 +81,14 @@ class Connection {
   const std::string& path() const { return path_; }
 
  private:
+  using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
   Connection(sqlite3* handle, std::string path);
   absl::Status LastError() const;
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::string path_;
+  absl::flat_hash_map<std::string, Statement> statements_;  // By their text.
 };
 
 }  // namespace hone::database

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/status/macros.h"
+#include "database/rows.h"
 #include "database/schema.h"
 #include "database/sql.h"
 
@@ -21,14 +22,10 @@ constexpr char kOutcomePrefix[] = "OUTCOME_";
 // The share of a winner's time that an unconfirmed trial must be under to replace it.
 constexpr double kClearlyFaster = 0.9;
 
-std::string WhereWorkloadAndDevice() {
-  return absl::StrCat(" WHERE workload = ", kWorkloadId, " AND device = ", kDeviceId);
-}
-
 constexpr char kSelectRecords[] = R"sql(
 SELECT records.id, job, hash, fingerprint, threads, timing, cold, direct, steps, winograd, point,
        compiler_version, code_hash, outcome, seconds, samples, message, confirmed, elapsed_seconds,
-       worker
+       worker, number
 FROM records
 JOIN workloads ON workloads.id = workload
 JOIN devices ON devices.id = device
@@ -38,18 +35,13 @@ WHERE true)sql";
 Record ReadRecord(Row row) {
   Record record{.id = row.Integer(),
                 .job = row.Integer(),
-                .key = {.workload = row.Text(),
-                        .device = row.Text(),
-                        .threads = static_cast<int>(row.Integer()),
-                        .timing = row.Text(),
-                        .cold = row.Integer() != 0,
-                        .direct = row.Integer() != 0},
+                .key = ReadKey(row),
                 .steps = row.Text(),
                 .winograd = row.Integer() != 0,
                 .point = row.Text(),
                 .compiler_version = row.Text(),
                 .code_hash = row.Text()};
-  v1::Outcome_Parse(kOutcomePrefix + absl::AsciiStrToUpper(row.Text()), &record.outcome);
+  record.outcome = OutcomeNamed(row.Text());
   if (const double seconds = row.Real(); seconds > 0) record.seconds = seconds;
   const std::string samples = row.Text();
   for (const absl::string_view text : absl::StrSplit(samples, ',')) {
@@ -59,40 +51,20 @@ Record ReadRecord(Row row) {
   record.confirmed = row.Integer() != 0;
   if (const double elapsed = row.Real(); elapsed > 0) record.elapsed_seconds = elapsed;
   record.worker = row.Text();
+  record.number = row.Integer();
   return record;
-}
-
-absl::Status Insert(Connection& connection, Record& record) {
-  const Key& key = record.key;
-  HONE_ASSIGN_OR_RETURN(
-      record.id,
-      connection.Insert(
-          absl::StrCat("INSERT INTO records (workload, device, threads, timing, cold, direct, "
-                       "job, winograd, point, compiler_version, code_hash, outcome, seconds, "
-                       "samples, message, elapsed_seconds, worker) VALUES (",
-                       kWorkloadId, ", ", kDeviceId,
-                       ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
-          {key.workload, key.device, key.threads, key.timing, key.cold, key.direct, record.job,
-           record.winograd, record.point, record.compiler_version, record.code_hash,
-           OutcomeName(record.outcome), Nullable(record.seconds),
-           absl::StrJoin(record.samples, ","), record.message, Nullable(record.elapsed_seconds),
-           record.worker}));
-  return connection.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
-                            {record.id, record.steps});
-}
-
-absl::StatusOr<std::vector<v1::Device>> ReadDevices(Connection& connection) {
-  std::vector<v1::Device> devices;
-  HONE_RETURN_IF_ERROR(
-      connection.Query("SELECT description FROM devices ORDER BY name", {},
-                       [&](Row row) { devices.emplace_back().ParseFromString(row.Text()); }));
-  return devices;
 }
 
 }  // namespace
 
 std::string OutcomeName(v1::Outcome outcome) {
   return absl::AsciiStrToLower(absl::StripPrefix(v1::Outcome_Name(outcome), kOutcomePrefix));
+}
+
+v1::Outcome OutcomeNamed(const std::string& name) {
+  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
+  v1::Outcome_Parse(kOutcomePrefix + absl::AsciiStrToUpper(name), &outcome);
+  return outcome;
 }
 
 bool IsTransient(v1::Outcome outcome) {
@@ -136,19 +108,7 @@ absl::Status Database::ChangeDurably(absl::FunctionRef<absl::Status(Connection&)
 
 absl::StatusOr<v1::Device> Database::AddDevice(v1::Device device, bool rename) {
   const absl::MutexLock lock(&mutex_);
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, ReadDevices(connection_));
-  const auto same = std::ranges::find(devices, device.fingerprint(), &v1::Device::fingerprint);
-  const auto namesake = std::ranges::find(devices, device.name(), &v1::Device::name);
-  if (same != devices.end() && !rename) {
-    device.set_name(same->name());
-  } else if (namesake != devices.end() && namesake != same) {
-    device.set_name(absl::StrCat(device.name(), "-", device.fingerprint().substr(0, 6)));
-  }
-  HONE_RETURN_IF_ERROR(connection_.Execute(
-      "INSERT INTO devices (fingerprint, name, description) VALUES (?1, ?2, ?3) "
-      "ON CONFLICT (fingerprint) DO UPDATE SET name = ?2, description = ?3 WHERE description != ?3",
-      {device.fingerprint(), device.name(), Bytes{device.SerializeAsString()}}));
-  return device;
+  return Insert(connection_, std::move(device), rename);
 }
 
 absl::StatusOr<std::vector<v1::Device>> Database::Devices() {
@@ -158,20 +118,12 @@ absl::StatusOr<std::vector<v1::Device>> Database::Devices() {
 
 absl::Status Database::AddWorkload(const Workload& workload) {
   const absl::MutexLock lock(&mutex_);
-  return connection_.Execute(
-      "INSERT INTO workloads (hash, source, kernel, dims) VALUES (?, ?, ?, ?) "
-      "ON CONFLICT (hash) DO NOTHING",
-      {workload.hash, Bytes{workload.source}, workload.kernel,
-       absl::StrJoin(workload.dims, ",", absl::PairFormatter("="))});
+  return Insert(connection_, workload);
 }
 
 absl::StatusOr<Workload> Database::GetWorkload(const std::string& hash) {
   const absl::MutexLock lock(&mutex_);
-  absl::StatusOr<Workload> workload = absl::InternalError("no workload has the hash " + hash);
-  HONE_RETURN_IF_ERROR(connection_.Query(
-      "SELECT source, kernel, dims FROM workloads WHERE hash = ?", {hash},
-      [&](Row row) { workload = Workload{hash, row.Text(), row.Text(), ReadDims(row.Text())}; }));
-  return workload;
+  return ReadWorkload(connection_, hash);
 }
 
 absl::Status Database::CopyTo(const std::string& path) {
@@ -191,7 +143,7 @@ bool Database::WasDeleted() {
 
 absl::Status Database::AddRecords(absl::Span<Record> records) {
   return Change([&](Connection& connection) -> absl::Status {
-    for (Record& record : records) HONE_RETURN_IF_ERROR(Insert(connection, record));
+    for (Record& record : records) HONE_RETURN_IF_ERROR(Insert(connection, record).status());
     return absl::OkStatus();
   });
 }
@@ -199,16 +151,8 @@ absl::Status Database::AddRecords(absl::Span<Record> records) {
 absl::Status Database::AddFinal(absl::Span<Record> records, std::optional<size_t> winner) {
   return Change([&](Connection& connection) -> absl::Status {
     for (Record& record : records) {
-      if (record.id == 0) HONE_RETURN_IF_ERROR(Insert(connection, record));
-      if (IsTransient(record.outcome)) continue;
-      HONE_RETURN_IF_ERROR(connection.Execute(
-          absl::StrCat("UPDATE records SET outcome = ?3, seconds = ?4, samples = ?5, message = ?6, "
-                       "confirmed = 1, worker = ?9",
-                       WhereWorkloadAndDevice(),
-                       " AND (id = ?7 OR (?3 IN ('wrong_result', 'crashed') AND code_hash = ?8))"),
-          {record.key.workload, record.key.device, OutcomeName(record.outcome),
-           Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message, record.id,
-           record.code_hash, record.worker}));
+      if (record.id == 0) HONE_RETURN_IF_ERROR(Insert(connection, record).status());
+      HONE_RETURN_IF_ERROR(Confirm(connection, record));
     }
     if (!winner) return absl::OkStatus();
     return connection.Execute(
@@ -227,8 +171,6 @@ absl::Status Database::ForEachRecord(const Filter& filter, absl::FunctionRef<voi
   selection.Narrow("hash", filter.workload);
   selection.Narrow("fingerprint", filter.device);
   selection.Narrow("threads", filter.threads);
-  selection.Narrow("cold", filter.cold);
-  if (filter.without_winograd) selection.sql += " AND NOT winograd";
   if (filter.winners_only) selection.sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
   selection.NewestFirst("records.id", filter.limit);
   return Query(selection.sql, selection.values, [&](Row row) { visit(ReadRecord(row)); });
@@ -253,13 +195,21 @@ absl::StatusOr<std::optional<Record>> Database::Find(const std::string& query_fo
 }
 
 absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
-  return Find(absl::StrCat("SELECT id FROM records", WhereWorkloadAndDevice(),
-                           " AND threads = ?3 AND seconds IS NOT NULL AND NOT (winograd AND ?6)"
+  const std::vector<Value> values = {key.workload, key.device, key.threads, key.timing, key.cold, key.direct};
+  const std::string right = WhereWorkloadAndDevice() + " AND threads = ?3 AND seconds IS NOT NULL AND NOT (winograd AND ?6)";
+  // The usual answer, found without reading the key's other records.
+  HONE_ASSIGN_OR_RETURN(
+      std::optional<Record> winner,
+      Find(absl::StrCat("SELECT id FROM records INDEXED BY winners_by_key", right,
+                        " AND victory IS NOT NULL AND (timing, cold, direct) = (?4, ?5, ?6)"
+                        " ORDER BY victory DESC LIMIT 1"), values));
+  if (winner) return winner;
+  return Find(absl::StrCat("SELECT id FROM records", right,
                            " ORDER BY cold = ?5 DESC, direct = ?6 DESC, timing = ?4 DESC,"
                            " victory DESC NULLS LAST,"
                            " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
                            " LIMIT 1"),
-              {key.workload, key.device, key.threads, key.timing, key.cold, key.direct});
+values);
 }
 
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {

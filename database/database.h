@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -20,6 +21,7 @@ namespace hone::database {
 
 // "ok", "wrong_result" and so on: what is stored, and what users see.
 std::string OutcomeName(v1::Outcome outcome);
+v1::Outcome OutcomeNamed(const std::string& name);  // Unspecified if there is none.
 
 // Whether the outcome may be the machine's fault at that moment, and not the code's.
 bool IsTransient(v1::Outcome outcome);
@@ -116,6 +118,7 @@ struct Record {
   bool confirmed = false;                 // Whether the measurement is from a final timing.
   std::optional<double> elapsed_seconds;  // From its job's first trial until it was stored.
   std::string worker;
+  std::optional<int64_t> number;  // Within its job, from 1. A new record needs none.
 };
 
 // Each field that is set narrows it.
@@ -126,10 +129,43 @@ struct Filter {
   std::optional<std::string> workload;
   std::optional<std::string> device;
   std::optional<int64_t> threads;
-  std::optional<bool> cold;
-  bool without_winograd = false;
   bool winners_only = false;
   std::optional<int64_t> limit;
+};
+
+// The records that a user means. Each field that is set narrows it.
+struct Scope {
+  std::optional<int64_t> job;
+  std::optional<std::string> workload;
+  std::optional<std::string> kernel;  // The name that it was first tuned under,
+  std::map<std::string, int64_t> dims;  // and some of its dimensions.
+  std::optional<std::string> device;
+  std::optional<int64_t> threads;
+  std::optional<bool> cold;
+  std::optional<int64_t> since;  // When their jobs started, in seconds since 1970.
+  std::optional<int64_t> until;
+  std::optional<std::string> outcome;
+  bool without_winograd = false;
+
+  bool operator==(const Scope&) const = default;
+};
+
+// The first two go job by job. The others leave out the records that have no time.
+enum class Order : uint8_t { kNewest, kOldest, kFastest, kSlowest };
+
+inline constexpr int kExportFormat = 1;
+
+// What an import asks before it believes a line. A refusal is InvalidArgument.
+struct Inspector {
+  std::function<absl::Status(const v1::Device&)> device;
+  std::function<absl::Status(const Workload&)> workload;
+  // The record has its steps and its compiler's version.
+  std::function<absl::Status(const Workload&, const Record&)> winner;
+};
+
+struct Imported {
+  int64_t added = 0;
+  int64_t present = 0;  // Records that were there already.
 };
 
 // Thread-safe. A change is committed, whole, when its call returns, and outlives the process
@@ -181,6 +217,28 @@ class Database {
   // The newest first. `visit` may not call the database.
   absl::Status ForEachRecord(const Filter& filter, absl::FunctionRef<void(Record)> visit);
   absl::StatusOr<std::vector<Record>> Records(const Filter& filter);
+
+  // Their ids.
+  absl::StatusOr<std::vector<int64_t>> List(const Scope& scope, Order order,
+                                            std::optional<int64_t> limit = {}, int64_t offset = 0);
+
+  // Those of the scope's jobs.
+  absl::StatusOr<std::vector<Key>> Keys(const Scope& scope);
+
+  // Of the scope's records with each key, drops all but the `keep` fastest, and returns how many. It
+  // spares every record that is the best for someone, and every kernel that is being tuned.
+  absl::StatusOr<int64_t> Prune(const Scope& scope, int64_t keep);
+
+  // Writes the records as of one moment, with all that they refer to, and returns how many. It holds
+  // up no other call.
+  using WriteLine = absl::FunctionRef<absl::Status(std::string_view)>;
+  absl::StatusOr<int64_t> Export(const Scope& scope, bool bests_only, WriteLine write);
+
+  // Adds what an export has and this lacks, whole or not at all. `read` gives its next bytes, and
+  // none at its end. A winner that was here stays the best unless the new one is faster.
+  // InvalidArgument names `file` and the line. Neither callback may use the database.
+  using ReadPiece = absl::FunctionRef<absl::StatusOr<std::string>()>;
+  absl::StatusOr<Imported> Import(const std::string& file, ReadPiece read, const Inspector& inspector);
 
   // The winner of the latest final timing, since one lucky sample proves little. With no winner,
   // the fastest among those of the latest compiler version and way of timing. Records that

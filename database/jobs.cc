@@ -59,9 +59,9 @@ absl::StatusOr<int64_t> Database::StartJob(const Job& job, const Request* reques
     HONE_ASSIGN_OR_RETURN(
         id, connection.Insert(
                 absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, "
-                             "seed, budget_seconds, trial_limit, user, token, request_id, state) "
+                             "seed, budget_seconds, trial_limit, user, token, request_id, state, uid) "
                              "VALUES (",
-                             kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+                             kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))))"),
                 {job.key.workload, job.key.device, job.key.threads, job.key.timing, job.key.cold,
                  job.key.direct, static_cast<int64_t>(job.seed), Nullable(job.budget_seconds),
                  Nullable(job.trial_limit), job.user, Nullable(job.token), Nullable(job.request_id),

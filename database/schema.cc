@@ -119,7 +119,24 @@ CREATE INDEX records_that_won ON records (id) WHERE victory IS NOT NULL;
 )sql");
 }
 
-constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect, AddFarm};
+// A record is the same one in any database if its job's `uid` and its own `number` are.
+absl::Status AddIdentities(Connection& connection) {
+  return connection.Script(R"sql(
+ALTER TABLE jobs ADD uid TEXT;
+UPDATE jobs SET uid = lower(hex(randomblob(16)));
+CREATE UNIQUE INDEX jobs_by_uid ON jobs (uid);
+
+ALTER TABLE records ADD number INTEGER;
+UPDATE records SET number = id;
+DROP INDEX records_by_job;
+CREATE UNIQUE INDEX records_by_job ON records (job, number);
+CREATE INDEX records_by_outcome ON records (outcome, job, number);
+CREATE INDEX records_by_time ON records (job, seconds);
+CREATE INDEX winners_by_key ON records (workload, device, threads, victory) WHERE victory IS NOT NULL;
+)sql");
+}
+
+constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect, AddFarm, AddIdentities};
 
 }  // namespace
 

@@ -1,22 +1,28 @@
-// What the statements about jobs and those about records share.
+// What the statements of several files share.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "database/connection.h"
+#include "absl/strings/str_join.h"
+#include "database/database.h"
 
 namespace hone::database {
 
 // Statements that use these bind the workload's hash first and the device's fingerprint second.
 inline constexpr char kWorkloadId[] = "(SELECT id FROM workloads WHERE hash = ?1)";
 inline constexpr char kDeviceId[] = "(SELECT id FROM devices WHERE fingerprint = ?2)";
+
+inline std::string WhereWorkloadAndDevice() {
+  return absl::StrCat(" WHERE workload = ", kWorkloadId, " AND device = ", kDeviceId);
+}
 
 // A query that ends in a WHERE clause.
 struct Selection {
@@ -36,6 +42,21 @@ struct Selection {
   std::string sql;
   std::vector<Value> values;
 };
+
+// For json_each.
+inline std::string JsonList(const std::set<int64_t>& ids) {
+  return absl::StrCat("[", absl::StrJoin(ids, ","), "]");
+}
+
+// From the columns hash, fingerprint, threads, timing, cold and direct.
+inline Key ReadKey(Row& row) {
+  return {.workload = row.Text(),
+          .device = row.Text(),
+          .threads = static_cast<int>(row.Integer()),
+          .timing = row.Text(),
+          .cold = row.Integer() != 0,
+          .direct = row.Integer() != 0};
+}
 
 inline std::map<std::string, int64_t> ReadDims(const std::string& text) {
   std::map<std::string, int64_t> dims;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/ir/work.h"
 #include "core/lower/lower.h"
 #include "core/rules/space.h"
@@ -64,6 +66,29 @@ absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Sch
   return emit::EmitBitcode(loops, subject.target, subject.options.threads);
 }
 
+absl::StatusOr<std::optional<BestRecord>> FindBest(const Call& call, const Subject& subject,
+                                                   const std::string& timing) {
+  const database::Key key = subject.Key(timing);
+  for (const Shelf& shelf : subject.shelves) {
+    HONE_ASSIGN_OR_RETURN(std::optional<database::Record> best, shelf.database->Best(key));
+    if (best) return BestRecord{*std::move(best), &shelf};
+  }
+  HONE_ASSIGN_OR_RETURN(std::optional<database::Record> best, call.database.Best(key));
+  return std::move(best).transform([](database::Record record) { return BestRecord{std::move(record)}; });
+}
+
+std::string NoRecord(const Subject& subject) {
+  std::string message = absl::StrCat("kernel ", subject.kernel.program.name, " has no record for ",
+                   subject.device ? subject.device->name() : subject.target.name,
+                   subject.WithThreads(), " at these dimensions; run `hone tune` first");
+  for (const Shelf& shelf : subject.shelves) {
+    const auto name = [](std::string* text, const v1::Device& device) { *text += device.name(); };
+    absl::StrAppend(&message, ". The devices in ", shelf.file, " are: ",
+                    absl::StrJoin(shelf.database->Devices().value_or(std::vector<v1::Device>()), ", ", name));
+  }
+  return message;
+}
+
 absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
                               const v1::ScheduleFile* file, const std::string& timing) {
   const ir::Program& program = subject.kernel.program;
@@ -71,13 +96,16 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
     return Settle(call, subject, "schedule", schedule::Parse(program, file->text(), file->file()));
   }
   if (subject.device) {
-    HONE_ASSIGN_OR_RETURN(const std::optional<database::Record> best,
-                          call.database.Best(subject.Key(timing)));
+    HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> best, FindBest(call, subject, timing));
     if (best) {
       absl::StatusOr<Choice> choice =
-          Settle(call, subject, "record", LoadSteps(subject.kernel, best->steps));
+          Settle(call, subject, "record", LoadSteps(subject.kernel, best->record.steps));
       if (choice.ok() || !call.wanted().ok()) return choice;
-      Log("record_passed_over", {{"record", best->id}, {"reason", choice.status().message()}});
+      if (best->shelf != nullptr) {
+        return absl::InvalidArgumentError(absl::StrCat(best->shelf->file, ": the best record for kernel ",
+            program.name, " is refused: ", choice.status().message()));
+      }
+      Log("record_passed_over", {{"record", best->record.id}, {"reason", choice.status().message()}});
     }
   }
   const rules::Space space(program, subject.target, subject.options);

@@ -28,6 +28,17 @@ absl::StatusOr<lower::LoopProgram> Lower(const Subject& subject,
                                          const schedule::Schedule& schedule);
 absl::StatusOr<emit::Module> Compile(const Subject& subject, const schedule::Schedule& schedule);
 
+struct BestRecord {
+  database::Record record;
+  const Shelf* shelf = nullptr;  // Null for the database.
+};
+
+// The first of the subject's shelves that has one, or else the database's.
+absl::StatusOr<std::optional<BestRecord>> FindBest(const Call& call, const Subject& subject,
+                                                   const std::string& timing = "");
+// What to tell the user if there is none.
+std::string NoRecord(const Subject& subject);
+
 struct Choice {
   std::string source;  // "schedule", "record" or "default".
   schedule::Schedule schedule;
@@ -35,7 +46,7 @@ struct Choice {
 };
 
 // The schedule in `file` if that is not null, else the best record's, else the default. A record
-// that this compiler cannot carry out is passed over. `timing` is the way of timing to prefer.
+// of the database's that this compiler cannot carry out is passed over. `timing` is the way of timing to prefer.
 absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
                               const v1::ScheduleFile* file, const std::string& timing = "");
 

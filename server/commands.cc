@@ -61,6 +61,10 @@ absl::StatusOr<std::string> WhyUnchecked(const Call& call, const Subject& subjec
                         call.database.WasChecked(subject.Key(), module.code_hash));
   if (checked) return "";
   if (!CheckAttached(call, subject).ok()) {
+    // A file's word counts only where there is no device to ask.
+    for (const Shelf& shelf : subject.shelves) {
+      if (shelf.database->WasChecked(subject.Key(), module.code_hash).value_or(false)) return "";
+    }
     return absl::StrCat("the device '", subject.device->name(), "' is not attached");
   }
   const absl::Status status = Measure(call, subject, {}, module.bitcode, /*timed=*/false).status();
@@ -179,9 +183,7 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
   HONE_ASSIGN_OR_RETURN(const Choice choice, Choose(call, subject, ScheduleOf(request)));
   if (request.require_tuned() && choice.source == "default") {
     return absl::FailedPreconditionError(
-        absl::StrCat("--require-tuned: kernel ", program.name, " has no record for ",
-                     subject.device ? subject.device->name() : request.target(),
-                     subject.WithThreads(), "; run `hone tune` first"));
+        "--require-tuned: " + NoRecord(subject));
   }
   Exported exported;
   HONE_ASSIGN_OR_RETURN(exported.header,

@@ -22,6 +22,8 @@ constexpr std::pair<const char*, Role> kRoles[] = {
     {"/hone.v1.Hone/ListRecords", Role::kReader},
     {"/hone.v1.Hone/GetBestRecord", Role::kReader},
     {"/hone.v1.Hone/GetRecord", Role::kReader},
+    {"/hone.v1.Hone/ExportRecords", Role::kReader},
+    {"/hone.v1.Hone/GetReport", Role::kReader},
     {"/hone.v1.Hone/ListDevices", Role::kReader},
     {"/hone.v1.Hone/GetServer", Role::kReader},
     {"/hone.v1.Hone/ListJobs", Role::kReader},

@@ -14,7 +14,7 @@
 #include "core/status/macros.h"
 #include "server/code.h"
 #include "server/devices.h"
-#include "server/subject.h"
+#include "server/sought.h"
 
 namespace hone::server {
 namespace {
@@ -22,12 +22,8 @@ namespace {
 // The kernel that a workload was first tuned as. If its source no longer compiles, it has only its
 // name and dimensions, and its steps are shown as they are stored.
 absl::StatusOr<Kernel> StoredKernel(database::Database& database, const std::string& hash) {
-  HONE_ASSIGN_OR_RETURN(database::Workload stored, database.GetWorkload(hash));
-  v1::Workload workload;
-  workload.set_source(std::move(stored.source));
-  workload.set_kernel(stored.kernel);
-  for (const auto& [name, value] : stored.dims) (*workload.mutable_dims())[name] = value;
-  return CompileKernel(workload).value_or(
+  HONE_ASSIGN_OR_RETURN(const database::Workload stored, database.GetWorkload(hash));
+  return CompileKernel(stored).value_or(
       Kernel{.program = {.name = stored.kernel}, .dims = stored.dims});
 }
 
@@ -58,66 +54,59 @@ v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
   return message;
 }
 
-// `kernels`, by hash, are those whose names to use in place of the stored ones.
-absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, const database::Filter& filter,
-                                                 std::map<std::string, Kernel> kernels = {}) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<database::Record> records, call.database.Records(filter));
+}  // namespace
+
+absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, absl::Span<const int64_t> ids,
+                                                 const std::optional<Kernel>& asked) {
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
   std::map<std::string, std::string> device_names;
   for (const v1::Device& device : devices) device_names[device.fingerprint()] = device.name();
+  std::map<std::string, Kernel> kernels;
+  if (asked) kernels[asked->hash] = *asked;
   v1::ListRecordsResponse response;
-  for (const database::Record& record : records) {
+  for (const int64_t id : ids) {
     HONE_RETURN_IF_ERROR(call.wanted());
-    const std::string& hash = record.key.workload;
-    if (!kernels.contains(hash)) {
-      HONE_ASSIGN_OR_RETURN(kernels[hash], StoredKernel(call.database, hash));
+    HONE_ASSIGN_OR_RETURN(const std::vector<database::Record> found, call.database.Records({.id = id}));
+    for (const database::Record& record : found) {
+      const std::string& hash = record.key.workload;
+      if (!kernels.contains(hash)) {
+        HONE_ASSIGN_OR_RETURN(kernels[hash], StoredKernel(call.database, hash));
+      }
+      *response.add_records() = ToMessage(record, kernels[hash], device_names[record.key.device]);
     }
-    *response.add_records() = ToMessage(record, kernels[hash], device_names[record.key.device]);
   }
   return response;
 }
 
-}  // namespace
-
 absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
                                                     const v1::ListRecordsRequest& request) {
-  database::Filter filter;
-  HONE_ASSIGN_OR_RETURN(filter.limit, LimitOf(request));
-  const v1::Workload& workload = request.workload();
-  if (workload.has_threads()) {
-    HONE_RETURN_IF_ERROR(CheckThreads(workload.threads()));
-    filter.threads = workload.threads();
+  HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> limit, LimitOf(request));
+  if (request.offset() < 0 || !v1::Order_IsValid(request.order())) {
+    return absl::InvalidArgumentError("the offset is negative, or the order is unknown");
   }
-  if (workload.cache() != v1::CACHE_UNSPECIFIED) filter.cold = workload.cache() == v1::CACHE_COLD;
-  filter.without_winograd = workload.direct();
-  if (!workload.device().empty()) {
-    HONE_ASSIGN_OR_RETURN(const NamedDevice found, FindDevice(call, workload.device()));
-    filter.device = found.device.fingerprint();
-    if (found.device.target().has_gpu()) filter.threads.reset();
-  }
-  std::map<std::string, Kernel> kernels;
-  if (!workload.source().empty() || !workload.file().empty()) {
-    HONE_ASSIGN_OR_RETURN(Kernel kernel, CompileKernel(workload));
-    filter.workload = kernel.hash;
-    kernels[*filter.workload] = std::move(kernel);
-  }
-  return Describe(call, filter, std::move(kernels));
+  const auto order = static_cast<database::Order>(std::max(request.order() - v1::ORDER_NEWEST, 0));
+  HONE_ASSIGN_OR_RETURN(const Sought sought, Seek(call, request.workload(), request.filter()));
+  HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
+                        call.database.List(sought.scope, order, limit, request.offset()));
+  return Describe(call, ids, sought.kernel);
 }
 
 absl::StatusOr<v1::Record> GetBestRecord(const Call& call,
                                          const v1::GetBestRecordRequest& request) {
   HONE_ASSIGN_OR_RETURN(const Subject subject, Resolve(call, request.workload()));
-  HONE_ASSIGN_OR_RETURN(const std::optional<database::Record> best,
-                        call.database.Best(subject.Key()));
-  if (best) return ToMessage(*best, subject.kernel, subject.device->name());
-  return absl::FailedPreconditionError(absl::StrCat(
-      "kernel ", subject.kernel.program.name, " has no record for ", subject.device->name(),
-      subject.WithThreads(), " at these dimensions; run `hone tune` first"));
+  HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> best, FindBest(call, subject));
+  if (!best) return absl::FailedPreconditionError(NoRecord(subject));
+  v1::Record record = ToMessage(best->record, subject.kernel, subject.device->name());
+  if (best->shelf != nullptr) {
+    record.clear_id();
+    record.clear_job();
+  }
+  return record;
 }
 
 absl::StatusOr<v1::Record> GetRecord(const Call& call, const v1::GetRecordRequest& request) {
   if (int64_t id; absl::SimpleAtoi(request.id(), &id)) {
-    HONE_ASSIGN_OR_RETURN(const v1::ListRecordsResponse found, Describe(call, {.id = id}));
+    HONE_ASSIGN_OR_RETURN(const v1::ListRecordsResponse found, Describe(call, {id}));
     if (!found.records().empty()) return found.records(0);
   }
   return absl::NotFoundError(absl::StrCat("there is no record '", request.id(), "'"));

@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "hone/v1/hone.pb.h"
-#include "server/call.h"
+#include "server/subject.h"
 
 namespace hone::server {
 
@@ -16,6 +16,10 @@ absl::StatusOr<std::optional<int64_t>> LimitOf(const Request& request) {
   return absl::InvalidArgumentError(
       absl::StrCat("--limit must be at least 1, not ", request.limit()));
 }
+
+// Those of the records that are there. The ones of the kernel `asked` get its names.
+absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, absl::Span<const int64_t> ids,
+                                                 const std::optional<Kernel>& asked = {});
 
 absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
                                                     const v1::ListRecordsRequest& request);

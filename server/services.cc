@@ -23,7 +23,9 @@
 #include "server/backup.h"
 #include "server/building.h"
 #include "server/commands.h"
+#include "server/exchange.h"
 #include "server/gate.h"
+#include "server/report.h"
 #include "server/queries.h"
 #include "server/streams.h"
 
@@ -180,6 +182,36 @@ class ClientService final : public v1::Hone::Service, public Entrance {
   grpc::Status GetRecord(grpc::ServerContext* context, const v1::GetRecordRequest* request,
                          v1::Record* response) override {
     return Answer(context, server::GetRecord, *request, response);
+  }
+
+  grpc::Status ExportRecords(grpc::ServerContext* context, const v1::ExportRecordsRequest* request,
+                             grpc::ServerWriter<v1::ExportRecordsResponse>* stream) override {
+    return Serve(context, [&](const Call& call) -> absl::Status {
+      HONE_ASSIGN_OR_RETURN(const int64_t records, server::ExportRecords(call, *request, [&](std::string_view bytes) {
+        return WritePieces(*stream, &v1::ExportRecordsResponse::mutable_data, bytes, call.wanted);
+      }));
+      v1::ExportRecordsResponse last;
+      last.set_records(static_cast<int32_t>(records));
+      stream->Write(last);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ImportRecords(grpc::ServerContext* context, grpc::ServerReader<v1::ImportRecordsRequest>* stream,
+                             v1::ImportRecordsResponse* response) override {
+    return Serve(context, [&](const Call& call) {
+      return Give(server::ImportRecords(call, [&](v1::ImportRecordsRequest& part) { return stream->Read(&part); }), response);
+    });
+  }
+
+  grpc::Status PruneRecords(grpc::ServerContext* context, const v1::PruneRecordsRequest* request,
+                            v1::PruneRecordsResponse* response) override {
+    return Answer(context, server::PruneRecords, *request, response);
+  }
+
+  grpc::Status GetReport(grpc::ServerContext* context, const v1::GetReportRequest* request,
+                         v1::GetReportResponse* response) override {
+    return Answer(context, server::GetReport, *request, response);
   }
 
   grpc::Status ListDevices(grpc::ServerContext* context, const v1::ListDevicesRequest* request,

@@ -10,6 +10,7 @@
 #include "core/ir/work.h"
 #include "core/status/macros.h"
 #include "server/devices.h"
+#include "server/exchange.h"
 
 namespace hone::server {
 namespace {
@@ -46,6 +47,19 @@ absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header
                               {header.shape().begin(), header.shape().end()}};
 }
 
+absl::StatusOr<NamedDevice> FindDevice(const Call& call, const std::string& name,
+                                       const std::vector<Shelf>& shelves) {
+  for (const Shelf& shelf : shelves) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, shelf.database->Devices());
+    const auto shelved = std::ranges::find(devices, name, &v1::Device::name);
+    if (shelved == devices.end()) continue;
+    // Only this machine's own name for it says that its worker is about to be there.
+    absl::StatusOr<NamedDevice> own = server::FindDevice(call, name);
+    return own.ok() && own->device.fingerprint() == shelved->fingerprint() ? *own : NamedDevice{*shelved};
+  }
+  return server::FindDevice(call, name);
+}
+
 }  // namespace
 
 std::string Subject::WithThreads() const {
@@ -73,14 +87,29 @@ absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorH
   return kernel;
 }
 
+absl::StatusOr<Kernel> CompileKernel(const database::Workload& stored) {
+  return CompileKernel(ToMessage(stored));
+}
+
+v1::Workload ToMessage(const database::Workload& stored) {
+  v1::Workload workload;
+  workload.set_source(stored.source);
+  workload.set_kernel(stored.kernel);
+  workload.mutable_dims()->insert(stored.dims.begin(), stored.dims.end());
+  return workload;
+}
+
 absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
                                 const TensorHeaders& inputs, const std::string& target) {
   Subject subject;
   if (workload.has_threads()) HONE_RETURN_IF_ERROR(CheckThreads(workload.threads()));
   HONE_ASSIGN_OR_RETURN(subject.kernel, CompileKernel(workload, inputs));
   HONE_RETURN_IF_ERROR(call.wanted());
+  for (const v1::RecordFile& file : workload.records()) {
+    HONE_ASSIGN_OR_RETURN(subject.shelves.emplace_back(), Shelve(call, file));
+  }
   if (target.empty()) {
-    HONE_ASSIGN_OR_RETURN(NamedDevice found, FindDevice(call, workload.device()));
+    HONE_ASSIGN_OR_RETURN(NamedDevice found, FindDevice(call, workload.device(), subject.shelves));
     subject.device = std::move(found.device);
     subject.local_name = std::move(found.local_name);
     subject.target = ToTarget(subject.device->target());

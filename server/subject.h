@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -25,12 +26,19 @@ struct Kernel {
   std::string hash;
 };
 
+// An export that a request brought, as a database of its own.
+struct Shelf {
+  std::string file;
+  std::shared_ptr<database::Database> database;
+};
+
 struct Subject {
   Kernel kernel;
   std::optional<v1::Device> device;  // None where the request names a kind of hardware.
   std::string local_name;            // Empty unless the device is one of this machine's.
   target::Target target;
   rules::Options options;
+  std::vector<Shelf> shelves;
 
   // What records are kept under and reports give: 0 on a GPU, where --threads plays no part.
   int threads() const { return target.is_gpu() ? 0 : options.threads; }
@@ -51,6 +59,9 @@ struct Subject {
 // `inputs` must fit the signature, and bind the dimensions that their shapes determine.
 absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload,
                                      const TensorHeaders& inputs = {});
+
+absl::StatusOr<Kernel> CompileKernel(const database::Workload& stored);
+v1::Workload ToMessage(const database::Workload& stored);
 
 // The kernel, the device or else the kind of hardware called `target`, and the options. It
 // refuses tensors that cannot fit in the device's memory.

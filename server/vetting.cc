@@ -104,18 +104,23 @@ const v1::Measurements& MeasurementsOf(const v1::Result& result) {
 
 }  // namespace
 
-absl::Status CheckWorker(const v1::SyncRequest& request) {
-  const v1::Device& device = request.device();
-  HONE_RETURN_IF_ERROR(access::CheckName("the worker's name", request.worker_name()));
-  HONE_RETURN_IF_ERROR(access::CheckName("the worker's id", request.worker_id()));
+absl::Status CheckDevice(const v1::Device& device) {
   HONE_RETURN_IF_ERROR(access::CheckName("the device's fingerprint", device.fingerprint()));
   if (device.name().empty() || !IsLabel(device.name()) || !IsLabel(device.kind()) ||
-      !IsLabel(device.model()) || !IsLabel(request.local_name()) || !IsTarget(device.target()) ||
-      request.confinement_size() > kMostSamples ||
-      !std::ranges::all_of(request.confinement(), IsLabel)) {
-    return absl::InvalidArgumentError("the worker's description of its device makes no sense");
+      !IsLabel(device.model()) || !IsTarget(device.target())) {
+    return absl::InvalidArgumentError("the description of the device makes no sense");
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckWorker(const v1::SyncRequest& request) {
+  HONE_RETURN_IF_ERROR(access::CheckName("the worker's name", request.worker_name()));
+  HONE_RETURN_IF_ERROR(access::CheckName("the worker's id", request.worker_id()));
+  if (!IsLabel(request.local_name()) || request.confinement_size() > kMostSamples ||
+      !std::ranges::all_of(request.confinement(), IsLabel)) {
+    return absl::InvalidArgumentError("the worker's description of itself makes no sense");
+  }
+  return CheckDevice(request.device());
 }
 
 void Vet(const v1::Work& work, v1::Result& result) {

@@ -10,6 +10,7 @@
 namespace hone::server {
 
 // InvalidArgument unless the names are fit to show and the compiler can work with the device.
+absl::Status CheckDevice(const v1::Device& device);
 absl::Status CheckWorker(const v1::SyncRequest& request);
 
 // Makes the text in `result` printable. One that is no answer to `work` becomes a failure.

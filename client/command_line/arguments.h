@@ -22,6 +22,11 @@ enum class Command {
   kListRecords,
   kBestRecord,
   kShowRecord,
+  kDiffRecords,
+  kExportRecords,
+  kImportRecords,
+  kPruneRecords,
+  kReport,
   kDevices,
   kStop,
   kListJobs,
@@ -67,7 +72,17 @@ struct Arguments {
   std::string id;
   bool detach = false;
   std::string role;
-  std::string backup;
+  std::string path;  // Of the one file that the command writes or imports.
+  std::vector<std::string> records;
+  std::string outcome;
+  std::optional<std::string> newer_than;
+  std::optional<std::string> older_than;
+  std::string sort;
+  int32_t page = 1;
+  bool csv = false;
+  std::string other_id;
+  bool best = false;
+  int32_t keep = 0;
   std::vector<std::string> passed_on;  // To hone-server or hone-worker.
 };
 

@@ -1,9 +1,5 @@
 #include "client/command_line/commands.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/util/json_util.h>
-#include <google/protobuf/util/type_resolver_util.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,8 +10,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
-#include <memory>
 #include <set>
 #include <thread>
 
@@ -27,7 +21,8 @@
 #include "client/client.h"
 #include "client/command_line/farm.h"
 #include "client/command_line/progress.h"
-#include "client/command_line/report.h"
+#include "client/command_line/records.h"
+#include "client/command_line/requests.h"
 #include "client/command_line/text.h"
 #include "core/status/macros.h"
 
@@ -37,59 +32,10 @@ namespace {
 using client::Client;
 using client::TensorFile;
 
-constexpr size_t kMaxTextBytes = 16 << 20;
 // How long a cancelled command has to tidy up, should it be stuck on a pipe or a lock.
 constexpr std::chrono::milliseconds kGrace(500);
 // And one that must first ask a farm to end its job.
 constexpr std::chrono::milliseconds kFarmGrace(1000);
-
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text;
-  for (char buffer[1 << 16]; file.good() && text.size() <= kMaxTextBytes;) {
-    text.append(buffer, file.read(buffer, sizeof(buffer)).gcount());
-  }
-  if (text.size() > kMaxTextBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, " is longer than the limit of ", kMaxTextBytes >> 20, " MiB"));
-  }
-  if (file.eof()) return text;
-  const char* reason = std::strerror(errno);
-  return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", reason));
-}
-
-// Fills in `request.workload`, and `request.schedule` if it has one.
-template <typename Request>
-absl::StatusOr<Request> RequestFor(const Arguments& arguments) {
-  Request request;
-  v1::Workload& workload = *request.mutable_workload();
-  workload.set_device(Utf8(arguments.device));
-  if (arguments.threads) workload.set_threads(*arguments.threads);
-  workload.set_direct(arguments.direct);
-  if (!arguments.cache.empty()) {
-    workload.set_cache(arguments.cache == "cold" ? v1::CACHE_COLD : v1::CACHE_WARM);
-  }
-  if (!arguments.file) return request;
-
-  const std::string& file = *arguments.file;
-  if (file.ends_with(".onnx")) {
-    return absl::InvalidArgumentError(file + ": ONNX models are not supported yet");
-  }
-  HONE_ASSIGN_OR_RETURN(*workload.mutable_source(), ReadText(file));
-  workload.set_file(Utf8(file));
-  workload.set_kernel(Utf8(arguments.kernel));
-  HONE_ASSIGN_OR_RETURN(const Dims dims, ParseDims(arguments.dims));
-  for (const auto& [name, size] : dims) (*workload.mutable_dims())[Utf8(name)] = size;
-
-  if constexpr (requires { request.schedule(); }) {
-    if (arguments.schedule) {
-      v1::ScheduleFile& schedule = *request.mutable_schedule();
-      HONE_ASSIGN_OR_RETURN(*schedule.mutable_text(), ReadText(*arguments.schedule));
-      schedule.set_file(Utf8(*arguments.schedule));
-    }
-  }
-  return request;
-}
 
 absl::StatusOr<std::vector<TensorFile>> TensorFiles(const std::string& flag,
                                                     absl::Span<const std::string> values) {
@@ -112,48 +58,6 @@ absl::Status CheckDistinct(absl::Span<const TensorFile> outputs) {
     }
   }
   return absl::OkStatus();
-}
-
-// A device such as /dev/null keeps nothing that a report could spoil.
-bool IsStandardOutput(const TensorFile& output) {
-  struct stat named{};
-  struct stat standard{};
-  return stat(output.path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
-         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino &&
-         !S_ISCHR(named.st_mode);
-}
-
-// By way of deterministic bytes, which puts each map's keys in order.
-absl::StatusOr<std::string> Json(const google::protobuf::Message& message) {
-  namespace protobuf = google::protobuf;
-  std::string bytes;
-  {
-    protobuf::io::StringOutputStream sink(&bytes);
-    protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);
-    message.SerializeToCodedStream(&stream);
-  }
-  const std::unique_ptr<protobuf::util::TypeResolver> types(
-      protobuf::util::NewTypeResolverForDescriptorPool("hone",
-                                                       protobuf::DescriptorPool::generated_pool()));
-  protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  const auto status = protobuf::util::BinaryToJsonString(
-      types.get(), "hone/" + message.GetTypeName(), bytes, &json, options);
-  if (!status.ok()) return absl::InternalError(status.ToString());
-  return json;
-}
-
-// What goes to standard output: the answer as JSON, or Report(answer, context...).
-template <typename Message, typename... Context>
-absl::StatusOr<std::string> Present(const Arguments& arguments,
-                                    const absl::StatusOr<Message>& answer,
-                                    const Context&... context) {
-  if (!answer.ok()) return answer.status();
-  return arguments.json ? Json(*answer) : Report(*answer, context...);
 }
 
 absl::StatusOr<std::string> Tune(Client& client, const Arguments& arguments) {
@@ -188,16 +92,11 @@ absl::StatusOr<std::string> Run(Client& client, const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
   HONE_ASSIGN_OR_RETURN(const auto outputs, TensorFiles("--output", arguments.outputs));
   HONE_RETURN_IF_ERROR(CheckDistinct(outputs));
-  const bool piped = std::ranges::any_of(outputs, IsStandardOutput);
+  const bool piped = std::ranges::any_of(outputs, IsStandardOutput, &TensorFile::path);
   if (piped && arguments.json) {
     return absl::InvalidArgumentError("--json and an --output cannot share standard output");
   }
-  HONE_ASSIGN_OR_RETURN(
-      std::string report,
-      Present(arguments, client.Run(std::move(start), inputs, outputs), arguments));
-  if (!piped) return report;
-  std::fputs(report.c_str(), stderr);
-  return "";
+  return Beside(piped, Present(arguments, client.Run(std::move(start), inputs, outputs), arguments));
 }
 
 absl::StatusOr<std::string> Bench(Client& client, const Arguments& arguments) {
@@ -226,23 +125,6 @@ absl::StatusOr<std::string> Show(Client& client, const Arguments& arguments) {
   return Present(arguments, client.Show(request));
 }
 
-absl::StatusOr<std::string> ListRecords(Client& client, const Arguments& arguments) {
-  HONE_ASSIGN_OR_RETURN(auto request, RequestFor<v1::ListRecordsRequest>(arguments));
-  if (arguments.limit) request.set_limit(*arguments.limit);
-  return Present(arguments, client.ListRecords(request));
-}
-
-absl::StatusOr<std::string> BestRecord(Client& client, const Arguments& arguments) {
-  HONE_ASSIGN_OR_RETURN(const auto request, RequestFor<v1::GetBestRecordRequest>(arguments));
-  return Present(arguments, client.GetBestRecord(request));
-}
-
-absl::StatusOr<std::string> ShowRecord(Client& client, const Arguments& arguments) {
-  v1::GetRecordRequest request;
-  request.set_id(Utf8(arguments.id));
-  return Present(arguments, client.GetRecord(request));
-}
-
 absl::StatusOr<std::string> ListJobs(Client& client, const Arguments& arguments) {
   v1::ListJobsRequest request;
   if (arguments.limit) request.set_limit(*arguments.limit);
@@ -267,16 +149,12 @@ absl::StatusOr<std::string> CreateToken(Client& client, const Arguments& argumen
 }
 
 absl::StatusOr<std::string> Backup(Client& client, const Arguments& arguments) {
-  if (IsStandardOutput({.path = arguments.backup})) {
+  if (IsStandardOutput(arguments.path)) {
     return absl::InvalidArgumentError("a backup cannot share standard output with the report");
   }
-  std::error_code absent;
-  if (const auto data = DataDirectory(arguments);
-      data.ok() && std::filesystem::equivalent(arguments.backup, *data / "hone.db", absent)) {
-    return absl::InvalidArgumentError(arguments.backup + " is the data directory's own database");
-  }
-  HONE_ASSIGN_OR_RETURN(v1::BackupSummary summary, client.Backup(arguments.backup));
-  summary.set_file(Utf8(arguments.backup));
+  HONE_RETURN_IF_ERROR(CheckNotTheDatabase(arguments, arguments.path));
+  HONE_ASSIGN_OR_RETURN(v1::BackupSummary summary, client.Backup(arguments.path));
+  summary.set_file(Utf8(arguments.path));
   return Present<v1::BackupSummary>(arguments, summary);
 }
 
@@ -298,6 +176,16 @@ absl::StatusOr<std::string> Dispatch(Client& client, const Arguments& arguments)
       return BestRecord(client, arguments);
     case Command::kShowRecord:
       return ShowRecord(client, arguments);
+    case Command::kDiffRecords:
+      return DiffRecords(client, arguments);
+    case Command::kExportRecords:
+      return ExportRecords(client, arguments);
+    case Command::kImportRecords:
+      return ImportRecords(client, arguments);
+    case Command::kPruneRecords:
+      return PruneRecords(client, arguments);
+    case Command::kReport:
+      return WriteReport(client, arguments);
     case Command::kDevices:
       return Present(arguments, client.ListDevices());
     case Command::kStop:

@@ -56,7 +56,9 @@ class Parser {
     AddExport();
     AddShow();
     AddRecords();
+    AddReport();
     AddJobs();
+    AddCompletion();
     AddCommand(app_, "devices", Command::kDevices, "List the devices", "devices");
     AddCommand(app_, "stop", Command::kStop, "End the data directory's server and its worker",
                "stop");
@@ -65,7 +67,7 @@ class Parser {
     AddTokens();
     Add(AddCommand(app_, "backup", Command::kBackup, "Copy the database while the server runs",
                    "backup hone-backup.db"),
-        "FILE,-o", arguments_.backup, "FILE", "Where to write it")
+        "FILE,-o", arguments_.path, "FILE", "Where to write it")
         ->required();
     app_.footer(
         "Example:\n"
@@ -127,10 +129,8 @@ class Parser {
 
   CLI::Option* AddWorkload(CLI::App& app) {
     CLI::Option* file = Add(app, "FILE", arguments_.file, "FILE", "A .hone file");
-    Add(app, "--kernel", arguments_.kernel, "NAME", "Which kernel, if the file has several")
-        ->needs(file);
-    Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable")
-        ->needs(file);
+    Add(app, "--kernel", arguments_.kernel, "NAME", "Which kernel, if the file has several");
+    Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable");
     Add(app, "--device", arguments_.device, "NAME",
         "cpu (the default), cuda:0, opencl:0 or a name from `hone devices`");
     Add(app, "--threads", arguments_.threads, "N", "How many of a CPU's threads (default: all)")
@@ -145,6 +145,12 @@ class Parser {
   void AddSchedule(CLI::App& app) {
     Add(app, "--schedule", arguments_.schedule, "FILE",
         "Use these steps (default: the best record, else the default schedule)");
+    AddRecordFiles(app);
+  }
+
+  void AddRecordFiles(CLI::App& app) {
+    Add(app, "--records", arguments_.records, "FILE",
+        "An export to consult before the database; repeatable");
   }
 
   void AddSuppliedInputs(CLI::App& app) {
@@ -220,25 +226,87 @@ class Parser {
     AddTarget(app);
   }
 
+  // Without FILE, --kernel and --dim match what records were first tuned under.
+  CLI::App& AddFilters(CLI::App& app) {
+    AddWorkload(app);
+    Add(app, "--outcome", arguments_.outcome, "OUTCOME", "Such as ok, slow or wrong_result");
+    Add(app, "--job", arguments_.id, "ID", "From `hone jobs`");
+    Add(app, "--newer-than", arguments_.newer_than, "AGE", "Of their job, as 90m, 12h or 30d");
+    Add(app, "--older-than", arguments_.older_than, "AGE", "Likewise");
+    return app;
+  }
+
   void AddRecords() {
-    CLI::App& records = *app_.add_subcommand("records", "Query what tuning has measured");
+    CLI::App& records = *app_.add_subcommand("records", "Query, move and trim what tuning has measured");
     records.footer("Example:\n  hone records list --limit 20");
 
-    CLI::App& list = AddCommand(records, "list", Command::kListRecords,
-                                "List one kernel's records, or all, the newest first",
-                                "records list matmul.hone --dim M=128,N=128,K=128 --limit 20");
-    AddWorkload(list);
+    CLI::App& list = AddFilters(AddCommand(records, "list", Command::kListRecords, "List records",
+                                "records list --kernel matmul --dim M=128 --sort fastest --limit 20"));
+    Add(list, "--sort", arguments_.sort, "ORDER", "newest (the default), oldest, fastest or slowest")
+        ->check(CLI::IsMember({"newest", "oldest", "fastest", "slowest"}));
     Add(list, "--limit", arguments_.limit, "N", "How many at most (default: all)")
         ->transform(Decimal);
+    Add(list, "--page", arguments_.page, "N", "Which page of that many, from 1")
+        ->transform(Decimal)->needs("--limit");
+    list.add_flag("--csv", arguments_.csv, "Print CSV");
 
-    AddWorkload(AddCommand(records, "best", Command::kBestRecord,
+    CLI::App& best = AddCommand(records, "best", Command::kBestRecord,
                            "Print the record that run, bench and export use",
-                           "records best matmul.hone --dim M=128,N=128,K=128"))
-        ->required();
+                           "records best matmul.hone --dim M=128,N=128,K=128");
+    AddWorkload(best)->required();
+    AddRecordFiles(best);
 
     CLI::App& show = AddCommand(records, "show", Command::kShowRecord,
                                 "Print one record, with its schedule", "records show 17");
     Add(show, "ID", arguments_.id, "ID", "From `hone records list`")->required();
+
+    CLI::App& diff = AddCommand(records, "diff", Command::kDiffRecords,
+                                "Compare two records' schedules", "records diff 1 17");
+    Add(diff, "FROM", arguments_.id, "ID", "A record's id")->required();
+    Add(diff, "TO", arguments_.other_id, "ID", "Another's")->required();
+
+    CLI::App& write = AddFilters(AddCommand(records, "export", Command::kExportRecords,
+        "Write records as JSON Lines", "records export --best -o best.jsonl"));
+    Add(write, "-o", arguments_.path, "FILE", "Where to write them")->required();
+    write.add_flag("--best", arguments_.best, "Only the best records");
+
+    Add(AddCommand(records, "import", Command::kImportRecords,
+                   "Add an export's records, all or none", "records import best.jsonl"),
+        "FILE", arguments_.path, "FILE", "From `hone records export`")->required();
+
+    Add(AddFilters(AddCommand(records, "prune", Command::kPruneRecords,
+                              "Drop slow records, and never a best one", "records prune --keep 20")),
+        "--keep", arguments_.keep, "N", "How many of the fastest to keep of each kernel and device")
+        ->required()->transform(Decimal);
+  }
+
+  void AddReport() {
+    CLI::App& app = AddCommand(app_, "report", Command::kReport, "Write a web page about a job",
+                               "report matmul.hone --dim M=128,N=128,K=128 -o report.html");
+    AddWorkload(app)->description("A .hone file, or a job's id (default: the last job)");
+    Add(app, "-o", arguments_.path, "FILE", "Where to write it")->required();
+  }
+
+  // For the shell: the commands and flags that may follow `words`.
+  void AddCompletion() {
+    CLI::App& app = *app_.add_subcommand("complete")->group("")->prefix_command();
+    app.fallthrough(false)->set_help_flag();
+    app.callback([this, &app] {
+      const CLI::App* reached = &app_;
+      const auto is_shown = [](const CLI::App* each) { return !each->get_group().empty(); };
+      for (const std::string& word : app.remaining()) {
+        for (const CLI::App* next : reached->get_subcommands(is_shown)) {
+          if (next->check_name(word)) reached = next;
+        }
+      }
+      for (const CLI::App* next : reached->get_subcommands(is_shown)) std::cout << next->get_name() << "\n";
+      for (const CLI::App* each = reached; each != nullptr; each = each->get_parent()) {
+        for (const CLI::Option* option : each->get_options()) {
+          if (option->nonpositional()) std::cout << option->get_name() << "\n";
+        }
+      }
+      throw CLI::Success();
+    });
   }
 
   void AddJobs() {

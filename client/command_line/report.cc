@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <map>
 #include <vector>
 
@@ -21,21 +22,13 @@ Dims Sorted(const google::protobuf::Map<std::string, double>& dims) {
   return sorted;
 }
 
-std::string DimsText(const Dims& dims) {
+std::string Joined(const Dims& dims) {
   return absl::StrJoin(dims, ",", absl::PairFormatter("="));
 }
 
 std::string SourceText(const std::string& source) {
   if (source == "record") return "the best record";
   return source == "schedule" ? "your schedule" : "the default schedule";
-}
-
-// A GPU has no thread count.
-std::string ConditionsText(int threads, const std::string& cache) {
-  std::vector<std::string> parts;
-  if (threads > 0) parts.push_back(Count(threads, "thread"));
-  if (cache == "cold") parts.emplace_back("a cold cache");
-  return parts.empty() ? "" : " with " + absl::StrJoin(parts, " and ");
 }
 
 std::string ThreadsOf(const v1::Record& record, const char* on_a_gpu) {
@@ -77,7 +70,7 @@ std::string ExportAdvice(const Arguments& arguments, const std::string& kernel, 
   const std::string& file = *arguments.file;
   std::vector<std::string> words = {"export", file.starts_with('-') ? "./" + file : file};
   AddFlag(words, "--kernel", arguments.kernel);
-  AddFlag(words, "--dim", DimsText(dims));
+  AddFlag(words, "--dim", Joined(dims));
   AddFlag(words, "--device", arguments.device);
   AddFlag(words, "--threads", arguments.threads ? absl::StrCat(*arguments.threads) : "");
   AddFlag(words, "--cache", arguments.cache);
@@ -110,6 +103,18 @@ std::string TimeOf(const v1::Record& record) {
 
 }  // namespace
 
+std::string DimsText(const google::protobuf::Map<std::string, double>& dims) {
+  return Joined(Sorted(dims));
+}
+
+// A GPU has no thread count.
+std::string ConditionsText(int threads, const std::string& cache) {
+  std::vector<std::string> parts;
+  if (threads > 0) parts.push_back(Count(threads, "thread"));
+  if (cache == "cold") parts.emplace_back("a cold cache");
+  return parts.empty() ? "" : " with " + absl::StrJoin(parts, " and ");
+}
+
 std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, Dims dims) {
   // The user's order first, then those that the inputs gave.
   for (const auto& dim : Sorted(summary.dims())) {
@@ -126,7 +131,7 @@ std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, D
                                       summary.default_seconds() / summary.best_seconds()));
   }
   return absl::StrCat(
-      "Tuned ", summary.kernel(), dims.empty() ? "" : absl::StrCat(" (", DimsText(dims), ")"),
+      "Tuned ", summary.kernel(), dims.empty() ? "" : absl::StrCat(" (", Joined(dims), ")"),
       " on ", summary.device(), ConditionsText(summary.threads(), summary.cache()), ".\n",
       Count(summary.trials(), "trial"), " in ", Time(summary.elapsed_seconds()), ": ",
       OutcomesText(summary), ".",
@@ -170,7 +175,7 @@ std::string Report(const v1::ListRecordsResponse& response) {
   std::vector<std::vector<std::string>> rows = {
       {"ID", "KERNEL", "DIMS", "DEVICE", "THREADS", "CACHE", "OUTCOME", "TIME"}};
   for (const v1::Record& record : response.records()) {
-    rows.push_back({record.id(), record.kernel(), DimsText(Sorted(record.dims())), record.device(),
+    rows.push_back({record.id(), record.kernel(), DimsText(record.dims()), record.device(),
                     ThreadsOf(record, "-"), record.cache(), record.outcome(), TimeOf(record)});
   }
   return Table(rows);
@@ -180,7 +185,7 @@ std::string Report(const v1::Record& record) {
   std::vector<std::vector<std::string>> rows = {
       {"record", record.id()},
       {"kernel", record.kernel()},
-      {"dims", DimsText(Sorted(record.dims()))},
+      {"dims", DimsText(record.dims())},
       {"device", record.device()},
       {"threads", ThreadsOf(record, "")},
       {"cache", record.cache()},
@@ -195,6 +200,40 @@ std::string Report(const v1::Record& record) {
   };
   std::erase_if(rows, [](const std::vector<std::string>& row) { return row[1].empty(); });
   return absl::StrCat(Table(rows), "\n", record.schedule());
+}
+
+std::string Csv(const v1::ListRecordsResponse& response) {
+  std::string text = CsvLine({"id", "kernel", "dims", "device", "threads", "cache", "direct", "timing", "outcome",
+                              "seconds", "job", "worker", "compiler_version", "message", "schedule"});
+  for (const v1::Record& record : response.records()) {
+    text += CsvLine({record.id(), record.kernel(), DimsText(record.dims()), record.device(),
+                     absl::StrCat(record.threads()), record.cache(), record.direct() ? "true" : "false",
+                     record.timing(), record.outcome(), record.has_seconds() ? std::format("{}", record.seconds()) : "",
+                     record.job(), record.worker(), record.compiler_version(), record.message(), record.schedule()});
+  }
+  return text;
+}
+
+std::string Report(const v1::RecordDiff& diff) {
+  const auto head = [](const char* sign, const v1::Record& record) -> std::vector<std::string> {
+    return {sign, "record " + record.id(), record.kernel(), DimsText(record.dims()), record.device(),
+            record.outcome(), TimeOf(record)};
+  };
+  std::string text = Table({head("---", diff.from()), head("+++", diff.to())});
+  for (const std::string& line : diff.lines()) absl::StrAppend(&text, line, "\n");
+  return text;
+}
+
+std::string Report(const v1::WrittenFile& written) {
+  return absl::StrCat("Wrote ", written.file(), ", with ", Count(written.records(), "record"), ".\n");
+}
+
+std::string Report(const v1::ImportRecordsResponse& response) {
+  return absl::StrCat("Added ", Count(response.added(), "record"), "; already here: ", response.present(), ".\n");
+}
+
+std::string Report(const v1::PruneRecordsResponse& response) {
+  return absl::StrCat("Dropped ", Count(response.dropped(), "record"), ".\n");
 }
 
 std::string Report(const v1::ListDevicesResponse& response) {
@@ -234,7 +273,7 @@ std::string Report(const v1::ListJobsResponse& response) {
   std::vector<std::vector<std::string>> rows = {
       {"ID", "STATE", "USER", "KERNEL", "DIMS", "DEVICE", "TRIALS", "BEST", "STARTED"}};
   for (const v1::Job& job : response.jobs()) {
-    rows.push_back({job.id(), job.state(), job.user(), job.kernel(), DimsText(Sorted(job.dims())),
+    rows.push_back({job.id(), job.state(), job.user(), job.kernel(), DimsText(job.dims()),
                     job.device(), absl::StrCat(job.trials()),
                     job.has_best_seconds() ? Time(job.best_seconds()) : "-", job.started()});
   }

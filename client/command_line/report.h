@@ -8,6 +8,10 @@
 
 namespace hone::command_line {
 
+// Two phrases: "K=8,M=4", and " with 2 threads and a cold cache" or nothing.
+std::string DimsText(const google::protobuf::Map<std::string, double>& dims);
+std::string ConditionsText(int threads, const std::string& cache);
+
 // If `arguments` name the kernel, it ends with the command that exports the result, made from them
 // and their `dims`.
 std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, Dims dims);
@@ -17,6 +21,11 @@ std::string Report(const v1::ExportSummary& summary);
 std::string Report(const v1::ShowResponse& response);
 std::string Report(const v1::ListRecordsResponse& response);
 std::string Report(const v1::Record& record);
+std::string Csv(const v1::ListRecordsResponse& response);
+std::string Report(const v1::RecordDiff& diff);
+std::string Report(const v1::WrittenFile& written);
+std::string Report(const v1::ImportRecordsResponse& response);
+std::string Report(const v1::PruneRecordsResponse& response);
 std::string Report(const v1::ListDevicesResponse& response);
 std::string Report(const v1::StopResponse& response);
 std::string Report(const v1::TuneAccepted& accepted, const Arguments& arguments);

@@ -19,6 +19,9 @@ std::string Count(int64_t count, const std::string& noun);
 // Rows of cells in columns, two spaces apart.
 std::string Table(const std::vector<std::vector<std::string>>& rows);
 
+// One row of CSV. A cell that a spreadsheet would take for a formula gains an apostrophe.
+std::string CsvLine(const std::vector<std::string>& cells);
+
 // A line that a POSIX shell splits into exactly `words`.
 std::string ShellCommand(const std::vector<std::string>& words);
 

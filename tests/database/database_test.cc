@@ -225,7 +225,7 @@ TEST_F(DatabaseTest, ADirectKeyNeverFindsWinogradsAlgorithm) {
   EXPECT_EQ(database_->Best(direct).value()->code_hash, "plain");
   AddFinal({winograd}, 0);
   EXPECT_EQ(database_->Best(direct).value()->code_hash, "plain");
-  EXPECT_EQ(database_->Records({.without_winograd = true}).value().size(), 1);
+  EXPECT_EQ(database_->List({.without_winograd = true}, Order::kNewest).value().size(), 1);
 }
 
 TEST_F(DatabaseTest, AfterAJobACopyOfTheFileAloneIsWhole) {
