@@ -40,6 +40,8 @@ foreach(folder IN ITEMS core/language core/schedule core/rules core/search core/
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/install.cmake)
+
 option(HONE_TESTS "Build the tests" ON)
 option(HONE_FUZZ "Build the fuzzers in place of the tests; tests/fuzz/run.sh sets the flags" OFF)
 if(HONE_FUZZ)

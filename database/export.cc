@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <set>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
@@ -72,7 +73,7 @@ class Exporter {
       google::protobuf::util::JsonPrintOptions options;
       options.preserve_proto_field_names = true;
       std::string json;
-      google::protobuf::util::MessageToJsonString(device, &json, options).IgnoreError();
+      std::ignore = google::protobuf::util::MessageToJsonString(device, &json, options);
       return absl::StrCat(R"({"device":)", json, "}");
     });
   }

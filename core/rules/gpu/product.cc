@@ -10,7 +10,7 @@ namespace {
 
 // A block's part of a shared reduction has at least this many.
 constexpr int64_t kFewestInPart = 128;
-constexpr int64_t kMostWindowTerms = 40;
+constexpr int64_t kMostWindowTerms = 32;
 
 class ProductFamily : public GpuFamily {
  public:
