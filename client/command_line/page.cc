@@ -73,7 +73,7 @@ std::string BestSoFar(const v1::GetReportResponse& report) {
     key.emplace_back("default", "the default");
   }
   chart.AddLine(steps, "best");
-  return Figure(chart, key);
+  return Element("p", "Trials are timed briefly, so a lucky one may lie below the winner of the final timing.") + Figure(chart, key);
 }
 
 std::string Trials(const v1::GetReportResponse& report) {
@@ -125,7 +125,7 @@ std::string Roofline(const v1::GetReportResponse& report) {
   chart.AddDot(best, "best", "The best");
   return Element("p", has_roofs ? std::format("The roof was timed for this page: {:.0f} GB/s for a copy of as many "
                                               "bytes, and {:.0f} GFLOP/s for an untuned f32 matrix product. Narrower "
-                                              "types and Winograd's algorithm can pass it.",
+                                              "types and Winograd's algorithm can pass it, and a busy machine lowers it.",
                                               report.copy_rate() / 1e9, ridge.y)
                                 : "The roof could not be timed: " + report.untimed_reason()) +
          Figure(chart, key);

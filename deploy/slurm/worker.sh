@@ -8,6 +8,4 @@
 set -euo pipefail
 usage="usage: sbatch $0 HOST:PORT TOKEN_FILE [FLAG...]"
 
-# Slurm signals every process of a step, and only the worker itself may hear it.
-# shellcheck disable=SC2016
 srun --cpu-bind=none hone worker --server "${1:?$usage}" --token-file "${2:?$usage}" "${@:3}"

@@ -13,6 +13,7 @@ WORKLOAD = matmul(40, 56, 24).workload
 # Runs after the page, and leaves its findings as the only text.
 PROBE = """<script>
 const all = selector => [...document.querySelectorAll(selector)];
+const boxOf = element => element.getBoundingClientRect();
 const within = (box, frame) => box.left >= frame.left - 1 && box.right <= frame.right + 1 &&
     box.top >= frame.top - 1 && box.bottom <= frame.bottom + 1;
 document.body.textContent = JSON.stringify({
@@ -21,7 +22,7 @@ document.body.textContent = JSON.stringify({
   elements: [...new Set(all("body *").map(each => each.localName))],
   dots: all("svg").map(chart => chart.querySelectorAll("circle, rect").length),
   spilled: all("svg > *").filter(each => each.localName != "text" || each.textContent)
-      .filter(each => !within(each.getBoundingClientRect(), each.parentNode.getBoundingClientRect()))
+      .filter(each => !within(boxOf(each), boxOf(each.parentNode)))
       .length,
   cells: all("td").map(each => each.textContent),
   listings: all("pre").map(each => each.textContent),
