@@ -223,8 +223,8 @@ def test_a_worker_reports_only_on_its_own_lease(farm):
 
 
 def test_a_worker_of_another_version_is_told_so(shared):
-    with pytest.raises(grpc.RpcError, match="this worker is of version '0.0.1' and the server of"):
-        SimulatedWorker(shared, "old").sync(version="0.0.1")
+    with pytest.raises(grpc.RpcError, match="is of version 'older' and the server of"):
+        SimulatedWorker(shared, "old").sync(version="older")
     assert shared.workers() == {}
 
 

@@ -130,5 +130,5 @@ def test_a_bad_flag_of_serve_is_named(farm, flags):
 
 def test_the_benchmark_runs(farm):
     simulate(farm)
-    assert min(one_job(farm, seconds=0.5)) > 0
+    assert min(one_job(farm, SMALL, seconds=0.5)) > 0
     assert "1 workers and 2 jobs" in many_jobs(farm, jobs=2, seconds=0.1)

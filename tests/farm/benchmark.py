@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from farm.usage import cpu_seconds, megabytes
-from harness.command import DEFAULT_PROGRAM
+from harness.cases import Case, load_cases
+from harness.command import DEFAULT_PROGRAM, ROOT
 from harness.farm import Farm
 from harness.simulated import SimulatedWorker
 from harness.steps import matmul, seconds_of, wait_until
@@ -27,11 +28,11 @@ def simulated_farm(program: Path, workers: int, trial_seconds: float) -> Iterato
         yield farm
 
 
-def one_job(farm: Farm, seconds: float) -> tuple[float, float]:
+def one_job(farm: Farm, case: Case, seconds: float) -> tuple[float, float]:
     """Trials a second, and the server's CPU seconds for each."""
     client = farm.client()
     before = cpu_seconds(farm.server.process.pid)
-    summary = client.json("tune", *matmul(256, 256, 256).workload, "--budget", seconds)
+    summary = client.json("tune", *case.workload, "--budget", seconds)
     spent = cpu_seconds(farm.server.process.pid) - before
     return summary["trials"] / summary["elapsed_seconds"], spent / summary["trials"]
 
@@ -59,6 +60,8 @@ def many_jobs(farm: Farm, jobs: int, seconds: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hone", type=Path, default=DEFAULT_PROGRAM)
+    cases = {case.name: case for case in load_cases(ROOT / "tests/bench/cases.json")}
+    parser.add_argument("--case", choices=cases, default="matmul-128", metavar="NAME")
     parser.add_argument("--trial-seconds", type=float, default=0.025, help="on a device")
     parser.add_argument("--seconds", type=float, default=10, help="of each job")
     parser.add_argument("--workers", type=int, nargs="*", default=[1, 2, 4, 8, 12, 16, 32])
@@ -70,7 +73,7 @@ def main() -> None:
     each = 0.0
     for workers in arguments.workers:
         with simulated_farm(program, workers, arguments.trial_seconds) as farm:
-            rate, cost = one_job(farm, arguments.seconds)
+            rate, cost = one_job(farm, cases[arguments.case], arguments.seconds)
         each = each or rate / workers
         print(
             f"| {workers} | {rate:.0f} | {rate / workers / each:.2f} | {1e3 * cost:.1f} ms "
