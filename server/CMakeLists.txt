@@ -1,3 +1,4 @@
+find_package(mimalloc REQUIRED)
 pkg_check_modules(metrics REQUIRED IMPORTED_TARGET libmicrohttpd prometheus-cpp-core)
 
 hone_library(hone_server absl::cleanup absl::synchronization absl::time CLI11::CLI11
@@ -10,5 +11,6 @@ set_source_files_properties(flags.cc services.cc PROPERTIES COMPILE_OPTIONS -O0
 
 add_executable(hone-server main.cc)
 target_compile_definitions(hone-server PRIVATE HONE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hone-server PRIVATE hone_server)
+# Lowering is mostly small allocations.
+target_link_libraries(hone-server PRIVATE mimalloc hone_server)
 add_dependencies(hone-server hone-builder)

@@ -45,6 +45,15 @@ Dispatcher::Dispatcher(database::Database& database, const Settings& settings)
       queue_(prefix_, settings),
       gpus_wanted_(settings.farm) {}
 
+// No user has more in the line for the cores than could run at once.
+absl::Status Dispatcher::Compute(const std::string& user, const Wanted& wanted,
+                                 absl::FunctionRef<absl::Status()> body) {
+  mutex_.Lock();
+  Turns& own = cores_by_user_.try_emplace(user, UsableCores()).first->second;
+  mutex_.Unlock();
+  return own.Take(wanted, [&] { return cores_.Take(wanted, body); });
+}
+
 absl::Status Dispatcher::Perform(Order order, v1::Work work, const Wanted& wanted,
                                  absl::FunctionRef<absl::Status(Done&)> accept) {
   HONE_RETURN_IF_ERROR(wanted());

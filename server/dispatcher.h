@@ -46,9 +46,9 @@ class Dispatcher {
   }
 
   // Runs `body` once a core is free of other such work, so that a busy farm still answers quickly.
-  absl::Status Compute(const Wanted& wanted, absl::FunctionRef<absl::Status()> body) {
-    return cores_.Take(wanted, body);
-  }
+  // Users take turns.
+  absl::Status Compute(const std::string& user, const Wanted& wanted,
+                       absl::FunctionRef<absl::Status()> body);
 
   // Has a worker do `work`, and passes its result to `accept`. The worker is acknowledged only
   // after that. A Failure becomes the status that it carries.
@@ -112,6 +112,7 @@ class Dispatcher {
   absl::Mutex mutex_;
   Waiters waiters_ ABSL_GUARDED_BY(mutex_);
   Queue queue_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Turns> cores_by_user_ ABSL_GUARDED_BY(mutex_);
   int64_t serial_ ABSL_GUARDED_BY(mutex_) = 0;
   std::set<std::string> devices_heard_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, v1::Device> local_devices_ ABSL_GUARDED_BY(mutex_);  // By local name.

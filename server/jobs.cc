@@ -1,5 +1,7 @@
 #include "server/jobs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -19,6 +21,9 @@ namespace {
 
 using database::JobRow;
 using database::JobState;
+
+// Of a farm's jobs' threads, so that calls are answered while every core compiles.
+constexpr int kNiceness = 10;
 
 v1::TuneAccepted Accepted(const JobRow& row) {
   v1::TuneAccepted accepted;
@@ -137,6 +142,7 @@ void Jobs::Launch(JobRow row, const Caller& caller, std::optional<Assignment> as
   const auto live = live_[id] = std::make_shared<LiveJob>(std::move(row), caller);
   const bool counted = activity_.BeginCall();
   threads_[id] = std::jthread([=, this, assignment = std::move(assignment)]() mutable {
+    if (dispatcher_.settings().farm) nice(kNiceness);
     std::optional<JobState> end = Run(*live, std::move(assignment));
     if (end) live->stored = database_.EndJob(id, *end).ok();
     if (counted) activity_.EndCall();

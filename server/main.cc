@@ -18,6 +18,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "core/status/macros.h"
 #include "database/database.h"
 #include "log/log.h"
@@ -97,6 +98,8 @@ const char* Supervise(const Flags& flags, const sigset_t& signals, const DataDir
 absl::Status Serve(const Flags& flags) {
   EnlargeStacks();
   const sigset_t signals = BlockSignals();
+  // Debian's Abseil would otherwise take a global lock for every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const bool farm = flags.settings.farm;
   std::optional<Identity> identity;
   if (farm && !flags.certificate.empty()) {

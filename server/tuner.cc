@@ -178,7 +178,7 @@ int Tuner::Width(double share) {
 // Gives whether the search should go on.
 absl::StatusOr<bool> Tuner::TryBatch(const Wanted& wanted, double turn_seconds) {
   Flight flight{.turn_seconds = turn_seconds};
-  HONE_RETURN_IF_ERROR(call_.dispatcher.Compute(wanted, [&] {
+  HONE_RETURN_IF_ERROR(call_.dispatcher.Compute(call_.caller.user, wanted, [&] {
     Prepare(flight, wanted);
     return wanted();
   }));

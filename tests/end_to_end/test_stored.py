@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.farm import assert_sound
+from harness.simulated import SimulatedWorker
 from harness.steps import records
 
 STORED = Path(__file__).with_name("stored")
@@ -45,3 +47,17 @@ def test_a_stored_record_keeps_how_it_was_tuned(fresh):
     assert (best["cache"], best["direct"]) == ("cold", True)
     assert best["elapsed_seconds"] > 0
     assert "elapsed_seconds" not in fresh.json("records", "best", *WORKLOAD)
+
+
+def test_a_stored_farms_tokens_work_and_its_job_goes_on(farm):
+    restore(farm.operator, STORED / "schema_3.sql")
+    SimulatedWorker(farm.serve(), "new").start(0)
+    trust = farm.token("worker").text[:-64]
+
+    def watch(secret):
+        variables = {"HONE_SERVER": farm.address, "HONE_TOKEN": trust + secret}
+        return farm.operator.attempt("jobs", "watch", 3, env=variables)
+
+    assert "3 trials" in watch(64 * "1").stdout
+    assert "has been revoked" in watch(64 * "2").stderr
+    assert_sound(farm.data / "hone.db")

@@ -3,6 +3,7 @@
 #include <grpcpp/grpcpp.h>
 #include <gtest/gtest.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <condition_variable>
@@ -18,6 +19,7 @@
 #include "hone/v1/worker.grpc.pb.h"
 #include "worker/cgroup.h"
 #include "worker/device.h"
+#include "worker/runner/sandbox.h"
 #include "worker/samples.h"
 
 namespace hone::worker {
@@ -289,9 +291,17 @@ TEST_F(Worker, ACandidateThatCrashesHangsOrDoesNotBuildCostsOneTrial) {
   ExpectOutcome("Greedy", v1::OUTCOME_OUT_OF_MEMORY, "scratch memory");
 }
 
-TEST_F(Worker, TheSandboxForbidsFilesAndSockets) {
+TEST_F(Worker, TheSandboxForbidsFilesSocketsAndPrograms) {
   ExpectOutcome("OpensAFile", v1::OUTCOME_CRASHED, "forbidden system call");
   ExpectOutcome("MakesASocket", v1::OUTCOME_CRASHED, "forbidden system call");
+  ExpectOutcome("StartsAProgram", v1::OUTCOME_CRASHED, "forbidden system call");
+}
+
+TEST(SandboxDeathTest, ADriverKeepsUnixSocketsAndLosesTheNetwork) {
+  const auto opens = [](int family) { return socket(family, SOCK_DGRAM, 0) >= 0; };
+  EXPECT_EXIT(_exit(opens(AF_INET) && ForbidNetwork().ok() && opens(AF_UNIX) && !opens(AF_INET) &&
+                    !opens(AF_INET6)),
+              testing::ExitedWithCode(1), "");
 }
 
 TEST_F(Worker, AClearLoserIsSlowAndStillHasATime) {

@@ -71,9 +71,9 @@ absl::Status Runner::SetProgram(const File& file, const RunnerRequest& request) 
   memory_bytes_ = request.memory_bytes;
   interpreter_seconds_ = 2e-9 * ir::CountWork(program_).nodes;
   HONE_ASSIGN_OR_RETURN(report_, Buffer::Shared(sizeof(Report)));
+  HONE_RETURN_IF_ERROR(ForbidNetwork());
   if (const auto isa = static_cast<target::Isa>(request.isa); isa >= target::Isa::kCuda) {
     // A driver opens files and reserves addresses as it likes, so it loses only the network.
-    HONE_RETURN_IF_ERROR(ForbidNetwork());
     gpu_.emplace(GpuSetting{isa, request.ordinal, !program_.checks.empty()}, arguments_, report());
   } else {
     const auto memory = static_cast<rlim_t>(memory_bytes_);

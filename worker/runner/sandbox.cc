@@ -60,7 +60,7 @@ absl::Status ForbidNetwork() {
   for (int family = AF_UNIX + 1; family < AF_NETLINK; ++family) forbid(SCMP_CMP_EQ, family);
   forbid(SCMP_CMP_GT, AF_NETLINK);
   if (seccomp_load(rules.get()) == 0) return absl::OkStatus();
-  return absl::InternalError("cannot load the seccomp filter for a GPU's driver");
+  return absl::InternalError("cannot load the seccomp filter against the network");
 }
 
 absl::StatusOr<Sandbox> Sandbox::Create() {

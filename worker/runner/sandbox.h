@@ -9,9 +9,9 @@
 
 namespace hone::worker {
 
-// For a GPU's driver. From now on this process and its children can open no socket but a Unix or
-// a netlink one, and cannot read another process's memory with a system call, if the system has
-// seccomp.
+// What even a GPU's driver, or a library that is being loaded, can bear. From now on this process
+// and its children can open no socket but a Unix or a netlink one, and cannot read another
+// process's memory with a system call, if the system has seccomp.
 absl::Status ForbidNetwork();
 
 class Sandbox {
