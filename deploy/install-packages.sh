@@ -9,9 +9,8 @@ for group in "${@:-build}"; do
   case $group in
     build)
       packages+=(ninja-build mold clang-22 lld-22 llvm-22-dev liblld-22-dev libabsl-dev libcli11-dev
-        libgrpc++-dev libhwloc-dev libmicrohttpd-dev libmimalloc-dev libprotobuf-dev libseccomp-dev
-        libsqlite3-dev libssl-dev pkgconf prometheus-cpp-dev protobuf-compiler
-        protobuf-compiler-grpc)
+        libgrpc++-dev libhwloc-dev libmicrohttpd-dev libprotobuf-dev libseccomp-dev libsqlite3-dev
+        libssl-dev pkgconf prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
     test)
       packages+=(binutils libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind

@@ -1,4 +1,3 @@
-find_package(mimalloc REQUIRED)
 pkg_check_modules(metrics REQUIRED IMPORTED_TARGET libmicrohttpd prometheus-cpp-core)
 
 hone_library(hone_server absl::cleanup absl::synchronization absl::time CLI11::CLI11
@@ -11,6 +10,5 @@ set_source_files_properties(flags.cc services.cc PROPERTIES COMPILE_OPTIONS -O0
 
 add_executable(hone-server main.cc)
 target_compile_definitions(hone-server PRIVATE HONE_VERSION="${PROJECT_VERSION}")
-# Lowering is mostly small allocations.
-target_link_libraries(hone-server PRIVATE mimalloc hone_server)
+target_link_libraries(hone-server PRIVATE hone_server)
 add_dependencies(hone-server hone-builder)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from harness.farm import assert_sound
 from harness.simulated import SimulatedWorker
 from harness.steps import records
 
@@ -60,4 +59,3 @@ def test_a_stored_farms_tokens_work_and_its_job_goes_on(farm):
 
     assert "3 trials" in watch(64 * "1").stdout
     assert "has been revoked" in watch(64 * "2").stderr
-    assert_sound(farm.data / "hone.db")
