@@ -298,22 +298,30 @@ absl::StatusOr<v1::ExportSummary> Client::Export(const v1::ExportRequest& reques
 }
 
 absl::StatusOr<v1::BackupSummary> Client::Backup(const std::string& path) {
-  const auto open = [](Stub& stub, grpc::ClientContext* context) { return stub.Backup(context, {}); };
+  const auto open = [](Stub& stub, grpc::ClientContext* context) {
+    return stub.Backup(context, {});
+  };
   int64_t bytes = 0;
-  HONE_RETURN_IF_ERROR(Download<v1::BackupResponse>(*connection_, open, path, 0600, bytes).status());
+  HONE_RETURN_IF_ERROR(
+      Download<v1::BackupResponse>(*connection_, open, path, 0600, bytes).status());
   v1::BackupSummary summary;
   summary.set_bytes(bytes);
   return summary;
 }
 
-absl::StatusOr<int> Client::ExportRecords(const v1::ExportRecordsRequest& request, const std::string& path) {
-  const auto open = [&](Stub& stub, grpc::ClientContext* context) { return stub.ExportRecords(context, request); };
+absl::StatusOr<int> Client::ExportRecords(const v1::ExportRecordsRequest& request,
+                                          const std::string& path) {
+  const auto open = [&](Stub& stub, grpc::ClientContext* context) {
+    return stub.ExportRecords(context, request);
+  };
   int64_t bytes = 0;
-  HONE_ASSIGN_OR_RETURN(const auto last, Download<v1::ExportRecordsResponse>(*connection_, open, path, 0666, bytes));
+  HONE_ASSIGN_OR_RETURN(const auto last,
+                        Download<v1::ExportRecordsResponse>(*connection_, open, path, 0666, bytes));
   return last.records();
 }
 
-absl::StatusOr<v1::ImportRecordsResponse> Client::ImportRecords(const std::string& path, const std::string& name) {
+absl::StatusOr<v1::ImportRecordsResponse> Client::ImportRecords(const std::string& path,
+                                                                const std::string& name) {
   v1::ImportRecordsResponse response;
   const auto unreadable = [&] {
     const char* reason = std::strerror(errno);
@@ -323,7 +331,9 @@ absl::StatusOr<v1::ImportRecordsResponse> Client::ImportRecords(const std::strin
     std::ifstream file(path, std::ios::binary);
     if (!file) return unreadable();
     return connection_->Stream(
-        [&](Stub& stub, grpc::ClientContext* context) { return stub.ImportRecords(context, &response); },
+        [&](Stub& stub, grpc::ClientContext* context) {
+          return stub.ImportRecords(context, &response);
+        },
         [&](auto& stream) {
           v1::ImportRecordsRequest part;
           part.set_file(name);
@@ -341,7 +351,8 @@ absl::StatusOr<v1::ImportRecordsResponse> Client::ImportRecords(const std::strin
   return response;
 }
 
-absl::StatusOr<v1::PruneRecordsResponse> Client::PruneRecords(const v1::PruneRecordsRequest& request) {
+absl::StatusOr<v1::PruneRecordsResponse> Client::PruneRecords(
+    const v1::PruneRecordsRequest& request) {
   return connection_->Call(&Stub::PruneRecords, request);
 }
 

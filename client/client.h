@@ -71,9 +71,11 @@ class Client {
   absl::StatusOr<v1::Record> GetBestRecord(const v1::GetBestRecordRequest& request);
   absl::StatusOr<v1::Record> GetRecord(const v1::GetRecordRequest& request);
   // Writes the file whole or not at all, and returns how many records it has.
-  absl::StatusOr<int> ExportRecords(const v1::ExportRecordsRequest& request, const std::string& path);
+  absl::StatusOr<int> ExportRecords(const v1::ExportRecordsRequest& request,
+                                    const std::string& path);
   // `name` is what error messages call the file, in UTF-8.
-  absl::StatusOr<v1::ImportRecordsResponse> ImportRecords(const std::string& path, const std::string& name);
+  absl::StatusOr<v1::ImportRecordsResponse> ImportRecords(const std::string& path,
+                                                          const std::string& name);
   absl::StatusOr<v1::PruneRecordsResponse> PruneRecords(const v1::PruneRecordsRequest& request);
   absl::StatusOr<v1::GetReportResponse> GetReport(const v1::GetReportRequest& request);
   absl::StatusOr<v1::ListDevicesResponse> ListDevices();

@@ -195,21 +195,24 @@ absl::StatusOr<std::optional<Record>> Database::Find(const std::string& query_fo
 }
 
 absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
-  const std::vector<Value> values = {key.workload, key.device, key.threads, key.timing, key.cold, key.direct};
-  const std::string right = WhereWorkloadAndDevice() + " AND threads = ?3 AND seconds IS NOT NULL AND NOT (winograd AND ?6)";
+  const std::vector<Value> values = {key.workload, key.device, key.threads,
+                                     key.timing,   key.cold,   key.direct};
+  const std::string right = WhereWorkloadAndDevice() +
+                            " AND threads = ?3 AND seconds IS NOT NULL AND NOT (winograd AND ?6)";
   // The usual answer, found without reading the key's other records.
   HONE_ASSIGN_OR_RETURN(
       std::optional<Record> winner,
       Find(absl::StrCat("SELECT id FROM records INDEXED BY winners_by_key", right,
                         " AND victory IS NOT NULL AND (timing, cold, direct) = (?4, ?5, ?6)"
-                        " ORDER BY victory DESC LIMIT 1"), values));
+                        " ORDER BY victory DESC LIMIT 1"),
+           values));
   if (winner) return winner;
   return Find(absl::StrCat("SELECT id FROM records", right,
                            " ORDER BY cold = ?5 DESC, direct = ?6 DESC, timing = ?4 DESC,"
                            " victory DESC NULLS LAST,"
                            " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
                            " LIMIT 1"),
-values);
+              values);
 }
 
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {

@@ -137,7 +137,7 @@ struct Filter {
 struct Scope {
   std::optional<int64_t> job;
   std::optional<std::string> workload;
-  std::optional<std::string> kernel;  // The name that it was first tuned under,
+  std::optional<std::string> kernel;    // The name that it was first tuned under,
   std::map<std::string, int64_t> dims;  // and some of its dimensions.
   std::optional<std::string> device;
   std::optional<int64_t> threads;
@@ -225,12 +225,12 @@ class Database {
   // Those of the scope's jobs.
   absl::StatusOr<std::vector<Key>> Keys(const Scope& scope);
 
-  // Of the scope's records with each key, drops all but the `keep` fastest, and returns how many. It
-  // spares every record that is the best for someone, and every kernel that is being tuned.
+  // Of the scope's records with each key, drops all but the `keep` fastest, and returns how many.
+  // It spares every record that is the best for someone, and every kernel that is being tuned.
   absl::StatusOr<int64_t> Prune(const Scope& scope, int64_t keep);
 
-  // Writes the records as of one moment, with all that they refer to, and returns how many. It holds
-  // up no other call.
+  // Writes the records as of one moment, with all that they refer to, and returns how many. It
+  // holds up no other call.
   using WriteLine = absl::FunctionRef<absl::Status(std::string_view)>;
   absl::StatusOr<int64_t> Export(const Scope& scope, bool bests_only, WriteLine write);
 
@@ -238,7 +238,8 @@ class Database {
   // none at its end. A winner that was here stays the best unless the new one is faster.
   // InvalidArgument names `file` and the line. Neither callback may use the database.
   using ReadPiece = absl::FunctionRef<absl::StatusOr<std::string>()>;
-  absl::StatusOr<Imported> Import(const std::string& file, ReadPiece read, const Inspector& inspector);
+  absl::StatusOr<Imported> Import(const std::string& file, ReadPiece read,
+                                  const Inspector& inspector);
 
   // The winner of the latest final timing, since one lucky sample proves little. With no winner,
   // the fastest among those of the latest compiler version and way of timing. Records that

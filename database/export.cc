@@ -14,7 +14,9 @@ namespace {
 
 // SQLite's own JSON would keep only 15 digits.
 std::string Exact(const char* column) { return absl::StrCat("json(lower(quote(", column, ")))"); }
-std::string Truth(const char* column) { return absl::StrCat("json(iif(", column, ", 'true', 'false'))"); }
+std::string Truth(const char* column) {
+  return absl::StrCat("json(iif(", column, ", 'true', 'false'))");
+}
 
 std::string Conditions(const char* table) {
   const auto in = [&](const char* column) { return absl::StrCat(table, ".", column); };
@@ -58,7 +60,8 @@ class Exporter {
   Selection Needed(const std::string& select, const char* id, const char* column) const {
     Selection selection{select};
     if (only_ || scope_ != Scope()) {
-      absl::StrAppend(&selection.sql, " WHERE ", id, " IN (SELECT ", column, " FROM records WHERE true");
+      absl::StrAppend(&selection.sql, " WHERE ", id, " IN (SELECT ", column,
+                      " FROM records WHERE true");
       Narrow(selection, "id");
       selection.sql += ")";
     }
@@ -80,8 +83,10 @@ class Exporter {
 
   absl::Status WriteWorkloads() {
     const auto line = [](const char* source) {
-      return absl::StrCat("json_object('workload', json_object('hash', hash, 'kernel', kernel, "
-                          "'dims', dims, ", source, "))");
+      return absl::StrCat(
+          "json_object('workload', json_object('hash', hash, 'kernel', kernel, "
+          "'dims', dims, ",
+          source, "))");
     };
     const std::string select =
         absl::StrCat("SELECT source, ", line("'source', CAST(source AS TEXT)"), ", ",
@@ -95,7 +100,8 @@ class Exporter {
 
   absl::Status WriteJobs() {
     const std::string select = absl::StrCat(
-        "SELECT json_object('job', json_object('id', uid, 'workload', hash, 'device', fingerprint, ",
+        "SELECT json_object('job', json_object('id', uid, 'workload', hash, 'device', "
+        "fingerprint, ",
         Conditions("jobs"), ", 'seed', seed, 'budget_seconds', ", Exact("budget_seconds"),
         ", 'trial_limit', trial_limit, 'user', user, 'started', started, 'state', state, "
         "'trials', trials, 'code', code, 'message', message)) FROM jobs "
@@ -111,11 +117,13 @@ class Exporter {
         ", 'samples', json('[' || samples || ']'), 'confirmed', ", Truth("confirmed"),
         ", 'elapsed_seconds', ", Exact("elapsed_seconds"),
         ", 'worker', worker, 'message', records.message, 'compiler_version', compiler_version, "
-        "'code_hash', code_hash, 'point', point, 'winograd', ", Truth("winograd"),
+        "'code_hash', code_hash, 'point', point, 'winograd', ",
+        Truth("winograd"),
         ", 'steps', steps)) FROM records CROSS JOIN jobs ON jobs.id = job "
         "CROSS JOIN schedules ON record = records.id AND dim_ranges = '' WHERE true")};
     Narrow(selection, "records.id");
-    absl::StrAppend(&selection.sql, " UNION ALL SELECT ", only_ ? "records.id + 0.5" : "victory - 0.5",
+    absl::StrAppend(&selection.sql, " UNION ALL SELECT ",
+                    only_ ? "records.id + 0.5" : "victory - 0.5",
                     ", json_object('winner', json_object('job', uid, 'number', number)) "
                     "FROM records CROSS JOIN jobs ON jobs.id = job WHERE ",
                     only_ ? "true" : "victory IS NOT NULL");

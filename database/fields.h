@@ -45,7 +45,8 @@ class Fields {
   }
 
   void Require(bool holds, const char* name, const char* otherwise) {
-    if (!holds) status_.Update(absl::InvalidArgumentError(absl::StrCat("`", name, "` ", otherwise)));
+    if (!holds)
+      status_.Update(absl::InvalidArgumentError(absl::StrCat("`", name, "` ", otherwise)));
   }
 
   const absl::Status& status() const { return status_; }

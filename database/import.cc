@@ -42,7 +42,8 @@ void ReadMeasurement(Fields& fields, Record& record) {
   if (const auto samples = fields.Maybe<simdjson::dom::array>("samples")) {
     for (const simdjson::dom::element sample : *samples) {
       double& seconds = record.samples.emplace_back();
-      fields.Require(sample.get(seconds) == simdjson::SUCCESS && seconds > 0, "samples", "must be times");
+      fields.Require(sample.get(seconds) == simdjson::SUCCESS && seconds > 0, "samples",
+                     "must be times");
     }
   }
   record.confirmed = fields.Get<bool>("confirmed");
@@ -53,9 +54,13 @@ void ReadMeasurement(Fields& fields, Record& record) {
 
 class Importer {
  public:
-  Importer(Connection& connection, const Inspector& inspector, int64_t last_id, int64_t last_victory)
-      : connection_(connection), inspector_(inspector), last_earlier_(last_id),
-        last_id_(last_id), last_victory_(last_victory) {}
+  Importer(Connection& connection, const Inspector& inspector, int64_t last_id,
+           int64_t last_victory)
+      : connection_(connection),
+        inspector_(inspector),
+        last_earlier_(last_id),
+        last_id_(last_id),
+        last_victory_(last_victory) {}
 
   absl::Status Add(std::string_view line) {
     if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
@@ -90,13 +95,17 @@ class Importer {
 
   absl::Status AddDevice(simdjson::dom::element json) {
     v1::Device device;
-    const auto parsed = google::protobuf::util::JsonStringToMessage(simdjson::minify(json), &device);
-    if (!parsed.ok()) return Fault("it is not a device: ", absl::CHexEscape(std::string(parsed.message())));
+    const auto parsed =
+        google::protobuf::util::JsonStringToMessage(simdjson::minify(json), &device);
+    if (!parsed.ok())
+      return Fault("it is not a device: ", absl::CHexEscape(std::string(parsed.message())));
     HONE_RETURN_IF_ERROR(inspector_.device(device));
     // What a device's own worker said of it stands.
     HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> known,
-                          connection_.QueryInteger("SELECT id FROM devices WHERE fingerprint = ?", {device.fingerprint()}));
-    return known ? absl::OkStatus() : Insert(connection_, std::move(device), /*rename=*/false).status();
+                          connection_.QueryInteger("SELECT id FROM devices WHERE fingerprint = ?",
+                                                   {device.fingerprint()}));
+    return known ? absl::OkStatus()
+                 : Insert(connection_, std::move(device), /*rename=*/false).status();
   }
 
   absl::Status AddWorkload(Fields& fields) {
@@ -118,13 +127,24 @@ class Importer {
     const std::string user = fields.Text("user");
     const std::string state = fields.Text("state");
     fields.Require(std::ranges::contains(kStates, state), "state", "is not a job's state");
-    const std::string message = fields.Maybe<std::string_view>("message") ? fields.Text("message", true) : "";
-    const std::vector<Value> values = {
-        key.workload, key.device, key.threads, key.timing, key.cold, key.direct, uid, user,
-        state == kRunning ? std::string_view("interrupted") : state, fields.Get<int64_t>("seed"),
-        Nullable(fields.Maybe<double>("budget_seconds")), Nullable(fields.Maybe<int64_t>("trial_limit")),
-        fields.Get<int64_t>("started"), Nullable(fields.Maybe<int64_t>("trials")),
-        Nullable(fields.Maybe<int64_t>("code")), message};
+    const std::string message =
+        fields.Maybe<std::string_view>("message") ? fields.Text("message", true) : "";
+    const std::vector<Value> values = {key.workload,
+                                       key.device,
+                                       key.threads,
+                                       key.timing,
+                                       key.cold,
+                                       key.direct,
+                                       uid,
+                                       user,
+                                       state == kRunning ? std::string_view("interrupted") : state,
+                                       fields.Get<int64_t>("seed"),
+                                       Nullable(fields.Maybe<double>("budget_seconds")),
+                                       Nullable(fields.Maybe<int64_t>("trial_limit")),
+                                       fields.Get<int64_t>("started"),
+                                       Nullable(fields.Maybe<int64_t>("trials")),
+                                       Nullable(fields.Maybe<int64_t>("code")),
+                                       message};
     HONE_RETURN_IF_ERROR(fields.status());
     HONE_ASSIGN_OR_RETURN(
         const std::optional<int64_t> has_both,
@@ -132,11 +152,12 @@ class Importer {
                                  {key.workload, key.device}));
     if (has_both != 1) return Fault("no earlier line has this job's workload and device");
     return connection_.Execute(
-        absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, uid, user, state, "
-                     "seed, budget_seconds, trial_limit, started, trials, code, message) VALUES (",
-                     kWorkloadId, ", ", kDeviceId,
-                     ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (uid) DO UPDATE SET "
-                     "(state, trials, code, message) = (?9, ?14, ?15, ?16) WHERE state = 'interrupted'"),
+        absl::StrCat(
+            "INSERT INTO jobs (workload, device, threads, timing, cold, direct, uid, user, state, "
+            "seed, budget_seconds, trial_limit, started, trials, code, message) VALUES (",
+            kWorkloadId, ", ", kDeviceId,
+            ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (uid) DO UPDATE SET "
+            "(state, trials, code, message) = (?9, ?14, ?15, ?16) WHERE state = 'interrupted'"),
         values);
   }
 
@@ -174,9 +195,12 @@ class Importer {
     last_id_ = std::max(last_id_, record.id);
     if (!record.confirmed || (is_new && record.seconds)) return absl::OkStatus();
     // A failure in a final timing always counts, and a time only where there has been none.
-    HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> was_confirmed,
-                          connection_.QueryInteger("SELECT confirmed FROM records WHERE id = ?", {record.id}));
-    return was_confirmed == 1 && record.seconds ? absl::OkStatus() : Confirm(connection_, record);
+    HONE_ASSIGN_OR_RETURN(
+        const std::optional<int64_t> was_confirmed,
+        connection_.QueryInteger("SELECT confirmed FROM records WHERE id = ? AND code_hash = ?",
+                                 {record.id, record.code_hash}));
+    const bool counts = was_confirmed == 0 || (was_confirmed && !record.seconds);
+    return counts ? Confirm(connection_, record) : absl::OkStatus();
   }
 
   absl::Status AddWinner(Fields& fields) {
@@ -231,13 +255,17 @@ absl::StatusOr<Imported> Database::Import(const std::string& file, ReadPiece rea
                                           const Inspector& inspector) {
   Imported counts;
   HONE_RETURN_IF_ERROR(Change([&](Connection& connection) -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(const auto last_id, connection.QueryInteger("SELECT max(id) FROM records", {}));
-    HONE_ASSIGN_OR_RETURN(const auto last_victory,
-                          connection.QueryInteger("SELECT max(victory) FROM records WHERE victory IS NOT NULL", {}));
+    HONE_ASSIGN_OR_RETURN(const auto last_id,
+                          connection.QueryInteger("SELECT max(id) FROM records", {}));
+    HONE_ASSIGN_OR_RETURN(
+        const auto last_victory,
+        connection.QueryInteger("SELECT max(victory) FROM records WHERE victory IS NOT NULL", {}));
     Importer importer(connection, inspector, *last_id, *last_victory);
     int64_t number = 1;
     const auto at_line = [&](const absl::Status& status) {
-      return absl::IsInvalidArgument(status) ? Fault(file, ": line ", number, ": ", status.message()) : status;
+      return absl::IsInvalidArgument(status)
+                 ? Fault(file, ": line ", number, ": ", status.message())
+                 : status;
     };
     std::string text;
     for (bool more = true; more;) {
@@ -247,9 +275,11 @@ absl::StatusOr<Imported> Database::Import(const std::string& file, ReadPiece rea
       size_t end = text.size();
       text += more ? piece : "\n";
       for (; (end = text.find('\n', end)) != text.npos; start = ++end, ++number)
-        HONE_RETURN_IF_ERROR(at_line(importer.Add(std::string_view(text).substr(start, end - start))));
+        HONE_RETURN_IF_ERROR(
+            at_line(importer.Add(std::string_view(text).substr(start, end - start))));
       text.erase(0, start);
-      if (text.size() > kLongestLine) return at_line(Fault("it is longer than ", kLongestLine >> 20, " MiB"));
+      if (text.size() > kLongestLine)
+        return at_line(Fault("it is longer than ", kLongestLine >> 20, " MiB"));
     }
     counts = importer.counts();
     return importer.has_begun() ? absl::OkStatus() : Fault(file, " is empty");

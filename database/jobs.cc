@@ -57,15 +57,17 @@ absl::StatusOr<int64_t> Database::StartJob(const Job& job, const Request* reques
   int64_t id = 0;
   HONE_RETURN_IF_ERROR(Change([&](Connection& connection) -> absl::Status {
     HONE_ASSIGN_OR_RETURN(
-        id, connection.Insert(
-                absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, "
-                             "seed, budget_seconds, trial_limit, user, token, request_id, state, uid) "
-                             "VALUES (",
-                             kWorkloadId, ", ", kDeviceId, ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))))"),
-                {job.key.workload, job.key.device, job.key.threads, job.key.timing, job.key.cold,
-                 job.key.direct, static_cast<int64_t>(job.seed), Nullable(job.budget_seconds),
-                 Nullable(job.trial_limit), job.user, Nullable(job.token), Nullable(job.request_id),
-                 kRunning}));
+        id,
+        connection.Insert(
+            absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, "
+                         "seed, budget_seconds, trial_limit, user, token, request_id, state, uid) "
+                         "VALUES (",
+                         kWorkloadId, ", ", kDeviceId,
+                         ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))))"),
+            {job.key.workload, job.key.device, job.key.threads, job.key.timing, job.key.cold,
+             job.key.direct, static_cast<int64_t>(job.seed), Nullable(job.budget_seconds),
+             Nullable(job.trial_limit), job.user, Nullable(job.token), Nullable(job.request_id),
+             kRunning}));
     return request == nullptr ? absl::OkStatus() : InsertRequest(connection, id, *request);
   }));
   return id;

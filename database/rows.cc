@@ -11,40 +11,44 @@ namespace hone::database {
 
 absl::StatusOr<bool> Insert(Connection& connection, Record& record) {
   static const auto& sql = *new std::string(absl::StrCat(
-      "INSERT INTO records (workload, device, job, number, threads, timing, cold, direct, winograd, "
+      "INSERT INTO records (workload, device, job, number, threads, timing, cold, direct, "
+      "winograd, "
       "point, compiler_version, code_hash, outcome, seconds, samples, message, confirmed, "
-      "elapsed_seconds, worker) VALUES (", kWorkloadId, ", ", kDeviceId,
+      "elapsed_seconds, worker) VALUES (",
+      kWorkloadId, ", ", kDeviceId,
       ", ?3, coalesce(?4, (SELECT max(number) + 1 FROM records WHERE job = ?3), 1), "
       "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (job, number) DO NOTHING"));
   const Key& key = record.key;
   HONE_ASSIGN_OR_RETURN(
       record.id,
-      connection.Insert(sql,
-          {key.workload, key.device, record.job, Nullable(record.number), key.threads, key.timing, key.cold, key.direct,
-           record.winograd, record.point, record.compiler_version, record.code_hash,
-           OutcomeName(record.outcome), Nullable(record.seconds),
-           absl::StrJoin(record.samples, ","), record.message, record.confirmed, Nullable(record.elapsed_seconds),
-           record.worker}));
+      connection.Insert(
+          sql, {key.workload, key.device, record.job, Nullable(record.number), key.threads,
+                key.timing, key.cold, key.direct, record.winograd, record.point,
+                record.compiler_version, record.code_hash, OutcomeName(record.outcome),
+                Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message,
+                record.confirmed, Nullable(record.elapsed_seconds), record.worker}));
   if (connection.changes() == 0) {
     HONE_RETURN_IF_ERROR(connection.Query("SELECT id FROM records WHERE job = ? AND number = ?",
-        {record.job, Nullable(record.number)}, [&](Row row) { record.id = row.Integer(); }));
+                                          {record.job, Nullable(record.number)},
+                                          [&](Row row) { record.id = row.Integer(); }));
     return false;
   }
-  HONE_RETURN_IF_ERROR(connection.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
-                            {record.id, record.steps}));
+  HONE_RETURN_IF_ERROR(
+      connection.Execute("INSERT INTO schedules (record, dim_ranges, steps) VALUES (?, '', ?)",
+                         {record.id, record.steps}));
   return true;
 }
 
 absl::Status Confirm(Connection& connection, const Record& record) {
   if (IsTransient(record.outcome)) return absl::OkStatus();
   return connection.Execute(
-          absl::StrCat("UPDATE records SET outcome = ?3, seconds = ?4, samples = ?5, message = ?6, "
-                       "confirmed = 1, worker = ?9",
-                       WhereWorkloadAndDevice(),
-                       " AND (id = ?7 OR (?3 IN ('wrong_result', 'crashed') AND code_hash = ?8))"),
-          {record.key.workload, record.key.device, OutcomeName(record.outcome),
-           Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message, record.id,
-           record.code_hash, record.worker});
+      absl::StrCat("UPDATE records SET outcome = ?3, seconds = ?4, samples = ?5, message = ?6, "
+                   "confirmed = 1, worker = ?9",
+                   WhereWorkloadAndDevice(),
+                   " AND (id = ?7 OR (?3 IN ('wrong_result', 'crashed') AND code_hash = ?8))"),
+      {record.key.workload, record.key.device, OutcomeName(record.outcome),
+       Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message, record.id,
+       record.code_hash, record.worker});
 }
 
 absl::Status Insert(Connection& connection, const Workload& workload) {

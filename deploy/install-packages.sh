@@ -13,7 +13,7 @@ for group in "${@:-build}"; do
         libssl-dev pkgconf prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
     test)
-      packages+=(binutils chromium jq python3-dev python3-venv libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind
+      packages+=(binutils chromium jq procps python3-dev python3-venv libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind
         openssl pocl-opencl-icd python3-grpcio python3-numpy python3-protobuf python3-pytest
         qemu-user)
       if [[ $(uname -m) != aarch64 ]]; then

@@ -74,17 +74,20 @@ absl::StatusOr<std::optional<BestRecord>> FindBest(const Call& call, const Subje
     if (best) return BestRecord{*std::move(best), &shelf};
   }
   HONE_ASSIGN_OR_RETURN(std::optional<database::Record> best, call.database.Best(key));
-  return std::move(best).transform([](database::Record record) { return BestRecord{std::move(record)}; });
+  return std::move(best).transform(
+      [](database::Record record) { return BestRecord{std::move(record)}; });
 }
 
 std::string NoRecord(const Subject& subject) {
-  std::string message = absl::StrCat("kernel ", subject.kernel.program.name, " has no record for ",
+  std::string message =
+      absl::StrCat("kernel ", subject.kernel.program.name, " has no record for ",
                    subject.device ? subject.device->name() : subject.target.name,
                    subject.WithThreads(), " at these dimensions; run `hone tune` first");
   for (const Shelf& shelf : subject.shelves) {
     const auto name = [](std::string* text, const v1::Device& device) { *text += device.name(); };
-    absl::StrAppend(&message, ". The devices in ", shelf.file, " are: ",
-                    absl::StrJoin(shelf.database->Devices().value_or(std::vector<v1::Device>()), ", ", name));
+    absl::StrAppend(
+        &message, ". The devices in ", shelf.file, " are: ",
+        absl::StrJoin(shelf.database->Devices().value_or(std::vector<v1::Device>()), ", ", name));
   }
   return message;
 }
@@ -102,10 +105,12 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
           Settle(call, subject, "record", LoadSteps(subject.kernel, best->record.steps));
       if (choice.ok() || !call.wanted().ok()) return choice;
       if (best->shelf != nullptr) {
-        return absl::InvalidArgumentError(absl::StrCat(best->shelf->file, ": the best record for kernel ",
-            program.name, " is refused: ", choice.status().message()));
+        return absl::InvalidArgumentError(
+            absl::StrCat(best->shelf->file, ": the best record for kernel ", program.name,
+                         " is refused: ", choice.status().message()));
       }
-      Log("record_passed_over", {{"record", best->record.id}, {"reason", choice.status().message()}});
+      Log("record_passed_over",
+          {{"record", best->record.id}, {"reason", choice.status().message()}});
     }
   }
   const rules::Space space(program, subject.target, subject.options);

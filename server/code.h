@@ -46,7 +46,8 @@ struct Choice {
 };
 
 // The schedule in `file` if that is not null, else the best record's, else the default. A record
-// of the database's that this compiler cannot carry out is passed over. `timing` is the way of timing to prefer.
+// of the database's that this compiler cannot carry out is passed over. `timing` is the way of
+// timing to prefer.
 absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
                               const v1::ScheduleFile* file, const std::string& timing = "");
 

@@ -182,8 +182,7 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
   const ir::Program& program = subject.kernel.program;
   HONE_ASSIGN_OR_RETURN(const Choice choice, Choose(call, subject, ScheduleOf(request)));
   if (request.require_tuned() && choice.source == "default") {
-    return absl::FailedPreconditionError(
-        "--require-tuned: " + NoRecord(subject));
+    return absl::FailedPreconditionError("--require-tuned: " + NoRecord(subject));
   }
   Exported exported;
   HONE_ASSIGN_OR_RETURN(exported.header,

@@ -19,7 +19,8 @@ constexpr int64_t kPiece = 512 << 10;
 
 // Any other record's steps are checked if they are ever used, as all are.
 absl::StatusOr<database::Imported> Import(const Call& call, database::Database& database,
-                                          const std::string& file, database::Database::ReadPiece read) {
+                                          const std::string& file,
+                                          database::Database::ReadPiece read) {
   Kernel kernel;  // The last that was needed.
   const auto compile = [&](const database::Workload& workload) -> absl::Status {
     HONE_RETURN_IF_ERROR(call.wanted());
@@ -34,7 +35,8 @@ absl::StatusOr<database::Imported> Import(const Call& call, database::Database& 
     if (kernel.hash != workload.hash) HONE_RETURN_IF_ERROR(compile(workload));
     const absl::Status status = LoadSteps(kernel, record.steps).status();
     if (status.ok()) return status;
-    return absl::InvalidArgumentError(absl::StrCat("this winner's steps are refused: ", status.message()));
+    return absl::InvalidArgumentError(
+        absl::StrCat("this winner's steps are refused: ", status.message()));
   };
   return database.Import(file, read, {CheckDevice, compile, check_steps});
 }

@@ -66,7 +66,8 @@ absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, absl::Span<co
   v1::ListRecordsResponse response;
   for (const int64_t id : ids) {
     HONE_RETURN_IF_ERROR(call.wanted());
-    HONE_ASSIGN_OR_RETURN(const std::vector<database::Record> found, call.database.Records({.id = id}));
+    HONE_ASSIGN_OR_RETURN(const std::vector<database::Record> found,
+                          call.database.Records({.id = id}));
     for (const database::Record& record : found) {
       const std::string& hash = record.key.workload;
       if (!kernels.contains(hash)) {

@@ -26,7 +26,8 @@ constexpr double kMostCopiedBytes = 512 << 20;
 // A device's description has no clock and no bandwidth, so these are timed.
 absl::Status AddCeilings(const Call& call, v1::Workload workload, bool on_gpu,
                          v1::GetReportResponse& report) {
-  if (!call.caller.Has(Role::kUser)) return absl::PermissionDeniedError("a reader may time nothing");
+  if (!call.caller.Has(Role::kUser))
+    return absl::PermissionDeniedError("a reader may time nothing");
   const auto time = [&](const char* kernel, int64_t size) {
     v1::BenchRequest::Start request;
     workload.set_source(kCeilings);
@@ -39,31 +40,34 @@ absl::Status AddCeilings(const Call& call, v1::Workload workload, bool on_gpu,
   const double elements = std::clamp(report.bytes(), 8.0, kMostCopiedBytes) / 8;
   HONE_ASSIGN_OR_RETURN(const auto copy, time("copy", static_cast<int64_t>(elements)));
   workload.clear_cache();
-  HONE_ASSIGN_OR_RETURN(const auto product, time("product", on_gpu ? kProductOnGpu : kProductOnCpu));
+  HONE_ASSIGN_OR_RETURN(const auto product,
+                        time("product", on_gpu ? kProductOnGpu : kProductOnCpu));
   report.set_copy_rate(copy.bytes() / copy.seconds());
   report.set_product_rate(product.operations() / product.seconds());
   return absl::OkStatus();
 }
 
 absl::Status AddTrials(const Call& call, int64_t job, v1::GetReportResponse& report) {
-  HONE_RETURN_IF_ERROR(call.database.ForEachRecord({.job = job}, [&](const database::Record& record) {
-    v1::Record& trial = *report.add_trials();
-    trial.set_id(std::to_string(record.id));
-    trial.set_outcome(database::OutcomeName(record.outcome));
-    if (record.seconds) trial.set_seconds(*record.seconds);
-    if (record.elapsed_seconds) trial.set_elapsed_seconds(*record.elapsed_seconds);
-    if (record.number == 1 && record.seconds) report.set_default_seconds(*record.seconds);
-  }));
+  HONE_RETURN_IF_ERROR(
+      call.database.ForEachRecord({.job = job}, [&](const database::Record& record) {
+        v1::Record& trial = *report.add_trials();
+        trial.set_id(std::to_string(record.id));
+        trial.set_outcome(database::OutcomeName(record.outcome));
+        if (record.seconds) trial.set_seconds(*record.seconds);
+        if (record.elapsed_seconds) trial.set_elapsed_seconds(*record.elapsed_seconds);
+        if (record.number == 1 && record.seconds) report.set_default_seconds(*record.seconds);
+      }));
   std::reverse(report.mutable_trials()->pointer_begin(), report.mutable_trials()->pointer_end());
   HONE_ASSIGN_OR_RETURN(const std::vector<database::JobRow> jobs, call.database.Jobs({.id = job}));
-  if (v1::TuneSummary summary; summary.ParseFromString(jobs.at(0).state.summary) && summary.has_default_seconds())
+  if (v1::TuneSummary summary;
+      summary.ParseFromString(jobs.at(0).state.summary) && summary.has_default_seconds())
     report.set_default_seconds(summary.default_seconds());
   report.set_job(std::to_string(job));
   return absl::OkStatus();
 }
 
-absl::Status AddBests(const Call& call, const database::Key& own, const std::optional<Kernel>& asked,
-                      v1::GetReportResponse& report) {
+absl::Status AddBests(const Call& call, const database::Key& own,
+                      const std::optional<Kernel>& asked, v1::GetReportResponse& report) {
   HONE_ASSIGN_OR_RETURN(const auto keys, call.database.Keys({.workload = own.workload}));
   std::set<std::string> listed;
   for (const database::Key& key : keys) {
@@ -81,15 +85,18 @@ absl::Status AddBests(const Call& call, const database::Key& own, const std::opt
 
 }  // namespace
 
-absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call, const v1::GetReportRequest& request) {
+absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call,
+                                                const v1::GetReportRequest& request) {
   v1::RecordFilter filter;
   filter.set_job(request.job());
   filter.set_outcome("ok");
   HONE_ASSIGN_OR_RETURN(const Sought sought, Seek(call, request.workload(), filter));
-  HONE_ASSIGN_OR_RETURN(const auto ids, call.database.List(sought.scope, database::Order::kNewest, 1));
+  HONE_ASSIGN_OR_RETURN(const auto ids,
+                        call.database.List(sought.scope, database::Order::kNewest, 1));
   HONE_ASSIGN_OR_RETURN(const auto newest, call.database.Records({.id = ids.empty() ? 0 : ids[0]}));
   if (newest.empty()) {
-    return absl::FailedPreconditionError("there is no timed record to report on; run `hone tune` first");
+    return absl::FailedPreconditionError(
+        "there is no timed record to report on; run `hone tune` first");
   }
   const database::Key& key = newest[0].key;
   v1::GetReportResponse report;
@@ -112,7 +119,8 @@ absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call, const v1::GetR
   const ir::Work work = ir::CountWork(kernel.program);
   report.set_operations(work.flops);
   report.set_bytes(work.bytes);
-  report.set_untimed_reason(std::string(AddCeilings(call, workload, key.threads == 0, report).message()));
+  report.set_untimed_reason(
+      std::string(AddCeilings(call, workload, key.threads == 0, report).message()));
   HONE_RETURN_IF_ERROR(call.wanted());
   return report;
 }

@@ -6,6 +6,7 @@
 
 namespace hone::server {
 
-absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call, const v1::GetReportRequest& request);
+absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call,
+                                                const v1::GetReportRequest& request);
 
 }  // namespace hone::server

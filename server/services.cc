@@ -25,8 +25,8 @@
 #include "server/commands.h"
 #include "server/exchange.h"
 #include "server/gate.h"
-#include "server/report.h"
 #include "server/queries.h"
+#include "server/report.h"
 #include "server/streams.h"
 
 namespace hone::server {
@@ -187,9 +187,11 @@ class ClientService final : public v1::Hone::Service, public Entrance {
   grpc::Status ExportRecords(grpc::ServerContext* context, const v1::ExportRecordsRequest* request,
                              grpc::ServerWriter<v1::ExportRecordsResponse>* stream) override {
     return Serve(context, [&](const Call& call) -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(const int64_t records, server::ExportRecords(call, *request, [&](std::string_view bytes) {
-        return WritePieces(*stream, &v1::ExportRecordsResponse::mutable_data, bytes, call.wanted);
-      }));
+      HONE_ASSIGN_OR_RETURN(const int64_t records,
+                            server::ExportRecords(call, *request, [&](std::string_view bytes) {
+                              return WritePieces(*stream, &v1::ExportRecordsResponse::mutable_data,
+                                                 bytes, call.wanted);
+                            }));
       v1::ExportRecordsResponse last;
       last.set_records(static_cast<int32_t>(records));
       stream->Write(last);
@@ -197,10 +199,13 @@ class ClientService final : public v1::Hone::Service, public Entrance {
     });
   }
 
-  grpc::Status ImportRecords(grpc::ServerContext* context, grpc::ServerReader<v1::ImportRecordsRequest>* stream,
+  grpc::Status ImportRecords(grpc::ServerContext* context,
+                             grpc::ServerReader<v1::ImportRecordsRequest>* stream,
                              v1::ImportRecordsResponse* response) override {
     return Serve(context, [&](const Call& call) {
-      return Give(server::ImportRecords(call, [&](v1::ImportRecordsRequest& part) { return stream->Read(&part); }), response);
+      return Give(server::ImportRecords(
+                      call, [&](v1::ImportRecordsRequest& part) { return stream->Read(&part); }),
+                  response);
     });
   }
 

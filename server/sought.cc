@@ -25,12 +25,15 @@ absl::Status Narrow(const Call& call, const v1::RecordFilter& filter, database::
   if (!filter.job().empty()) {
     if (!absl::SimpleAtoi(filter.job(), &scope.job.emplace())) scope.job = 0;
     HONE_ASSIGN_OR_RETURN(const auto jobs, call.database.Jobs({.id = scope.job}));
-    if (jobs.empty()) return absl::NotFoundError(absl::StrCat("there is no job '", filter.job(), "'"));
+    if (jobs.empty())
+      return absl::NotFoundError(absl::StrCat("there is no job '", filter.job(), "'"));
   }
   if (!(filter.newer_than_seconds() >= 0 && filter.older_than_seconds() >= 0)) {
     return absl::InvalidArgumentError("an age cannot be negative");
   }
-  const auto ago = [](double seconds) { return absl::ToUnixSeconds(absl::Now() - absl::Seconds(seconds)); };
+  const auto ago = [](double seconds) {
+    return absl::ToUnixSeconds(absl::Now() - absl::Seconds(seconds));
+  };
   if (filter.has_newer_than_seconds()) scope.since = ago(filter.newer_than_seconds());
   if (filter.has_older_than_seconds()) scope.until = ago(filter.older_than_seconds());
   return absl::OkStatus();

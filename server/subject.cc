@@ -55,7 +55,8 @@ absl::StatusOr<NamedDevice> FindDevice(const Call& call, const std::string& name
     if (shelved == devices.end()) continue;
     // Only this machine's own name for it says that its worker is about to be there.
     absl::StatusOr<NamedDevice> own = server::FindDevice(call, name);
-    return own.ok() && own->device.fingerprint() == shelved->fingerprint() ? *own : NamedDevice{*shelved};
+    return own.ok() && own->device.fingerprint() == shelved->fingerprint() ? *own
+                                                                           : NamedDevice{*shelved};
   }
   return server::FindDevice(call, name);
 }

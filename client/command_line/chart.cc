@@ -23,7 +23,8 @@ Axis Widened(Axis axis) {
     axis.least /= margin;
     axis.most *= margin;
   } else {
-    axis.most = axis.most > axis.least ? axis.most + 0.02 * (axis.most - axis.least) : axis.least + 1;
+    axis.most =
+        axis.most > axis.least ? axis.most + 0.02 * (axis.most - axis.least) : axis.least + 1;
   }
   return axis;
 }
@@ -41,7 +42,8 @@ std::vector<double> Ticks(const Axis& axis) {
     for (int power = std::floor(std::log10(axis.least)); power <= std::log10(axis.most); ++power) {
       for (const int digit : {1, 2, 5}) {
         const double tick = digit * std::pow(10, power);
-        if (tick >= axis.least && tick <= axis.most && (digit == 1 || span < 500)) ticks.push_back(tick);
+        if (tick >= axis.least && tick <= axis.most && (digit == 1 || span < 500))
+          ticks.push_back(tick);
       }
     }
     return ticks;
@@ -49,14 +51,16 @@ std::vector<double> Ticks(const Axis& axis) {
   const double rough = (axis.most - axis.least) / kTicks;
   const double decade = std::pow(10, std::floor(std::log10(rough)));
   const double step = decade * (rough > 5 * decade ? 10 : rough > 2 * decade ? 5 : 2);
-  for (int64_t n = std::ceil(axis.least / step); n * step <= axis.most; ++n) ticks.push_back(n * step);
+  for (int64_t n = std::ceil(axis.least / step); n * step <= axis.most; ++n)
+    ticks.push_back(n * step);
   return ticks;
 }
 
 }  // namespace
 
 std::string Escaped(const std::string& text) {
-  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+  return absl::StrReplaceAll(text,
+                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
 Chart::Chart(const std::string& description, Axis across, Axis up)
@@ -64,7 +68,8 @@ Chart::Chart(const std::string& description, Axis across, Axis up)
   text_ = std::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="{}">)", kWidth, kHeight,
                       Escaped(description));
   const auto write = [&](double x, double y, const char* anchor, const std::string& words) {
-    text_ += std::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor, Escaped(words));
+    text_ += std::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor,
+                         Escaped(words));
   };
   for (const double tick : Ticks(across_)) {
     AddLine({{tick, up_.least}, {tick, up_.most}}, "grid");
@@ -74,7 +79,8 @@ Chart::Chart(const std::string& description, Axis across, Axis up)
     AddLine({{across_.least, tick}, {across_.most, tick}}, "grid");
     write(kLeft - 8, Y(tick) + 4, "end", up_.label(tick));
   }
-  AddLine({{across_.least, up_.most}, {across_.least, up_.least}, {across_.most, up_.least}}, "axis");
+  AddLine({{across_.least, up_.most}, {across_.least, up_.least}, {across_.most, up_.least}},
+          "axis");
   write((kLeft + kRight) / 2, kHeight - 6, "middle", across_.title);
   write(kLeft - 8, 12, "end", up_.title);
 }
@@ -89,13 +95,15 @@ void Chart::AddLine(const std::vector<Spot>& spots, const std::string& style) {
 }
 
 void Chart::AddDot(Spot spot, const std::string& style, const std::string& tip) {
-  text_ += std::format(R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="3"><title>{}</title></circle>)",
-                       Escaped(style), X(spot.x), Y(spot.y), Escaped(tip));
+  text_ +=
+      std::format(R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="3"><title>{}</title></circle>)",
+                  Escaped(style), X(spot.x), Y(spot.y), Escaped(tip));
 }
 
 void Chart::AddMark(double x, const std::string& style, const std::string& tip) {
-  text_ += std::format(R"(<rect class="{}" x="{:.1f}" y="6" width="3" height="12"><title>{}</title></rect>)",
-                       Escaped(style), X(x) - 1.5, Escaped(tip));
+  text_ += std::format(
+      R"(<rect class="{}" x="{:.1f}" y="6" width="3" height="12"><title>{}</title></rect>)",
+      Escaped(style), X(x) - 1.5, Escaped(tip));
 }
 
 }  // namespace hone::command_line

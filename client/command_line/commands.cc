@@ -96,7 +96,8 @@ absl::StatusOr<std::string> Run(Client& client, const Arguments& arguments) {
   if (piped && arguments.json) {
     return absl::InvalidArgumentError("--json and an --output cannot share standard output");
   }
-  return Beside(piped, Present(arguments, client.Run(std::move(start), inputs, outputs), arguments));
+  return Beside(piped,
+                Present(arguments, client.Run(std::move(start), inputs, outputs), arguments));
 }
 
 absl::StatusOr<std::string> Bench(Client& client, const Arguments& arguments) {

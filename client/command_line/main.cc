@@ -237,22 +237,26 @@ class Parser {
   }
 
   void AddRecords() {
-    CLI::App& records = *app_.add_subcommand("records", "Query, move and trim what tuning has measured");
+    CLI::App& records =
+        *app_.add_subcommand("records", "Query, move and trim what tuning has measured");
     records.footer("Example:\n  hone records list --limit 20");
 
-    CLI::App& list = AddFilters(AddCommand(records, "list", Command::kListRecords, "List records",
-                                "records list --kernel matmul --dim M=128 --sort fastest --limit 20"));
-    Add(list, "--sort", arguments_.sort, "ORDER", "newest (the default), oldest, fastest or slowest")
+    CLI::App& list = AddFilters(
+        AddCommand(records, "list", Command::kListRecords, "List records",
+                   "records list --kernel matmul --dim M=128 --sort fastest --limit 20"));
+    Add(list, "--sort", arguments_.sort, "ORDER",
+        "newest (the default), oldest, fastest or slowest")
         ->check(CLI::IsMember({"newest", "oldest", "fastest", "slowest"}));
     Add(list, "--limit", arguments_.limit, "N", "How many at most (default: all)")
         ->transform(Decimal);
     Add(list, "--page", arguments_.page, "N", "Which page of that many, from 1")
-        ->transform(Decimal)->needs("--limit");
+        ->transform(Decimal)
+        ->needs("--limit");
     list.add_flag("--csv", arguments_.csv, "Print CSV");
 
     CLI::App& best = AddCommand(records, "best", Command::kBestRecord,
-                           "Print the record that run, bench and export use",
-                           "records best matmul.hone --dim M=128,N=128,K=128");
+                                "Print the record that run, bench and export use",
+                                "records best matmul.hone --dim M=128,N=128,K=128");
     AddWorkload(best)->required();
     AddRecordFiles(best);
 
@@ -266,18 +270,22 @@ class Parser {
     Add(diff, "TO", arguments_.other_id, "ID", "Another's")->required();
 
     CLI::App& write = AddFilters(AddCommand(records, "export", Command::kExportRecords,
-        "Write records as JSON Lines", "records export --best -o best.jsonl"));
+                                            "Write records as JSON Lines",
+                                            "records export --best -o best.jsonl"));
     Add(write, "-o", arguments_.path, "FILE", "Where to write them")->required();
     write.add_flag("--best", arguments_.best, "Only the best records");
 
     Add(AddCommand(records, "import", Command::kImportRecords,
                    "Add an export's records, all or none", "records import best.jsonl"),
-        "FILE", arguments_.path, "FILE", "From `hone records export`")->required();
+        "FILE", arguments_.path, "FILE", "From `hone records export`")
+        ->required();
 
     Add(AddFilters(AddCommand(records, "prune", Command::kPruneRecords,
-                              "Drop slow records, and never a best one", "records prune --keep 20")),
+                              "Drop slow records, and never a best one",
+                              "records prune --keep 20")),
         "--keep", arguments_.keep, "N", "How many of the fastest to keep of each kernel and device")
-        ->required()->transform(Decimal);
+        ->required()
+        ->transform(Decimal);
   }
 
   void AddReport() {
@@ -299,7 +307,8 @@ class Parser {
           if (next->check_name(word)) reached = next;
         }
       }
-      for (const CLI::App* next : reached->get_subcommands(is_shown)) std::cout << next->get_name() << "\n";
+      for (const CLI::App* next : reached->get_subcommands(is_shown))
+        std::cout << next->get_name() << "\n";
       for (const CLI::App* each = reached; each != nullptr; each = each->get_parent()) {
         for (const CLI::Option* option : each->get_options()) {
           if (option->nonpositional()) std::cout << option->get_name() << "\n";

@@ -46,8 +46,10 @@ std::string Heading(const v1::GetReportResponse& report) {
   }
   std::string text = absl::StrCat(
       Element("h1", best.kernel()),
-      Element("p", std::format("{} on {}{}. Job {}.", best.dims().empty() ? "Tuned" : DimsText(best.dims()), best.device(),
-                               ConditionsText(best.threads(), best.cache()), report.job())), "<dl>");
+      Element("p", std::format("{} on {}{}. Job {}.",
+                               best.dims().empty() ? "Tuned" : DimsText(best.dims()), best.device(),
+                               ConditionsText(best.threads(), best.cache()), report.job())),
+      "<dl>");
   for (const auto& [name, value] : figures)
     absl::StrAppend(&text, "<div>", Element("dt", name), Element("dd", value), "</div>");
   return text + "</dl>\n";
@@ -62,18 +64,23 @@ std::string BestSoFar(const v1::GetReportResponse& report) {
     if (!steps.empty()) steps.push_back({now, steps.back().y});
     steps.push_back({now, trial.seconds()});
   }
-  if (steps.empty() || now == 0) return Element("p", "This job's records do not say when they were made.");
+  if (steps.empty() || now == 0)
+    return Element("p", "This job's records do not say when they were made.");
   steps.push_back({now, steps.back().y});
   std::vector<double> times = {steps.front().y, steps.back().y};
   if (report.has_default_seconds()) times.push_back(report.default_seconds());
-  Chart chart("The best time so far, as tuning goes on", {"Seconds of tuning", 0, now, false, Plain}, TimeAxis(times));
+  Chart chart("The best time so far, as tuning goes on",
+              {"Seconds of tuning", 0, now, false, Plain}, TimeAxis(times));
   Pairs key = {{"best", "the best so far"}};
   if (report.has_default_seconds()) {
     chart.AddLine({{0, report.default_seconds()}, {now, report.default_seconds()}}, "default");
     key.emplace_back("default", "the default");
   }
   chart.AddLine(steps, "best");
-  return Element("p", "Trials are timed briefly, so a lucky one may lie below the winner of the final timing.") + Figure(chart, key);
+  return Element("p",
+                 "Trials are timed briefly, so a lucky one may lie below the winner of the final "
+                 "timing.") +
+         Figure(chart, key);
 }
 
 std::string Trials(const v1::GetReportResponse& report) {
@@ -84,34 +91,44 @@ std::string Trials(const v1::GetReportResponse& report) {
     ++outcomes[trial.outcome()];
   }
   const auto whole = [](double tick) { return tick == std::round(tick) ? Plain(tick) : ""; };
-  Chart chart("Each trial's time and outcome", {"Trial", 0, 1.0 * report.trials_size(), false, whole}, TimeAxis(times));
+  Chart chart("Each trial's time and outcome",
+              {"Trial", 0, 1.0 * report.trials_size(), false, whole}, TimeAxis(times));
   for (const auto& [index, trial] : std::views::enumerate(report.trials())) {
     const std::string tip = std::format("Record {}: {}", trial.id(), trial.outcome());
     if (trial.has_seconds()) {
-      chart.AddDot({index + 1.0, trial.seconds()}, trial.outcome(), tip + ", " + Time(trial.seconds()));
+      chart.AddDot({index + 1.0, trial.seconds()}, trial.outcome(),
+                   tip + ", " + Time(trial.seconds()));
     } else {
       chart.AddMark(index + 1.0, trial.outcome(), tip);
     }
   }
   Pairs key;
-  for (const auto& [outcome, count] : outcomes) key.emplace_back(outcome, absl::StrCat(count, " ", outcome));
-  return Element("p", "A slow trial was right, and dropped early. One with no time is marked above the plot.") +
+  for (const auto& [outcome, count] : outcomes)
+    key.emplace_back(outcome, absl::StrCat(count, " ", outcome));
+  return Element("p",
+                 "A slow trial was right, and dropped early. One with no time is marked above the "
+                 "plot.") +
          Figure(chart, key);
 }
 
 std::string Roofline(const v1::GetReportResponse& report) {
   if (report.operations() <= 0) return Element("p", "This kernel does no arithmetic.");
   const double intensity = report.operations() / report.bytes();
-  const auto at = [&](double seconds) { return Spot{intensity, report.operations() / seconds / 1e9}; };
+  const auto at = [&](double seconds) {
+    return Spot{intensity, report.operations() / seconds / 1e9};
+  };
   const Spot best = at(report.best().seconds());
   const Spot first = report.has_default_seconds() ? at(report.default_seconds()) : best;
   const bool has_roofs = report.has_product_rate();
-  const Spot ridge = has_roofs ? Spot{report.product_rate() / report.copy_rate(), report.product_rate() / 1e9} : best;
+  const Spot ridge =
+      has_roofs ? Spot{report.product_rate() / report.copy_rate(), report.product_rate() / 1e9}
+                : best;
   const double left = std::min(ridge.x, intensity) / 4;
   const double right = std::max(ridge.x, intensity) * 4;
   const Spot foot = {left, ridge.y * left / ridge.x};
   const auto [least, most] = std::minmax({best.y, first.y, ridge.y, foot.y});
-  Chart chart("The kernel's rate against the device's", {"Operations for each byte of the tensors", left, right, true, Plain},
+  Chart chart("The kernel's rate against the device's",
+              {"Operations for each byte of the tensors", left, right, true, Plain},
               {"GFLOP/s", least, most, true, Plain});
   Pairs key = {{"best", "the best"}};
   if (report.has_default_seconds()) {
@@ -123,11 +140,15 @@ std::string Roofline(const v1::GetReportResponse& report) {
     key.emplace_back("roof", "the roof");
   }
   chart.AddDot(best, "best", "The best");
-  return Element("p", has_roofs ? std::format("The roof was timed for this page: {:.0f} GB/s for a copy of as many "
-                                              "bytes, and {:.0f} GFLOP/s for an untuned f32 matrix product. Narrower "
-                                              "types and Winograd's algorithm can pass it, and a busy machine lowers it.",
-                                              report.copy_rate() / 1e9, ridge.y)
-                                : "The roof could not be timed: " + report.untimed_reason()) +
+  return Element(
+             "p",
+             has_roofs
+                 ? std::format(
+                       "The roof was timed for this page: {:.0f} GB/s for a copy of as many "
+                       "bytes, and {:.0f} GFLOP/s for an untuned f32 matrix product. Narrower "
+                       "types and Winograd's algorithm can pass it, and a busy machine lowers it.",
+                       report.copy_rate() / 1e9, ridge.y)
+                 : "The roof could not be timed: " + report.untimed_reason()) +
          Figure(chart, key);
 }
 
@@ -144,7 +165,8 @@ std::string Devices(const v1::GetReportResponse& report) {
     text += row("td", {best.device(), best.threads() > 0 ? absl::StrCat(best.threads()) : "",
                        absl::StrCat(best.cache(), " cache", best.direct() ? ", --direct" : "",
                                     best.timing().empty() ? "" : ", given inputs"),
-                       Time(best.seconds()), Rate(report.operations(), report.bytes(), best.seconds()), best.id()});
+                       Time(best.seconds()),
+                       Rate(report.operations(), report.bytes(), best.seconds()), best.id()});
   }
   return absl::StrCat("<figure><table>", text, "</table></figure>\n");
 }
@@ -156,13 +178,14 @@ std::string Page(const v1::GetReportResponse& report) {
   return absl::StrCat(
       "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
       "<meta name=viewport content=\"width=device-width, initial-scale=1\">\n",
-      Element("title", std::format("{} on {}", best.kernel(), best.device())),
-      "<style>", kPageStyle, "</style>\n", Heading(report),
-      Element("h2", "The best so far"), BestSoFar(report), Element("h2", "Every trial"), Trials(report),
-      Element("h2", "Roofline"), Roofline(report), Element("h2", "Across devices"), Devices(report),
+      Element("title", std::format("{} on {}", best.kernel(), best.device())), "<style>",
+      kPageStyle, "</style>\n", Heading(report), Element("h2", "The best so far"),
+      BestSoFar(report), Element("h2", "Every trial"), Trials(report), Element("h2", "Roofline"),
+      Roofline(report), Element("h2", "Across devices"), Devices(report),
       Element("h2", "The winning schedule"),
       Element("p", std::format("Record {}, from job {}.", best.id(), best.job())),
-      Element("pre", best.schedule()), Element("h2", "Its loops"), Element("pre", report.loops()), "</html>\n");
+      Element("pre", best.schedule()), Element("h2", "Its loops"), Element("pre", report.loops()),
+      "</html>\n");
 }
 
 }  // namespace hone::command_line

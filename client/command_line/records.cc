@@ -61,7 +61,8 @@ absl::StatusOr<std::string> Written(const Arguments& arguments, bool piped, int 
 absl::StatusOr<std::string> ListRecords(Client& client, const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(auto request, FilteredRequestFor<v1::ListRecordsRequest>(arguments));
   if (arguments.page < 1) return absl::InvalidArgumentError("--page starts from 1");
-  if (arguments.csv && arguments.json) return absl::InvalidArgumentError("give --csv or --json, not both");
+  if (arguments.csv && arguments.json)
+    return absl::InvalidArgumentError("give --csv or --json, not both");
   if (arguments.limit) request.set_limit(*arguments.limit);
   request.set_offset(int64_t{arguments.page - 1} * request.limit());
   v1::Order order = v1::ORDER_UNSPECIFIED;
@@ -88,7 +89,8 @@ absl::StatusOr<std::string> DiffRecords(Client& client, const Arguments& argumen
   const auto steps = [](const v1::Record& record) -> std::vector<std::string> {
     return absl::StrSplit(record.schedule(), '\n', absl::SkipEmpty());
   };
-  for (std::string& line : Diff(steps(diff.from()), steps(diff.to()))) diff.add_lines(std::move(line));
+  for (std::string& line : Diff(steps(diff.from()), steps(diff.to())))
+    diff.add_lines(std::move(line));
   return Present<v1::RecordDiff>(arguments, diff);
 }
 
@@ -113,7 +115,8 @@ absl::StatusOr<std::string> PruneRecords(Client& client, const Arguments& argume
 
 absl::StatusOr<std::string> WriteReport(Client& client, Arguments arguments) {
   std::string job;
-  if (arguments.file && !arguments.file->empty() && std::ranges::all_of(*arguments.file, absl::ascii_isdigit))
+  if (arguments.file && !arguments.file->empty() &&
+      std::ranges::all_of(*arguments.file, absl::ascii_isdigit))
     job = *std::exchange(arguments.file, std::nullopt);
   HONE_ASSIGN_OR_RETURN(auto request, RequestFor<v1::GetReportRequest>(arguments));
   request.set_job(job);

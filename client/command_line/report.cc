@@ -22,9 +22,7 @@ Dims Sorted(const google::protobuf::Map<std::string, double>& dims) {
   return sorted;
 }
 
-std::string Joined(const Dims& dims) {
-  return absl::StrJoin(dims, ",", absl::PairFormatter("="));
-}
+std::string Joined(const Dims& dims) { return absl::StrJoin(dims, ",", absl::PairFormatter("=")); }
 
 std::string SourceText(const std::string& source) {
   if (source == "record") return "the best record";
@@ -131,8 +129,8 @@ std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, D
                                       summary.default_seconds() / summary.best_seconds()));
   }
   return absl::StrCat(
-      "Tuned ", summary.kernel(), dims.empty() ? "" : absl::StrCat(" (", Joined(dims), ")"),
-      " on ", summary.device(), ConditionsText(summary.threads(), summary.cache()), ".\n",
+      "Tuned ", summary.kernel(), dims.empty() ? "" : absl::StrCat(" (", Joined(dims), ")"), " on ",
+      summary.device(), ConditionsText(summary.threads(), summary.cache()), ".\n",
       Count(summary.trials(), "trial"), " in ", Time(summary.elapsed_seconds()), ": ",
       OutcomesText(summary), ".",
       summary.stopped_by() == "exhausted" ? " It stopped early: nothing was left to try." : "",
@@ -203,21 +201,29 @@ std::string Report(const v1::Record& record) {
 }
 
 std::string Csv(const v1::ListRecordsResponse& response) {
-  std::string text = CsvLine({"id", "kernel", "dims", "device", "threads", "cache", "direct", "timing", "outcome",
-                              "seconds", "job", "worker", "compiler_version", "message", "schedule"});
+  std::string text =
+      CsvLine({"id", "kernel", "dims", "device", "threads", "cache", "direct", "timing", "outcome",
+               "seconds", "job", "worker", "compiler_version", "message", "schedule"});
   for (const v1::Record& record : response.records()) {
-    text += CsvLine({record.id(), record.kernel(), DimsText(record.dims()), record.device(),
-                     absl::StrCat(record.threads()), record.cache(), record.direct() ? "true" : "false",
-                     record.timing(), record.outcome(), record.has_seconds() ? std::format("{}", record.seconds()) : "",
-                     record.job(), record.worker(), record.compiler_version(), record.message(), record.schedule()});
+    text +=
+        CsvLine({record.id(), record.kernel(), DimsText(record.dims()), record.device(),
+                 absl::StrCat(record.threads()), record.cache(), record.direct() ? "true" : "false",
+                 record.timing(), record.outcome(),
+                 record.has_seconds() ? std::format("{}", record.seconds()) : "", record.job(),
+                 record.worker(), record.compiler_version(), record.message(), record.schedule()});
   }
   return text;
 }
 
 std::string Report(const v1::RecordDiff& diff) {
   const auto head = [](const char* sign, const v1::Record& record) -> std::vector<std::string> {
-    return {sign, "record " + record.id(), record.kernel(), DimsText(record.dims()), record.device(),
-            record.outcome(), TimeOf(record)};
+    return {sign,
+            "record " + record.id(),
+            record.kernel(),
+            DimsText(record.dims()),
+            record.device(),
+            record.outcome(),
+            TimeOf(record)};
   };
   std::string text = Table({head("---", diff.from()), head("+++", diff.to())});
   for (const std::string& line : diff.lines()) absl::StrAppend(&text, line, "\n");
@@ -225,11 +231,13 @@ std::string Report(const v1::RecordDiff& diff) {
 }
 
 std::string Report(const v1::WrittenFile& written) {
-  return absl::StrCat("Wrote ", written.file(), ", with ", Count(written.records(), "record"), ".\n");
+  return absl::StrCat("Wrote ", written.file(), ", with ", Count(written.records(), "record"),
+                      ".\n");
 }
 
 std::string Report(const v1::ImportRecordsResponse& response) {
-  return absl::StrCat("Added ", Count(response.added(), "record"), "; already here: ", response.present(), ".\n");
+  return absl::StrCat("Added ", Count(response.added(), "record"),
+                      "; already here: ", response.present(), ".\n");
 }
 
 std::string Report(const v1::PruneRecordsResponse& response) {

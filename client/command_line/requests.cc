@@ -70,8 +70,8 @@ absl::StatusOr<v1::Workload> WorkloadOf(const Arguments& arguments) {
   for (const std::string& path : arguments.records) {
     HONE_ASSIGN_OR_RETURN(v1::RecordFile file, Read<v1::RecordFile>(path));
     if ((bytes += file.text().size()) > kMaxTextBytes) {
-      return absl::InvalidArgumentError(absl::StrCat("--records takes ", kMaxTextBytes >> 20,
-                                                     " MiB in all; export the records with --best"));
+      return absl::InvalidArgumentError(absl::StrCat(
+          "--records takes ", kMaxTextBytes >> 20, " MiB in all; export the records with --best"));
     }
     *workload.add_records() = std::move(file);
   }
@@ -85,7 +85,8 @@ absl::StatusOr<v1::ScheduleFile> ReadSchedule(const std::string& path) {
 absl::Status CheckNotTheDatabase(const Arguments& arguments, const std::string& path) {
   std::error_code absent;
   const auto data = DataDirectory(arguments);
-  if (!data.ok() || !std::filesystem::equivalent(path, *data / "hone.db", absent)) return absl::OkStatus();
+  if (!data.ok() || !std::filesystem::equivalent(path, *data / "hone.db", absent))
+    return absl::OkStatus();
   return absl::InvalidArgumentError(path + " is the data directory's own database");
 }
 

@@ -76,7 +76,8 @@ std::string CsvLine(const std::vector<std::string>& cells) {
   const auto write = [](std::string* line, std::string cell) {
     if (cell.find_first_of("=+-@\t\r") == 0) cell.insert(0, "'");
     const bool is_plain = cell.find_first_of(",;\"\t\r\n") == cell.npos;
-    *line += is_plain ? cell : absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
+    *line +=
+        is_plain ? cell : absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
   };
   return absl::StrJoin(cells, ",", write) + "\r\n";
 }

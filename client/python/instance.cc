@@ -66,7 +66,8 @@ class Instance {
   Instance(Library library, const Inputs& constants, int device, uintptr_t stream)
       : Instance(std::move(library)) {
     const std::vector<runtime::DlTensor> tensors = Describe(constants, {});
-    const runtime::GpuOptions options = {{sizeof(options), 0, device}, reinterpret_cast<void*>(stream)};
+    const runtime::GpuOptions options = {{sizeof(options), 0, device},
+                                         reinterpret_cast<void*>(stream)};
     const nb::gil_scoped_release unlocked;
     Check(library_.Find<decltype(HoneCreate)>("kernel_create")(tensors.data(), std::ssize(tensors),
                                                                &options.options, &instance_));
@@ -106,11 +107,14 @@ NB_MODULE(_instance, module) {
   using hone::python::Instance;
   using hone::python::Library;
   namespace nb = nanobind;
-  nb::class_<Library>(module, "Library").def(nb::init<const std::string&>()).def("describe", [](const Library& library) {
-    return library.Find<decltype(HoneDescribe)>("kernel_describe")();
-  });
+  nb::class_<Library>(module, "Library")
+      .def(nb::init<const std::string&>())
+      .def("describe", [](const Library& library) {
+        return library.Find<decltype(HoneDescribe)>("kernel_describe")();
+      });
   nb::class_<Instance>(module, "Instance")
-      .def(nb::init<Library, const hone::python::Inputs&, int, uintptr_t>(), nb::arg(), nb::arg().noconvert(), nb::arg(), nb::arg())
+      .def(nb::init<Library, const hone::python::Inputs&, int, uintptr_t>(), nb::arg(),
+           nb::arg().noconvert(), nb::arg(), nb::arg())
       .def("clone", &Instance::Clone)
       .def("run", &Instance::Run, nb::arg().noconvert(), nb::arg().noconvert());
 }

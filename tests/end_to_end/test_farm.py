@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -133,12 +134,15 @@ def test_sigterm_drains_a_worker_and_no_lease_is_lost(farm):
     leaver = farm.serve().add_worker("leaver")
     with farm.client().start("tune", *SMALL.workload, "--trials", 60, "--json") as tuning:
         wait_until(lambda: records(farm.operator))
+        # Slurm signals all of its processes.
+        subprocess.run(["pkill", "--parent", str(leaver.process.pid)], check=True)
         leaver.process.terminate()
         assert leaver.process.wait(60) == 0
         assert farm.workers() == {}
         farm.add_worker("heir")
-        assert json.loads(tuning.communicate()[0])["trials"] == 60
-    assert farm.server.events("worker_lost") == []
+        summary = json.loads(tuning.communicate()[0])
+    assert_all_right(summary)
+    assert (summary["trials"], farm.server.events("worker_lost")) == (60, [])
 
 
 def test_a_worker_that_keeps_failing_is_set_aside_and_spoils_no_record(farm):

@@ -59,3 +59,12 @@ def test_a_stored_farms_tokens_work_and_its_job_goes_on(farm):
 
     assert "3 trials" in watch(64 * "1").stdout
     assert "has been revoked" in watch(64 * "2").stderr
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("export_*.jsonl")), ids=lambda path: path.stem)
+def test_a_stored_export_is_consulted_and_imported(fresh, file):
+    exporting = ["export", *WORKLOAD, "--name", "k", "-o", "out"]
+    assert fresh.json(*exporting, "--records", file)["source"] == "record"
+    assert fresh.json("records", "import", file)["added"] == file.read_text().count('{"record"')
+    assert fresh.json(*exporting)["source"] == "record"
+    assert fresh.text("show", *WORKLOAD, "--as", "schedule") == (STORED / "best.steps").read_text()

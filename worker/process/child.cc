@@ -23,7 +23,8 @@ namespace hone::worker {
 namespace {
 
 // The child leads a process group, has `socket` as its standard input, and inherits no other file
-// and no setting of signals.
+// and no setting of signals. It is deaf to SIGTERM, which a cluster may send to all of a draining
+// worker's processes.
 absl::StatusOr<pid_t> Spawn(const std::string& program, const File& socket) {
   std::error_code unused;
   std::string path =
@@ -36,6 +37,7 @@ absl::StatusOr<pid_t> Spawn(const std::string& program, const File& socket) {
   posix_spawnattr_init(&attributes);
   sigset_t signals;
   sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);

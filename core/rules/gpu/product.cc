@@ -27,10 +27,12 @@ class ProductFamily : public GpuFamily {
     AddPowers("columns", 8, 256, columns_);
     AddPowers("terms", 8, instruction > 0 ? 4 * instruction : 32,
               std::max(product_.terms(), instruction));
-    if (const int64_t window = product_.window(); instruction == 0 && !std::has_single_bit<uint64_t>(window)) {
+    if (const int64_t window = product_.window();
+        instruction == 0 && !std::has_single_bit<uint64_t>(window)) {
       std::vector<int64_t>& terms = parameters_.back().values;
       for (int64_t count = window; count <= kMostWindowTerms; count *= 2) {
-        if (count > kMostWindowTerms / 8) terms.insert(std::ranges::lower_bound(terms, count), count);
+        if (count > kMostWindowTerms / 8)
+          terms.insert(std::ranges::lower_bound(terms, count), count);
       }
     }
     AddPowers("threads", target::kWarp, 256);
