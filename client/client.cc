@@ -206,7 +206,7 @@ absl::StatusOr<v1::TuneAccepted> Client::Submit(v1::TuneRequest::Start start,
                                                 absl::Span<const TensorFile> inputs) {
   Followed job{[](const v1::TuneProgress&) {}};
   start.set_detach(true);
-  const absl::Status status = StartJob(*connection_, std::move(start), inputs, job);
+  absl::Status status = StartJob(*connection_, std::move(start), inputs, job);
   if (job.accepted.job().empty()) return status;
   return job.accepted;
 }

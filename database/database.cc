@@ -1,6 +1,7 @@
 #include "database/database.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -121,16 +122,14 @@ absl::Status Database::Query(const std::string& sql, const std::vector<Value>& v
 
 absl::Status Database::Change(absl::FunctionRef<absl::Status(Connection&)> body) {
   const absl::MutexLock lock(&mutex_);
-  Connection& connection = connection_;
-  return connection.Transaction([&] { return body(connection); });
+  return connection_.Transaction(std::bind_front(body, std::ref(connection_)));
 }
 
 absl::Status Database::ChangeDurably(absl::FunctionRef<absl::Status(Connection&)> body) {
   const absl::MutexLock lock(&mutex_);
-  Connection& connection = connection_;
-  HONE_RETURN_IF_ERROR(connection.Script("PRAGMA synchronous = FULL"));
-  absl::Status status = connection.Transaction([&] { return body(connection); });
-  status.Update(connection.Script("PRAGMA synchronous = NORMAL"));
+  HONE_RETURN_IF_ERROR(connection_.Script("PRAGMA synchronous = FULL"));
+  absl::Status status = connection_.Transaction(std::bind_front(body, std::ref(connection_)));
+  status.Update(connection_.Script("PRAGMA synchronous = NORMAL"));
   return status;
 }
 

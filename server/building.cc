@@ -16,7 +16,7 @@ constexpr double kLookSeconds = 0.1;
 
 // Workers of CUDA devices, if there are any that build.
 std::optional<Place> CudaBuilders(const Call& call) {
-  const Place place{.kind = "cuda", .builds = true};
+  Place place{.kind = "cuda", .builds = true};
   if (call.dispatcher.CountTakers(place) == 0) return std::nullopt;
   return place;
 }

@@ -100,11 +100,13 @@ absl::StatusOr<LocalDevices> Dispatcher::AllLocalDevices(const Wanted& wanted) {
   if (!std::exchange(gpus_wanted_, true)) waiters_.Stir();
   absl::StatusOr<LocalDevices> all;
   HONE_RETURN_IF_ERROR(waiters_.Await(mutex_, wanted, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const std::map<std::string, v1::Device>& devices = local_devices_;
-    const auto heard = [&](const std::string& name) { return devices.contains(name); };
+    const auto heard = [&](const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return local_devices_.contains(name);
+    };
     if (heard(kLocalProcessor) && inventory_ &&
         std::ranges::all_of(inventory_->local_names(), heard)) {
-      all = LocalDevices{devices, {inventory_->absences().begin(), inventory_->absences().end()}};
+      all = LocalDevices{local_devices_,
+                         {inventory_->absences().begin(), inventory_->absences().end()}};
     } else if (!local_failure_.ok()) {
       all = local_failure_;
     }

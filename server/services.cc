@@ -61,8 +61,8 @@ class Entrance {
 
   template <typename Response>
   static absl::Status Give(absl::StatusOr<Response> answer, Response* response) {
-    if (answer.ok()) *response = *std::move(answer);
-    return answer.status();
+    HONE_ASSIGN_OR_RETURN(*response, std::move(answer));
+    return absl::OkStatus();
   }
 
   const Services::Options& options_;

@@ -17,8 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--cc", default="cc", help="compiles the libraries' callers")
     suite = ROOT.parent / "shared/suite/cases.json"
     parser.addoption("--cases", type=Path, default=suite, help="the kernel suite's cases")
-    arm = ROOT / "build/aarch64"
-    parser.addoption("--aarch64", type=Path, default=arm, help="what deploy/cross-build.sh made")
+    parser.addoption("--aarch64", type=Path, help="the folder that deploy/cross-build.sh made")
     parser.addoption("--budget", help="tune each case of the suite for this long, such as 10s")
 
 

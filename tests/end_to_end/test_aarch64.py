@@ -1,4 +1,4 @@
-"""An aarch64 run-only worker under qemu. Skipped until deploy/cross-build.sh has made one."""
+"""An aarch64 run-only worker under qemu. It is slow, so docs/farm.md says how to ask for it."""
 
 import shlex
 import shutil
@@ -20,9 +20,9 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="module")
 def mixed(program, pytestconfig, tmp_path_factory):
     """A board that cannot compile, and this machine."""
-    built = pytestconfig.getoption("--aarch64").absolute()
-    if not (built / "bin/hone-worker").exists():
-        pytest.skip("needs deploy/cross-build.sh")
+    if not (given := pytestconfig.getoption("--aarch64")):
+        pytest.skip("needs --aarch64")
+    built = pytestconfig.invocation_params.dir / given
     qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", str(built / "sysroot")]
     folder = tmp_path_factory.mktemp("board")
     # This machine's kernel cannot start the runner by itself.

@@ -146,10 +146,10 @@ def test_a_worker_that_keeps_failing_is_set_aside_and_spoils_no_record(farm):
     broken.with_name("hone-builder").symlink_to("/bin/false")
     farm.serve().add_worker("broken", command=[broken])
     farm.add_worker("sound")
-    assert_all_right(farm.client().json("tune", *SMALL.workload, "--trials", 60))
-    worker = farm.workers()["broken"]
-    assert worker["state"] == "set_aside"
-    assert "hone-builder exited" in worker["reason"]
+    farm.client().text(*ENDLESS, "--detach")
+    wait_until(lambda: farm.workers()["broken"]["state"] == "set_aside")
+    assert "hone-builder exited" in farm.workers()["broken"]["reason"]
+    assert {record["worker"] for record in records(farm.operator)} - {""} == {"sound"}
     assert "set_aside" in farm.client().text("devices")
 
 

@@ -62,16 +62,18 @@ def test_a_lost_workers_trials_move_and_it_comes_back(farm, fault):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda how: how.name)
 def test_a_job_with_its_inputs_its_client_and_its_watcher_outlive_the_server(farm, how):
-    farm.serve().add_worker("only")
+    worker = farm.serve().add_worker("only").process
     inputs = save_inputs({"A": np.linspace(-1, 1, 64 * 64, dtype=np.float32).reshape(64, 64)})
     with farm.client().start(*TUNE, *inputs, "--trials", 100, "--json") as tuning:
         wait_until(lambda: trials(farm) > 0)
+        worker.send_signal(signal.SIGSTOP)  # So that the job cannot end meanwhile.
         with farm.client("reader").start("jobs", "watch", 1, "--json") as watching:
             watching.stderr.readline()
             before = stored(farm)
             farm.server.process.send_signal(how)
             farm.server.process.wait()
             farm.serve_again()
+            worker.send_signal(signal.SIGCONT)
             summaries = [
                 json.loads(each.communicate(timeout=120)[0]) for each in (tuning, watching)
             ]
@@ -102,14 +104,20 @@ def test_a_timeout_in_a_build_names_the_phase_the_worker_and_the_limit(farm):
     wait_until(lambda: trials(farm) > 5)
 
     def timed_out():
-        # The build that is frozen may be a yardstick's, which leaves no record.
+        return query(farm.data / "hone.db", "SELECT message FROM records WHERE outcome='timed_out'")
+
+    def freeze_a_build():
         for pid in children(worker.process.pid):
             with suppress(OSError):
                 if os.readlink(f"/proc/{pid}/exe").endswith("hone-builder"):
                     os.kill(pid, signal.SIGSTOP)
-        return query(farm.data / "hone.db", "SELECT message FROM records WHERE outcome='timed_out'")
+                    wait_until(lambda pid=pid: pid not in children(worker.process.pid))
+        before = trials(farm)
+        wait_until(lambda: trials(farm) > before or timed_out())
+        return timed_out()
 
-    wait_until(timed_out)
+    # It may be a yardstick's, which leaves no record.
+    wait_until(freeze_a_build)
     assert timed_out()[0] == ("timed out in the build phase on worker slow: the limit is 3 s",)
 
 

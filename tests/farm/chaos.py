@@ -72,11 +72,11 @@ class Chaos:
     def damage(
         self, fault: str, what: object, harm: Callable[[], object], repair: Callable[[], object]
     ) -> None:
-        due = time.monotonic() + self.random.uniform(0, self.longest_fault)
-        if what not in self.repairs:
-            harm()
-            self.faults[fault] += 1
-            self.repairs[what] = (due, repair)
+        if what in self.repairs:
+            self.repairs.pop(what)[1]()
+        harm()
+        self.faults[fault] += 1
+        self.repairs[what] = (time.monotonic() + self.random.uniform(0, self.longest_fault), repair)
 
     def kill_worker(self) -> None:
         n = self.random.randrange(WORKERS)
@@ -84,11 +84,14 @@ class Chaos:
         def restart() -> None:
             self.workers[n] = self.farm.start_worker(f"w{n}", address=self.relays[n].address)
 
-        self.damage("workers killed", n, self.workers[n].kill, restart)
+        self.damage("workers killed", n, lambda: self.workers[n].kill(), restart)
 
     def freeze_worker(self) -> None:
         n = self.random.randrange(WORKERS)
-        send = self.workers[n].process.send_signal
+
+        def send(number: int) -> None:
+            self.workers[n].process.send_signal(number)
+
         self.damage("workers frozen", n, lambda: send(signal.SIGSTOP), lambda: send(signal.SIGCONT))
 
     def cut_network(self) -> None:
