@@ -396,6 +396,8 @@ absl::StatusOr<v1::StopResponse> Client::Stop(bool only_if_idle) {
   return connection_->Stop(only_if_idle);
 }
 
+absl::StatusOr<Descriptor> Client::Vacate() { return connection_->Vacate(); }
+
 void Client::Cancel() { connection_->Cancel(); }
 
 }  // namespace hone::client

@@ -91,6 +91,10 @@ class Client {
   // is false.
   absl::StatusOr<v1::StopResponse> Stop(bool only_if_idle = false);
 
+  // Ends the data directory's server if it is soon idle, so that a farm's can take its place. No
+  // other client starts one, or makes a call, until the result is closed.
+  absl::StatusOr<Descriptor> Vacate();
+
   // Ends the call in progress, and every later one, with Cancelled.
   void Cancel();
 

@@ -3,6 +3,7 @@
 #include <grpcpp/create_channel_posix.h>
 
 #include <chrono>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "access/channel.h"
@@ -13,6 +14,8 @@ namespace {
 constexpr std::chrono::seconds kGreetingLimit(10);
 constexpr std::chrono::milliseconds kAbandonLimit(800);
 constexpr int kConnectAttempts = 5;
+constexpr int kVacateAttempts = 10;
+constexpr std::chrono::milliseconds kVacatePause(200);
 
 // A farm that has never answered is most likely misnamed. One that has is restarting.
 constexpr double kFirstPatienceSeconds = 3;
@@ -52,6 +55,16 @@ absl::StatusOr<v1::StopResponse> Connection::Stop(bool only_if_idle) {
   }
   HONE_ASSIGN_OR_RETURN(const Descriptor turn, local().TakeTurn());
   return AskToLeave(only_if_idle);
+}
+
+absl::StatusOr<Descriptor> Connection::Vacate() {
+  HONE_ASSIGN_OR_RETURN(Descriptor turn, local().TakeTurn());
+  for (int attempt = 0; attempt < kVacateAttempts && DialLocal().ok(); ++attempt) {
+    // A client that has just had its turn is about to make its call.
+    std::this_thread::sleep_for(kVacatePause);
+    HONE_RETURN_IF_ERROR(AskToLeave(/*only_if_idle=*/true).status());
+  }
+  return turn;
 }
 
 void Connection::Cancel() {

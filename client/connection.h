@@ -58,6 +58,7 @@ class Connection {
   absl::Status AbandonJob(const std::string& id);
 
   absl::StatusOr<v1::StopResponse> Stop(bool only_if_idle);
+  absl::StatusOr<Descriptor> Vacate();
   void Cancel();
   bool cancelled();
 

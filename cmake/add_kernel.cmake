@@ -22,7 +22,7 @@ function(hone_add_kernel name)
 
   set(out ${CMAKE_CURRENT_BINARY_DIR}/hone/${name})
   set(library ${out}/lib${name}.so)
-  set(hone ${CMAKE_COMMAND} -E env --unset=HONE_SERVER ${HONE_PROGRAM} --data ${out}/data)
+  set(hone ${HONE_PROGRAM} --data ${out}/data)
   file(MAKE_DIRECTORY ${out})
   add_custom_command(
     OUTPUT ${library} ${out}/${name}.h

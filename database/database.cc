@@ -5,12 +5,10 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/status/macros.h"
+#include "database/best.h"
 #include "database/rows.h"
 #include "database/schema.h"
 #include "database/sql.h"
@@ -19,42 +17,6 @@ namespace hone::database {
 namespace {
 
 constexpr char kOutcomePrefix[] = "OUTCOME_";
-
-// The share of a winner's time that an unconfirmed trial must be under to replace it.
-constexpr double kClearlyFaster = 0.9;
-
-constexpr char kSelectRecords[] = R"sql(
-SELECT records.id, job, hash, fingerprint, threads, timing, cold, direct, steps, winograd, point,
-       compiler_version, code_hash, outcome, seconds, samples, message, confirmed, elapsed_seconds,
-       worker, number
-FROM records
-JOIN workloads ON workloads.id = workload
-JOIN devices ON devices.id = device
-JOIN schedules ON record = records.id AND dim_ranges = ''
-WHERE true)sql";
-
-Record ReadRecord(Row row) {
-  Record record{.id = row.Integer(),
-                .job = row.Integer(),
-                .key = ReadKey(row),
-                .steps = row.Text(),
-                .winograd = row.Integer() != 0,
-                .point = row.Text(),
-                .compiler_version = row.Text(),
-                .code_hash = row.Text()};
-  record.outcome = OutcomeNamed(row.Text());
-  if (const double seconds = row.Real(); seconds > 0) record.seconds = seconds;
-  const std::string samples = row.Text();
-  for (const absl::string_view text : absl::StrSplit(samples, ',')) {
-    if (double sample; absl::SimpleAtod(text, &sample)) record.samples.push_back(sample);
-  }
-  record.message = row.Text();
-  record.confirmed = row.Integer() != 0;
-  if (const double elapsed = row.Real(); elapsed > 0) record.elapsed_seconds = elapsed;
-  record.worker = row.Text();
-  record.number = row.Integer();
-  return record;
-}
 
 }  // namespace
 
@@ -136,8 +98,11 @@ absl::Status Database::Checkpoint() {
 }
 
 bool Database::WasDeleted() {
-  const absl::MutexLock lock(&mutex_);
-  return connection_.WasDeleted();
+  // An import may hold the lock for long. Whoever has it finds out by committing.
+  if (!mutex_.TryLock()) return false;
+  const bool deleted = connection_.WasDeleted();
+  mutex_.Unlock();
+  return deleted;
 }
 
 absl::Status Database::AddRecords(absl::Span<Record> records) {
@@ -163,16 +128,8 @@ absl::Status Database::AddFinal(absl::Span<Record> records, std::optional<size_t
 }
 
 absl::Status Database::ForEachRecord(const Filter& filter, absl::FunctionRef<void(Record)> visit) {
-  Selection selection{kSelectRecords};
-  selection.Narrow("records.id", filter.id);
-  selection.Narrow("records.id", filter.before, " < ?");
-  selection.Narrow("job", filter.job);
-  selection.Narrow("hash", filter.workload);
-  selection.Narrow("fingerprint", filter.device);
-  selection.Narrow("threads", filter.threads);
-  if (filter.winners_only) selection.sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
-  selection.NewestFirst("records.id", filter.limit);
-  return Query(selection.sql, selection.values, [&](Row row) { visit(ReadRecord(row)); });
+  const absl::MutexLock lock(&mutex_);
+  return ReadRecords(connection_, filter, visit);
 }
 
 absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
@@ -182,50 +139,14 @@ absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
   return records;
 }
 
-absl::StatusOr<std::optional<Record>> Database::Find(const std::string& query_for_id,
-                                                     const std::vector<Value>& values) {
-  std::optional<int64_t> id;
-  HONE_RETURN_IF_ERROR(Query(query_for_id, values, [&](Row row) { id = row.Integer(); }));
-  std::optional<Record> found;
-  if (id) {
-    HONE_RETURN_IF_ERROR(ForEachRecord({.id = id}, [&](Record row) { found = std::move(row); }));
-  }
-  return found;
-}
-
 absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
-  const std::vector<Value> values = {key.workload, key.device, key.threads,
-                                     key.timing,   key.cold,   key.direct};
-  const std::string right = WhereWorkloadAndDevice() +
-                            " AND threads = ?3 AND seconds IS NOT NULL AND NOT (winograd AND ?6)";
-  // The usual answer, found without reading the key's other records.
-  HONE_ASSIGN_OR_RETURN(
-      std::optional<Record> winner,
-      Find(absl::StrCat("SELECT id FROM records INDEXED BY winners_by_key", right,
-                        " AND victory IS NOT NULL AND (timing, cold, direct) = (?4, ?5, ?6)"
-                        " ORDER BY victory DESC LIMIT 1"),
-           values));
-  if (winner) return winner;
-  return Find(absl::StrCat("SELECT id FROM records", right,
-                           " ORDER BY cold = ?5 DESC, direct = ?6 DESC, timing = ?4 DESC,"
-                           " victory DESC NULLS LAST,"
-                           " max(id) OVER (PARTITION BY compiler_version, timing) DESC, seconds, id"
-                           " LIMIT 1"),
-              values);
+  const absl::MutexLock lock(&mutex_);
+  return FindStanding(connection_, key);
 }
 
 absl::StatusOr<std::optional<Record>> Database::Best(const Key& key) {
-  HONE_ASSIGN_OR_RETURN(const std::optional<Record> standing, Standing(key));
-  if (!standing) return std::nullopt;
-  HONE_ASSIGN_OR_RETURN(
-      const std::optional<Record> challenger,
-      Find("SELECT trial.id FROM records AS winner JOIN records AS trial"
-           " USING (workload, device, threads, timing, cold, direct, compiler_version)"
-           " WHERE winner.id = ? AND trial.id >= winner.victory AND trial.outcome = 'ok'"
-           " AND trial.code_hash != winner.code_hash AND trial.seconds < ? * winner.seconds"
-           " AND NOT (trial.winograd AND ?) ORDER BY trial.seconds LIMIT 1",
-           {standing->id, kClearlyFaster, key.direct}));
-  return challenger ? challenger : standing;
+  const absl::MutexLock lock(&mutex_);
+  return FindBest(connection_, key);
 }
 
 absl::StatusOr<bool> Database::WasChecked(const Key& key, const std::string& code_hash) {

@@ -42,7 +42,7 @@ struct Key {
   bool cold = false;    // Whether the inputs were out of cache.
   bool direct = false;  // Whether Winograd's algorithm was ruled out.
 
-  bool operator==(const Key&) const = default;
+  auto operator<=>(const Key&) const = default;
 };
 
 inline constexpr char kRunning[] = "running";
@@ -203,7 +203,7 @@ class Database {
   // Empties the write-ahead log into the file, so that a copy of the file alone is whole.
   absl::Status Checkpoint();
 
-  // Whether the file is no longer at its path. No record can be stored then.
+  // Whether the file is no longer at its path. No record can be stored then. It never waits.
   bool WasDeleted();
 
   // Gives each record its id.
@@ -235,7 +235,7 @@ class Database {
   absl::StatusOr<int64_t> Export(const Scope& scope, bool bests_only, WriteLine write);
 
   // Adds what an export has and this lacks, whole or not at all. `read` gives its next bytes, and
-  // none at its end. A winner that was here stays the best unless the new one is faster.
+  // none at its end. A best that was here stays so unless the new one is faster.
   // InvalidArgument names `file` and the line. Neither callback may use the database.
   using ReadPiece = absl::FunctionRef<absl::StatusOr<std::string>()>;
   absl::StatusOr<Imported> Import(const std::string& file, ReadPiece read,
@@ -257,8 +257,6 @@ class Database {
   explicit Database(Connection connection)
       : path_(connection.path()), connection_(std::move(connection)) {}
 
-  absl::StatusOr<std::optional<Record>> Find(const std::string& query_for_id,
-                                             const std::vector<Value>& values);
   // One statement, and one transaction.
   absl::Status Query(const std::string& sql, const std::vector<Value>& values,
                      absl::FunctionRef<void(Row)> visit);

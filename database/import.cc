@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
 #include "database/fields.h"
+#include "database/merge.h"
 #include "database/rows.h"
 #include "database/sql.h"
 
@@ -54,13 +55,8 @@ void ReadMeasurement(Fields& fields, Record& record) {
 
 class Importer {
  public:
-  Importer(Connection& connection, const Inspector& inspector, int64_t last_id,
-           int64_t last_victory)
-      : connection_(connection),
-        inspector_(inspector),
-        last_earlier_(last_id),
-        last_id_(last_id),
-        last_victory_(last_victory) {}
+  Importer(Connection& connection, const Inspector& inspector)
+      : connection_(connection), inspector_(inspector) {}
 
   absl::Status Add(std::string_view line) {
     if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
@@ -71,7 +67,7 @@ class Importer {
     if (object.size() != 1) return Fault("it is not an object of one field");
     const auto [kind, value] = *object.begin();
     if (kind == "hone_records") return Begin(value);
-    if (!has_begun_) return Fault("it is not how `hone records export` begins a file");
+    if (!merge_) return Fault("it is not how `hone records export` begins a file");
     if (value.is_object()) {
       Fields fields(value.get_object().value());
       if (kind == "record") return AddRecord(fields);
@@ -83,14 +79,21 @@ class Importer {
     return Fault("it is not one device, workload, job, record or winner");
   }
 
-  bool has_begun() const { return has_begun_; }
-  const Imported& counts() const { return counts_; }
+  absl::StatusOr<Imported> Finish(const std::string& file) {
+    if (!merge_) return Fault(file, " is empty");
+    HONE_RETURN_IF_ERROR(merge_->Finish());
+    return counts_;
+  }
 
  private:
-  absl::Status Begin(simdjson::dom::element version) {
-    has_begun_ = version.is_int64() && version.get_int64().value() == kExportFormat;
-    if (has_begun_) return absl::OkStatus();
-    return Fault("it is of a newer Hone's format; this one reads format ", kExportFormat);
+  // Files that were joined are merged one by one.
+  absl::Status Begin(simdjson::dom::element format) {
+    if (!format.is_int64() || format.get_int64().value() != kExportFormat)
+      return Fault("it is not of format ", kExportFormat,
+                   ", which this Hone reads; a newer one may");
+    if (merge_) HONE_RETURN_IF_ERROR(merge_->Finish());
+    HONE_ASSIGN_OR_RETURN(merge_, Merge::Begin(connection_));
+    return absl::OkStatus();
   }
 
   absl::Status AddDevice(simdjson::dom::element json) {
@@ -190,9 +193,9 @@ class Importer {
     record.winograd = fields.Get<bool>("winograd");
     record.steps = fields.Text("steps", /*lines=*/true);
     HONE_RETURN_IF_ERROR(fields.status());
+    HONE_RETURN_IF_ERROR(merge_->Expect(record.key));
     HONE_ASSIGN_OR_RETURN(const bool is_new, Insert(connection_, record));
     ++(is_new ? counts_.added : counts_.present);
-    last_id_ = std::max(last_id_, record.id);
     if (!record.confirmed || (is_new && record.seconds)) return absl::OkStatus();
     // A failure in a final timing always counts, and a time only where there has been none.
     HONE_ASSIGN_OR_RETURN(
@@ -219,31 +222,13 @@ class Importer {
     if (!is_news) return absl::OkStatus();
     HONE_ASSIGN_OR_RETURN(const Workload workload, ReadWorkload(connection_, record.key.workload));
     HONE_RETURN_IF_ERROR(inspector_.winner(workload, record));
-    HONE_ASSIGN_OR_RETURN(
-        const std::optional<int64_t> faster,
-        connection_.QueryInteger(
-            "SELECT id FROM (SELECT ours.id, ours.seconds < theirs.seconds AS is_faster "
-            "FROM records AS theirs JOIN records AS ours INDEXED BY winners_by_key "
-            "USING (workload, device, threads, timing, cold, direct, compiler_version) "
-            "WHERE theirs.id = ? AND ours.id <= ? AND ours.victory IS NOT NULL "
-            "ORDER BY ours.victory DESC LIMIT 1) WHERE is_faster",
-            {record.id, last_earlier_}));
-    HONE_RETURN_IF_ERROR(Crown(record.id));
-    return faster ? Crown(*faster) : absl::OkStatus();
-  }
-
-  absl::Status Crown(int64_t id) {
-    last_victory_ = std::max(last_victory_, last_id_) + 1;
-    return connection_.Execute("UPDATE records SET victory = ? WHERE id = ?", {last_victory_, id});
+    return merge_->Crown(record.id);
   }
 
   Connection& connection_;
   const Inspector& inspector_;
-  const int64_t last_earlier_;  // The last record from before the import.
-  int64_t last_id_;
-  int64_t last_victory_;
+  std::optional<Merge> merge_;
   simdjson::dom::parser parser_;
-  bool has_begun_ = false;
   std::string job_uid_;  // The last that a record named,
   Record job_;           // and what its records share.
   Imported counts_;
@@ -255,12 +240,7 @@ absl::StatusOr<Imported> Database::Import(const std::string& file, ReadPiece rea
                                           const Inspector& inspector) {
   Imported counts;
   HONE_RETURN_IF_ERROR(Change([&](Connection& connection) -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(const auto last_id,
-                          connection.QueryInteger("SELECT max(id) FROM records", {}));
-    HONE_ASSIGN_OR_RETURN(
-        const auto last_victory,
-        connection.QueryInteger("SELECT max(victory) FROM records WHERE victory IS NOT NULL", {}));
-    Importer importer(connection, inspector, *last_id, *last_victory);
+    Importer importer(connection, inspector);
     int64_t number = 1;
     const auto at_line = [&](const absl::Status& status) {
       return absl::IsInvalidArgument(status)
@@ -281,8 +261,8 @@ absl::StatusOr<Imported> Database::Import(const std::string& file, ReadPiece rea
       if (text.size() > kLongestLine)
         return at_line(Fault("it is longer than ", kLongestLine >> 20, " MiB"));
     }
-    counts = importer.counts();
-    return importer.has_begun() ? absl::OkStatus() : Fault(file, " is empty");
+    HONE_ASSIGN_OR_RETURN(counts, importer.Finish(file));
+    return absl::OkStatus();
   }));
   Checkpoint().IgnoreError();
   return counts;

@@ -8,6 +8,57 @@
 #include "database/sql.h"
 
 namespace hone::database {
+namespace {
+
+constexpr char kSelectRecords[] = R"sql(
+SELECT records.id, job, hash, fingerprint, threads, timing, cold, direct, steps, winograd, point,
+       compiler_version, code_hash, outcome, seconds, samples, message, confirmed, elapsed_seconds,
+       worker, number
+FROM records
+JOIN workloads ON workloads.id = workload
+JOIN devices ON devices.id = device
+JOIN schedules ON record = records.id AND dim_ranges = ''
+WHERE true)sql";
+
+Record ReadRecord(Row row) {
+  Record record{.id = row.Integer(),
+                .job = row.Integer(),
+                .key = ReadKey(row),
+                .steps = row.Text(),
+                .winograd = row.Integer() != 0,
+                .point = row.Text(),
+                .compiler_version = row.Text(),
+                .code_hash = row.Text()};
+  record.outcome = OutcomeNamed(row.Text());
+  if (const double seconds = row.Real(); seconds > 0) record.seconds = seconds;
+  const std::string samples = row.Text();
+  for (const absl::string_view text : absl::StrSplit(samples, ',')) {
+    if (double sample; absl::SimpleAtod(text, &sample)) record.samples.push_back(sample);
+  }
+  record.message = row.Text();
+  record.confirmed = row.Integer() != 0;
+  if (const double elapsed = row.Real(); elapsed > 0) record.elapsed_seconds = elapsed;
+  record.worker = row.Text();
+  record.number = row.Integer();
+  return record;
+}
+
+}  // namespace
+
+absl::Status ReadRecords(Connection& connection, const Filter& filter,
+                         absl::FunctionRef<void(Record)> visit) {
+  Selection selection{kSelectRecords};
+  selection.Narrow("records.id", filter.id);
+  selection.Narrow("records.id", filter.before, " < ?");
+  selection.Narrow("job", filter.job);
+  selection.Narrow("hash", filter.workload);
+  selection.Narrow("fingerprint", filter.device);
+  selection.Narrow("threads", filter.threads);
+  if (filter.winners_only) selection.sql += " AND victory IS NOT NULL AND seconds IS NOT NULL";
+  selection.NewestFirst("records.id", filter.limit);
+  return connection.Query(selection.sql, selection.values,
+                          [&](Row row) { visit(ReadRecord(row)); });
+}
 
 absl::StatusOr<bool> Insert(Connection& connection, Record& record) {
   static const auto& sql = *new std::string(absl::StrCat(

@@ -5,6 +5,10 @@
 
 namespace hone::database {
 
+// As Database::ForEachRecord.
+absl::Status ReadRecords(Connection& connection, const Filter& filter,
+                         absl::FunctionRef<void(Record)> visit);
+
 // Gives the record its id. Unless its job already has one of that number: then it has that one's,
 // and the result is false.
 absl::StatusOr<bool> Insert(Connection& connection, Record& record);

@@ -114,6 +114,9 @@ absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
     subject.device = std::move(found.device);
     subject.local_name = std::move(found.local_name);
     subject.target = ToTarget(subject.device->target());
+  } else if (!subject.shelves.empty()) {
+    return absl::InvalidArgumentError(
+        "--target has no records: with --records, give --device and a name from the file");
   } else if (workload.device().empty()) {
     HONE_ASSIGN_OR_RETURN(subject.target, target::Named(target));
   } else {

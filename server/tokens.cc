@@ -107,6 +107,10 @@ const Caller* Tokens::Find(int64_t token) const {
 absl::StatusOr<v1::Token> Tokens::Create(const v1::CreateTokenRequest& request) {
   HONE_RETURN_IF_ERROR(ParseRole(request.role()).status());
   if (!request.name().empty()) HONE_RETURN_IF_ERROR(access::CheckName("--name", request.name()));
+  if (request.name() == Caller::Local().user) {
+    return absl::InvalidArgumentError(
+        "the name `local` is for commands on the server's own machine");
+  }
   HONE_ASSIGN_OR_RETURN(access::Token text, ReadTrust());
   text.secret = access::NewSecret();
   database::Token token{.hash = ir::Sha256Hex(text.secret),
@@ -134,18 +138,16 @@ absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& id) {
     // It is not quoted, since it may be the token itself.
     return absl::NotFoundError("a token's id is a number, from `hone token list`");
   }
-  HONE_ASSIGN_OR_RETURN(std::vector<database::Token> stored, database_.Tokens());
-  const auto found = std::ranges::find(stored, token, &database::Token::id);
   {
     const absl::MutexLock lock(&mutex_);
     const auto caller = callers_.find(token);
-    if (found == stored.end() || caller == callers_.end()) {
+    if (caller == callers_.end())
       return absl::NotFoundError(absl::StrCat("there is no token '", token, "'"));
-    }
-    found->revoked = caller->second.revoked = true;
+    caller->second.revoked = true;
   }
   HONE_RETURN_IF_ERROR(database_.RevokeToken(token));
-  return ToMessage(*found);
+  HONE_ASSIGN_OR_RETURN(const std::vector<database::Token> stored, database_.Tokens());
+  return ToMessage(*std::ranges::find(stored, token, &database::Token::id));
 }
 
 }  // namespace hone::server

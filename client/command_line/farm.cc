@@ -37,7 +37,11 @@ absl::StatusOr<std::vector<std::string>> CommonFlags(const Arguments& arguments)
   // A command that came before, such as `token create`, may have left a local server there.
   const bool serves = std::ranges::any_of(
       arguments.passed_on, [](const std::string& word) { return word.starts_with("--listen"); });
-  if (serves) HONE_RETURN_IF_ERROR(client::Client(own).Stop(/*only_if_idle=*/true).status());
+  if (serves) {
+    HONE_ASSIGN_OR_RETURN(const client::Descriptor turn, client::Client(own).Vacate());
+    // The server inherits this copy, and closes it once it serves.
+    flags.push_back(absl::StrCat("--ready-fd=", dup(turn.get())));
+  }
   flags.push_back("--data=" + own.directory.string());
   return flags;
 }
@@ -45,14 +49,15 @@ absl::StatusOr<std::vector<std::string>> CommonFlags(const Arguments& arguments)
 }  // namespace
 
 absl::StatusOr<client::Server> ChooseServer(const Arguments& arguments) {
-  // So that a variable never makes `hone stop` mean a whole farm.
-  const char* variable = arguments.command == Command::kStop ? nullptr : std::getenv("HONE_SERVER");
+  // So that a variable never makes `hone stop`, or a command with --data, mean a whole farm.
+  const bool is_local = arguments.command == Command::kStop || arguments.data;
+  const char* variable = is_local ? nullptr : std::getenv("HONE_SERVER");
   const std::string address = arguments.server.value_or(variable == nullptr ? "" : variable);
   if (address.empty()) {
     if (arguments.token_file.empty() || arguments.command == Command::kStop)
       return OwnServer(arguments);
     return absl::InvalidArgumentError(
-        "--token-file is for a farm: give --server or HONE_SERVER too");
+        "--token-file is for a farm: give --server, or HONE_SERVER and no --data");
   }
   HONE_RETURN_IF_ERROR(
       access::CheckAddress(arguments.server ? "--server" : "HONE_SERVER", address));

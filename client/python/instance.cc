@@ -23,9 +23,9 @@ using Outputs = std::vector<nb::ndarray<>>;
 
 void Check(const char* message) {
   if (message == nullptr) return;
-  if (std::string_view(message) == runtime::kOutOfMemory) throw std::bad_alloc();
-  if (std::string_view(message).starts_with(runtime::kDriverFailed))
-    throw std::runtime_error(message);
+  for (const char* start : {runtime::kOutOfMemory, runtime::kCannotLoad, runtime::kDriverFailed}) {
+    if (std::string_view(message).starts_with(start)) throw std::runtime_error(message);
+  }
   throw std::invalid_argument(message);
 }
 

@@ -291,7 +291,8 @@ class NestBuilder {
                                      : std::find_if(loops.begin() + 1, loops.end(),
                                                     std::mem_fn(&PlannedLoop::accumulates)) -
                                            loops.begin();
-    context_.loops.buffers[sums.buffer].cold = own < loops.size() && count > schedule::kMaxSpareSums;
+    context_.loops.buffers[sums.buffer].cold =
+        own < loops.size() && count > schedule::kMaxSpareSums;
     const std::optional<int> tensorized = context_.schedule.nest(id_).tensorized;
     if (context_.plan.on_gpu() && tensorized && own == loops.size()) {
       const size_t around =

@@ -24,6 +24,7 @@ services:
   # Asks the server, through the socket in its volume, for the workers' token.
   token:
     <<: *server
+    image: hone-token # Two builds of one tag would collide.
     network_mode: none
     depends_on:
       server: {condition: service_healthy}

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -252,3 +253,19 @@ def test_an_operators_own_certificate_is_served_and_must_fit_its_key(farm):
     assert api.root_of(farm.token("user").text) == root
     assert farm.client().json("jobs") == {"jobs": []}
     assert "identity.pem" not in os.listdir(farm.data)
+
+
+def test_no_token_passes_for_the_servers_own_machine(shared):
+    result = shared.operator.attempt("token", "create", "--role", "user", "--name", "local")
+    assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_a_farm_starts_whichever_of_serve_and_token_create_comes_first(program, tmp_path):
+    for attempt in range(4):
+        with Farm(program, tmp_path / str(attempt)) as farm:
+            with farm.operator.start("token", "create", "--role", "reader") as creating:
+                time.sleep(0.01 * attempt)
+                farm.serve()
+                token = write("early.token", creating.communicate()[0])
+            flags = ("--server", farm.address, "--token-file", token)
+            assert Hone(program, tmp_path, flags).json("jobs")["jobs"] == []

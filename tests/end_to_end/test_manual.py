@@ -32,7 +32,6 @@ STAND_INS = {
     r"4096": "40",
     r"cuda:0": "opencl:0",
     r"^hone worker .*": r"\g<0> & until hone devices | grep -q idle; do sleep 0.1; done",
-    r"^hone serve .*": r"\g<0> until test -S $HONE_DATA/server.sock; do sleep 0.1; done",
     r"^hone token revoke 3": "hone token revoke 1",
 }
 

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import itertools
 import json
+import os
 import random
 import sqlite3
 from contextlib import closing
@@ -168,7 +170,7 @@ def test_a_bad_line_is_named_and_nothing_is_imported(fresh, lines, kind, change,
     ("text", "reason"),
     [
         ('{"hone_records":1}\n{"record":{"job', "line 2: it is not a JSON object"),
-        ('{"hone_records":2}', "line 1: it is of a newer Hone's format"),
+        ('{"hone_records":2}', "line 1: it is not of format 1"),
         ('{"i": ["TVM"]}', "line 1: it is not how"),
         ("[" * 100_000, "line 1: it is not a JSON object"),
     ],
@@ -199,15 +201,61 @@ def test_an_illegal_schedule_is_never_used(fresh, lines):
     assert fresh.json("bench", *SMALL)["source"] == "default"
 
 
-@pytest.mark.parametrize(("factor", "is_replaced"), [(0.95, True), (1.05, False)])
-def test_an_import_replaces_a_winner_only_by_a_faster_one(fresh, lines, factor, is_replaced):
-    fresh.text("tune", *SMALL, "--trials", 2)
-    ours = best(fresh, *SMALL)
-    for line in lines:
-        if "record" in line:
-            line["record"]["seconds"] = factor * ours["seconds"]
-    fresh.text("records", "import", save("theirs.jsonl", lines))
-    assert (best(fresh, *SMALL) != ours) == is_replaced
+def history(lines, name, *events):
+    """An export of one job of SMALL. An event is a trial's time, or "won", or some changes."""
+    job = next(line["job"] for line in lines if "job" in line) | {"id": name}
+    result = [line for line in lines if line.keys() <= {"hone_records", "device", "workload"}]
+    result.append({"job": job})
+    for number, event in enumerate(events, 1):
+        if event == "won":
+            result.append({"winner": {"job": name, "number": number - 1}})
+        else:
+            own = {"job": name, "number": number, "outcome": "ok", "code_hash": f"{name}{number}"}
+            changes = event if isinstance(event, dict) else {"seconds": event}
+            result.append({"record": winner_of(lines, 0) | own | changes})
+    return result
+
+
+def test_the_fastest_best_is_the_best_in_any_order_and_however_files_are_joined(
+    program, tmp_path, lines
+):
+    files = [
+        history(lines, "x", 100, "won", 50),
+        history(lines, "y", 200, "won"),
+        history(lines, "z", 80, "won"),
+    ]
+    for number, order in enumerate(itertools.permutations(files)):
+        with serving(program, tmp_path / str(number)) as hone:
+            joined = save("joined", [line for file in order for line in file])
+            assert best(hone, *SMALL, "--records", joined)["seconds"] == 50
+            for file in order:
+                hone.text("records", "import", save("one", file))
+            assert best(hone, *SMALL)["seconds"] == 50
+
+
+def test_an_earlier_compilers_winner_replaces_none(fresh, lines):
+    older = history(lines, "old", {"seconds": 1, "compiler_version": "0"}, "won")
+    fresh.text("records", "import", save("both", history(lines, "new", 2, "won") + older))
+    assert best(fresh, *SMALL)["seconds"] == 2
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_code_that_either_side_found_wrong_is_never_the_best(fresh, lines, step):
+    wrong = {"outcome": "wrong_result", "seconds": None, "code_hash": "same"}
+    right = {"seconds": 1, "code_hash": "same"}
+    for file in [history(lines, "a", wrong, 5, "won"), history(lines, "b", right, "won")][::step]:
+        fresh.text("records", "import", save("one", file))
+    assert best(fresh, *SMALL)["seconds"] == 5
+
+
+def test_a_data_directory_that_is_named_is_not_a_farm(tuned):
+    farm = os.environ | {"HONE_SERVER": "127.0.0.1:1"}
+    assert tuned.json("records", "list", env=farm)["records"] == records(tuned)
+
+
+def test_a_target_cannot_use_files_of_records(tuned, lines):
+    flags = ["--target=x86-64-v3", "--records=all.jsonl", "--name=k"]
+    assert "--target has no records" in refusal(tuned, "export", *SMALL, *flags)
 
 
 def test_files_of_best_records_build_the_same_library_with_no_device(tuned, fresh):

@@ -69,9 +69,14 @@ std::string PrintConstant(const Expr& constant) {
   return absl::StrFormat("(%a%s)", value, type == Type::kF32 ? "f" : "");
 }
 
-ExpressionPrinter::ExpressionPrinter(const lower::LoopProgram& program, const lower::Statement& statement, const ir::Facts& facts,
+ExpressionPrinter::ExpressionPrinter(const lower::LoopProgram& program,
+                                     const lower::Statement& statement, const ir::Facts& facts,
                                      std::string indent, std::string& text, int& temporaries)
-    : program_(program), facts_(facts), indent_(std::move(indent)), text_(text), temporaries_(temporaries) {
+    : program_(program),
+      facts_(facts),
+      indent_(std::move(indent)),
+      text_(text),
+      temporaries_(temporaries) {
   for (const Expr* expr : {&statement.value, &statement.index, &statement.mask}) {
     if (expr->defined()) CountUses(*expr);
   }

@@ -20,8 +20,9 @@ class ExpressionPrinter {
  public:
   // What has to be worked out first, or only once, is defined at the end of `text`, under names
   // that `temporaries` counts.
-  ExpressionPrinter(const lower::LoopProgram& program, const lower::Statement& statement, const ir::Facts& facts, std::string indent,
-                    std::string& text, int& temporaries);
+  ExpressionPrinter(const lower::LoopProgram& program, const lower::Statement& statement,
+                    const ir::Facts& facts, std::string indent, std::string& text,
+                    int& temporaries);
 
   // One operand: a name, a call, or something in brackets.
   std::string Print(const ir::Expr& expr);

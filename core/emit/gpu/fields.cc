@@ -14,7 +14,8 @@ using ir::Op;
 constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 
-// If `value` is `op` with a constant on the right, it becomes the left side, and this gives the right.
+// If `value` is `op` with a constant on the right, it becomes the left side, and this gives the
+// right.
 std::optional<int64_t> Strip(Op op, Expr& value) {
   const std::optional<int64_t> right = value->op == op ? ir::AsInteger(value[1]) : std::nullopt;
   if (right) value = Expr(value[0]);
@@ -29,12 +30,15 @@ std::optional<std::string> PrintField(const lower::LoopProgram& program, const E
   const int64_t zero = Strip(Op::kSub, value).value_or(0);
   const int64_t mask = Strip(Op::kBitAnd, value).value_or(-1) & 0xff;
   const int64_t shift = Strip(Op::kShiftRight, value).value_or(0);
-  if (zero < 0 || zero > 0xff || shift < 0 || shift > 7 || value->op != Op::kCast) return std::nullopt;
+  if (zero < 0 || zero > 0xff || shift < 0 || shift > 7 || value->op != Op::kCast)
+    return std::nullopt;
   const Expr load = value[0];
-  if (load->op != Op::kLoad || load->type != ir::Type::kU8 || !ir::IsTrue(load[1])) return std::nullopt;
+  if (load->op != Op::kLoad || load->type != ir::Type::kU8 || !ir::IsTrue(load[1]))
+    return std::nullopt;
   const lower::Buffer& bytes = program.buffers[load->id];
   const std::optional<int64_t> index = ir::AsInteger(load[0]);
-  if (!index || bytes.scope != lower::Scope::kRegister || bytes.elements() % 4 != 0) return std::nullopt;
+  if (!index || bytes.scope != lower::Scope::kRegister || bytes.elements() % 4 != 0)
+    return std::nullopt;
 
   const int position = static_cast<int>(*index % 2 * 8 + shift);
   return absl::Substitute(

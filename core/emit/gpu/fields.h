@@ -9,7 +9,8 @@
 
 namespace hone::emit {
 
-// `cast`, if it is f32(((byte >> n) & mask) - zero) of a byte that a thread holds with its neighbours.
+// `cast`, if it is f32(((byte >> n) & mask) - zero) of a byte that a thread holds with its
+// neighbours.
 std::optional<std::string> PrintField(const lower::LoopProgram& program, const ir::Expr& cast);
 
 }  // namespace hone::emit

@@ -245,11 +245,10 @@ class KernelPrinter {
     if ((copy.kind == Kind::kCopy && copy.lanes == 1) ||
         (aligned_ != true && !AlignmentTests(copy).empty()))
       return Line(one_by_one);
-    const std::string whole =
-        copy.kind == Kind::kAsyncCopy
-            ? PrintAsyncCopy(to, from, condition, bytes)
-            : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id), bytes, to,
-                         SpaceOf(load->id), from);
+    const std::string whole = copy.kind == Kind::kAsyncCopy
+                                  ? PrintAsyncCopy(to, from, condition, bytes)
+                                  : Substitute("*($0w$1*)$2 = *(const $3w$1*)$4;", SpaceOf(copy.id),
+                                               bytes, to, SpaceOf(load->id), from);
     if (copy.kind == Kind::kAsyncCopy || ir::IsTrue(load[1])) return Line(whole);
     Line(Substitute("if ($0) $1", condition, whole));
     Line(Substitute("else { $0 }", one_by_one));

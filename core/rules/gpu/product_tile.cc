@@ -215,7 +215,9 @@ bool MatrixProduct::AddWork(const ProductTile& tile, double count, Launch& launc
         (staging.asynchronous ? 0 : each * std::max(operand.bytes / 4.0, 1.0 / staging.run));
     const bool repeats = tile.terms % window() == 0;
     const double weight =
-        operand.constant ? 1 : operand.weight + (operand.gathered && !repeats ? kGatherInstructions : 0);
+        operand.constant
+            ? 1
+            : operand.weight + (operand.gathered && !repeats ? kGatherInstructions : 0);
     const double stores = staging.along_terms == staging.by_line ? copies : each;
     instructions += (tile.in_groups() ? 0 : loads) +
                     rounds * (stores + each * (weight - 1) + 3.0 * each / staging.run);

@@ -82,9 +82,11 @@ TEST_F(Library, AnInstanceWorksInAForkedChild) { EXPECT_TRUE(Play("Fork")); }
 TEST_F(Library, HeadersCompileTogetherAsCxxAndWithoutDlpack) {
   Export("native");
   EXPECT_TRUE(Compile(HONE_C_COMPILER " -x c++"));
-  EXPECT_TRUE(Shell(HONE_C_COMPILER
-                    " -std=c99 -pedantic -Werror -ffreestanding -nostdinc -isystem $(" HONE_C_COMPILER " -print-file-name=include)"
-                    " -fsyntax-only -include lookup.h -include other.h -xc /dev/null"));
+  EXPECT_TRUE(
+      Shell(HONE_C_COMPILER
+            " -std=c99 -pedantic -Werror -ffreestanding -nostdinc -isystem $(" HONE_C_COMPILER
+            " -print-file-name=include)"
+            " -fsyntax-only -include lookup.h -include other.h -xc /dev/null"));
 }
 
 TEST_F(Library, ExportsOnlyItsOwnNamesAndNeedsOnlyTheCLibrary) {

@@ -70,7 +70,8 @@ TEST_F(GpuLibrary, HeadersCompileTogetherAsCxxAndWithoutDlpack) {
   for (const std::string language : {"-std=c99 -xc", "-xc++"}) {
     EXPECT_TRUE(
         Shell("echo 'int types = kDLCUDA + kDLOpenCL; HoneGpuOptions options;' | " HONE_C_COMPILER
-              " -pedantic -Werror -ffreestanding -nostdinc -isystem $(" HONE_C_COMPILER " -print-file-name=include) -fsyntax-only"
+              " -pedantic -Werror -ffreestanding -nostdinc -isystem $(" HONE_C_COMPILER
+              " -print-file-name=include) -fsyntax-only"
               " -include a_cpu_kernel.h -include add.h -include other.h " +
               language + " -"));
   }

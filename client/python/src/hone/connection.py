@@ -104,7 +104,6 @@ class Local(Connection):
             )
         started = subprocess.run(
             [program, "--data", self._data, "records", "list", "--limit", "1"],
-            env={name: value for name, value in os.environ.items() if name != "HONE_SERVER"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",

@@ -14,7 +14,7 @@ from hone.errors import HoneError, InputError
 from hone.tensors import Parameter, Tensor, is_torch, shared
 
 EXPORTED_NAME = "kernel"
-_DL_CUDA = 2
+_NATIVE_ERRORS = (RuntimeError, TypeError, ValueError)
 
 
 def _open(library: bytes) -> Library:
@@ -46,6 +46,14 @@ def _unshared(parameters: Sequence[Parameter], tensors: Sequence[Tensor]) -> Inp
         except (BufferError, RuntimeError, TypeError) as error:
             return InputError(f"{parameter.name} cannot be shared: {error}")
     return InputError("a tensor cannot be shared through DLPack")
+
+
+def _explained(
+    error: Exception, parameters: Sequence[Parameter], tensors: Sequence[Tensor]
+) -> HoneError:
+    if isinstance(error, TypeError):
+        return _unshared(parameters, tensors)
+    return (InputError if isinstance(error, ValueError) else HoneError)(str(error))
 
 
 class Kernel:
@@ -83,10 +91,8 @@ class Kernel:
             self._first = Instance(
                 opened, shared(given) if "torch" in sys.modules else given, self._cuda or 0, stream
             )
-        except TypeError:
-            raise _unshared(self.constants, given) from None
-        except ValueError as error:
-            raise InputError(str(error)) from None
+        except _NATIVE_ERRORS as error:
+            raise _explained(error, self.constants, given) from None
         # An instance serves one call at a time, and on a GPU one stream.
         self._idle: defaultdict[int, list[Instance]] = defaultdict(list, {stream: [self._first]})
 
@@ -110,24 +116,31 @@ class Kernel:
         try:
             instance = idle.pop()
         except IndexError:
-            instance = self._first.clone(stream)
+            instance = self._clone(stream)
         try:
             if "torch" in sys.modules:
                 instance.run(shared(inputs), shared(outputs))
             else:
                 instance.run(inputs, outputs)
-        except TypeError:
-            raise _unshared(self.inputs + self.outputs, inputs + outputs) from None
-        except ValueError as error:
-            raise InputError(str(error)) from None
+        except _NATIVE_ERRORS as error:
+            raise _explained(error, self.inputs + self.outputs, inputs + outputs) from None
         finally:
             idle.append(instance)
         return outputs[0] if len(outputs) == 1 else outputs
 
+    def _clone(self, stream: int) -> Instance:
+        if stream and sys.modules["torch"].cuda.is_current_stream_capturing():
+            raise InputError(f"call {self.name} once on this stream before capturing it")
+        try:
+            return self._first.clone(stream)
+        except _NATIVE_ERRORS as error:
+            raise HoneError(str(error)) from None
+
     def _stream(self) -> int:
         if self._cuda is None or "torch" not in sys.modules:
             return 0
-        return int(sys.modules["torch"].cuda.current_stream(self._cuda).cuda_stream)
+        cuda = sys.modules["torch"].cuda
+        return int(cuda.current_stream(self._cuda).cuda_stream) if cuda.is_initialized() else 0
 
     @cached_property
     def _in_numpy(self) -> list[Callable[[], Tensor]]:
