@@ -125,7 +125,8 @@ def test_a_token_works_as_people_save_it(shared):
     bare = Hone(shared.program, Path("unused"))
     for saved in (text, f"{text}\r\n", f"\ufeff{text}\r\n\r\n", f"  {text}\n"):
         bare.text("jobs", "--server", shared.address, "--token-file", write("token", saved))
-    assert "jobs" in bare.json("jobs", env={"HONE_SERVER": shared.address, "HONE_TOKEN": text})
+    variables = {"HONE_DATA": str(bare.data), "HONE_SERVER": shared.address, "HONE_TOKEN": text}
+    assert b'"jobs"' in subprocess.check_output([bare.program, "jobs", "--json"], env=variables)
     assert not bare.data.exists()
 
 

@@ -54,8 +54,8 @@ def test_a_stored_farms_tokens_work_and_its_job_goes_on(farm):
     trust = farm.token("worker").text[:-64]
 
     def watch(secret):
-        variables = {"HONE_SERVER": farm.address, "HONE_TOKEN": trust + secret}
-        return farm.operator.attempt("jobs", "watch", 3, env=variables)
+        variables = {"HONE_TOKEN": trust + secret}
+        return farm.operator.attempt("jobs", "watch", "--server", farm.address, 3, env=variables)
 
     assert "3 trials" in watch(64 * "1").stdout
     assert "has been revoked" in watch(64 * "2").stderr
