@@ -13,6 +13,7 @@
 #include "core/search/pace.h"
 #include "core/status/macros.h"
 #include "server/candidates.h"
+#include "server/cores.h"
 #include "server/final_timing.h"
 #include "server/lanes.h"
 #include "server/tally.h"
@@ -95,6 +96,7 @@ class Tuner {
   const ShowProgress& show_;
   const bool resumed_;
   Candidates candidates_;
+  Turns line_{UsableCores()};  // So that its lanes do not crowd out its user's other jobs.
 
   absl::Mutex mutex_;
   Tally tally_ ABSL_GUARDED_BY(mutex_);
@@ -178,9 +180,11 @@ int Tuner::Width(double share) {
 // Gives whether the search should go on.
 absl::StatusOr<bool> Tuner::TryBatch(const Wanted& wanted, double turn_seconds) {
   Flight flight{.turn_seconds = turn_seconds};
-  HONE_RETURN_IF_ERROR(call_.dispatcher.Compute(call_.caller.user, wanted, [&] {
-    Prepare(flight, wanted);
-    return wanted();
+  HONE_RETURN_IF_ERROR(line_.Take(wanted, [&] {
+    return call_.dispatcher.Compute(call_.caller.user, wanted, [&] {
+      Prepare(flight, wanted);
+      return wanted();
+    });
   }));
   HONE_RETURN_IF_ERROR(Store(absl::MakeSpan(flight.batch.refused)));
   const bool worth_it = !flight.batch.ready.empty() && flight.time_left() > 0;
