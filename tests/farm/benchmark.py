@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--case", choices=cases, default="matmul-128", metavar="NAME")
     parser.add_argument("--trial-seconds", type=float, default=0.025, help="on a device")
     parser.add_argument("--seconds", type=float, default=10, help="of each job")
-    parser.add_argument("--workers", type=int, nargs="*", default=[1, 2, 4, 8, 12, 16, 32])
+    parser.add_argument("--workers", type=int, nargs="*", default=[1, 2, 4, 6, 8, 16, 32])
     parser.add_argument("--load", type=int, nargs=2, default=[200, 50], metavar=("WORKERS", "JOBS"))
     arguments = parser.parse_args()
     program = arguments.hone.absolute()
