@@ -50,8 +50,12 @@ Connection::Connection(sqlite3* handle, std::string path)
     : handle_(handle, sqlite3_close_v2), path_(std::move(path)) {}
 
 absl::StatusOr<Connection> Connection::Open(const std::string& path) {
+  // Counting its memory takes a lock at each allocation.
+  [[maybe_unused]] static const int once = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* handle = nullptr;
-  const int code = sqlite3_open(path.c_str(), &handle);
+  const int code =
+      sqlite3_open_v2(path.c_str(), &handle,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
   Connection connection(handle, path);
   if (code != SQLITE_OK) return connection.LastError();
   sqlite3_busy_timeout(handle, kBusyMilliseconds);

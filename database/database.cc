@@ -38,6 +38,7 @@ bool IsTransient(v1::Outcome outcome) {
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
   HONE_ASSIGN_OR_RETURN(Connection connection, Connection::Open(path));
   HONE_RETURN_IF_ERROR(connection.Script(
+      "PRAGMA page_size = 16384; PRAGMA cache_size = -16384; "
       "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON"));
   HONE_RETURN_IF_ERROR(Migrate(connection, Migrations()));
   HONE_RETURN_IF_ERROR(

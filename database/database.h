@@ -118,7 +118,7 @@ struct Record {
   bool confirmed = false;                 // Whether the measurement is from a final timing.
   std::optional<double> elapsed_seconds;  // From its job's first trial until it was stored.
   std::string worker;
-  std::optional<int64_t> number;  // Within its job, from 1. A new record needs none.
+  int64_t number = 0;  // Within its job, from 1.
 };
 
 // Each field that is set narrows it.

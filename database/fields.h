@@ -3,6 +3,7 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,10 +38,10 @@ class Fields {
   // Text that is safe to print, which in `lines` may have several.
   std::string Text(const char* name, bool lines = false) {
     const auto text = Get<std::string_view>(name);
-    bool has_control = false;
-    for (const unsigned char c : text)
-      has_control |= (c < ' ' || c == 0x7f) && !(lines && (c == '\n' || c == '\t' || c == '\r'));
-    Require(!has_control, name, "has a control character");
+    const auto is_control = [&](unsigned char c) {
+      return (c < ' ' || c == 0x7f) && !(lines && (c == '\n' || c == '\t' || c == '\r'));
+    };
+    Require(std::ranges::none_of(text, is_control), name, "has a control character");
     return std::string(text);
   }
 

@@ -194,7 +194,7 @@ class Importer {
     record.steps = fields.Text("steps", /*lines=*/true);
     HONE_RETURN_IF_ERROR(fields.status());
     HONE_RETURN_IF_ERROR(merge_->Expect(record.key));
-    HONE_ASSIGN_OR_RETURN(const bool is_new, Insert(connection_, record));
+    HONE_ASSIGN_OR_RETURN(const bool is_new, Insert(connection_, record, record.number));
     ++(is_new ? counts_.added : counts_.present);
     if (!record.confirmed || (is_new && record.seconds)) return absl::OkStatus();
     // A failure in a final timing always counts, and a time only where there has been none.
@@ -212,7 +212,7 @@ class Importer {
     HONE_RETURN_IF_ERROR(connection_.Query(
         "SELECT id, victory IS NULL, compiler_version, steps FROM records JOIN schedules ON "
         "record = id WHERE job = ? AND number = ?",
-        {record.job, *record.number}, [&](Row row) {
+        {record.job, record.number}, [&](Row row) {
           record.id = row.Integer();
           is_news = row.Integer() != 0;
           record.compiler_version = row.Text();

@@ -60,7 +60,7 @@ absl::Status ReadRecords(Connection& connection, const Filter& filter,
                           [&](Row row) { visit(ReadRecord(row)); });
 }
 
-absl::StatusOr<bool> Insert(Connection& connection, Record& record) {
+absl::StatusOr<bool> Insert(Connection& connection, Record& record, std::optional<int64_t> number) {
   static const auto& sql = *new std::string(absl::StrCat(
       "INSERT INTO records (workload, device, job, number, threads, timing, cold, direct, "
       "winograd, "
@@ -73,14 +73,14 @@ absl::StatusOr<bool> Insert(Connection& connection, Record& record) {
   HONE_ASSIGN_OR_RETURN(
       record.id,
       connection.Insert(
-          sql, {key.workload, key.device, record.job, Nullable(record.number), key.threads,
-                key.timing, key.cold, key.direct, record.winograd, record.point,
-                record.compiler_version, record.code_hash, OutcomeName(record.outcome),
-                Nullable(record.seconds), absl::StrJoin(record.samples, ","), record.message,
-                record.confirmed, Nullable(record.elapsed_seconds), record.worker}));
+          sql, {key.workload, key.device, record.job, Nullable(number), key.threads, key.timing,
+                key.cold, key.direct, record.winograd, record.point, record.compiler_version,
+                record.code_hash, OutcomeName(record.outcome), Nullable(record.seconds),
+                absl::StrJoin(record.samples, ","), record.message, record.confirmed,
+                Nullable(record.elapsed_seconds), record.worker}));
   if (connection.changes() == 0) {
     HONE_RETURN_IF_ERROR(connection.Query("SELECT id FROM records WHERE job = ? AND number = ?",
-                                          {record.job, Nullable(record.number)},
+                                          {record.job, Nullable(number)},
                                           [&](Row row) { record.id = row.Integer(); }));
     return false;
   }

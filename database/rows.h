@@ -9,9 +9,10 @@ namespace hone::database {
 absl::Status ReadRecords(Connection& connection, const Filter& filter,
                          absl::FunctionRef<void(Record)> visit);
 
-// Gives the record its id. Unless its job already has one of that number: then it has that one's,
-// and the result is false.
-absl::StatusOr<bool> Insert(Connection& connection, Record& record);
+// Adds the record as `number` of its job, or else as its next, and gives it its id. If the job has
+// that number already, the id is that record's, and the result is false.
+absl::StatusOr<bool> Insert(Connection& connection, Record& record,
+                            std::optional<int64_t> number = {});
 
 // Replaces a stored record's measurement by that of a final timing (Database::AddFinal).
 absl::Status Confirm(Connection& connection, const Record& record);

@@ -98,8 +98,9 @@ struct Inspection {
   std::string log;
 };
 
+// Some batches take it minutes.
 TEST(Oclgrind, FindsNothingWrongWithTheGpuDraws) {
-  const Inspection inspection("*AnyLegalGpu*/0:*AnyLegalGpu*/1:*AnyLegalGpu*/2:GpuSteps.*", "");
+  const Inspection inspection("*AnyLegalGpu*/0:*AnyLegalGpu*/1:*AnyLegalGpu*/5:GpuSteps.*", "");
   EXPECT_EQ(inspection.status, 0);
   EXPECT_EQ(inspection.log, "");
 }

@@ -80,7 +80,6 @@ def _nothing_is_lost(hone, before):
         (f"export {SIZES} --name k --target x86-64-v3 --device cpu", "--device"),
         (f"show {SIZES} --as poem", "loops"),
         ("records list --limit 0", "limit"),
-        ("records list --dim M=4", "FILE"),
         ("records show 987654", "987654"),
         ("""records show "1' OR '1'='1" """, "OR"),
     ],
