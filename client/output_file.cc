@@ -19,7 +19,8 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::filesystem::path& path,
   file.path_ = path;
   struct stat earlier{};
   const bool exists = stat(path.c_str(), &earlier) == 0;
-  if (exists ? access(path.c_str(), W_OK) != 0 : errno != ENOENT) return file.Failure(kUsersFault);
+  if (exists ? ::access(path.c_str(), W_OK) != 0 : errno != ENOENT)
+    return file.Failure(kUsersFault);
   if (exists && !S_ISREG(earlier.st_mode)) {
     file.descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
     if (file.descriptor_ < 0) return file.Failure(kUsersFault);

@@ -20,7 +20,7 @@ namespace {
 constexpr int kMostFalseStarts = 3;
 constexpr double kRetrySeconds = 2;
 
-std::string Describe(int wait_status) {
+std::string DescribeExit(int wait_status) {
   return WIFSIGNALED(wait_status) ? absl::StrCat("was killed by signal ", WTERMSIG(wait_status))
                                   : absl::StrCat("exited with status ", WEXITSTATUS(wait_status));
 }
@@ -42,7 +42,7 @@ LocalWorker::~LocalWorker() {
 void LocalWorker::Tend() {
   const double lease = dispatcher_.settings().lease_seconds;
   if (int status = 0; pid_ != 0 && waitpid(pid_, &status, WNOHANG) == pid_) {
-    Mourn(Describe(status), 1);
+    Mourn(DescribeExit(status), 1);
   } else if (pid_ != 0 && Now() - started_ > lease && !dispatcher_.HasLocalWorker()) {
     End();
     Mourn(absl::StrCat("was silent for ", lease, " s"), kMostFalseStarts);
@@ -56,7 +56,7 @@ void LocalWorker::Start() {
   started_ = Now();
   log_start_ = lseek(STDERR_FILENO, 0, SEEK_END);
   const pid_t parent = getpid();
-  const pid_t pid = access(program_.c_str(), X_OK) == 0 ? fork() : -1;
+  const pid_t pid = ::access(program_.c_str(), X_OK) == 0 ? fork() : -1;
   if (pid < 0)
     return Mourn(absl::StrCat("cannot be run: ", std::strerror(errno)), kMostFalseStarts);
   if (pid == 0) {

@@ -26,7 +26,7 @@ std::vector<v1::Blob*> BlobsOf(v1::Result& result) {
   return blobs;
 }
 
-void Resolve(v1::Result& result, std::map<std::string, std::string>& stored) {
+void FillStoredBlobs(v1::Result& result, std::map<std::string, std::string>& stored) {
   for (v1::Blob* blob : BlobsOf(result)) {
     if (!blob->has_id()) continue;
     if (auto bytes = stored.extract(blob->id())) {
@@ -182,7 +182,7 @@ std::optional<Queue::Ticket> Queue::Report(const std::string& id, v1::Result res
   const Ticket ticket = held_.at(id);
   Entry& entry = entries_.at(ticket);
   const Member& member = *roster_.Find(id);
-  Resolve(result, entry.stored);
+  FillStoredBlobs(result, entry.stored);
   Vet(entry.work, result);
   const std::optional<std::string> suspicion = Suspicion(result);
   Done done{std::move(result), member.name, entry.taken - entry.submitted};

@@ -85,7 +85,7 @@ std::string ArmKind(const Processor& processor) {
 }
 
 // The nearest of target::Named's kinds that has exactly `isa`.
-std::string Kind(const Processor& processor, Isa isa) {
+std::string KindName(const Processor& processor, Isa isa) {
   if (isa == Isa::kNeon) return ArmKind(processor);
   const bool wide = isa == Isa::kAvx512;
   const int number = processor.number;
@@ -184,7 +184,7 @@ absl::StatusOr<v1::Device> DiscoverDevice() {
     return absl::FailedPreconditionError("cannot tell which cores this process may use");
   }
   const Processor processor = ReadProcessor(affinity);
-  HONE_ASSIGN_OR_RETURN(target::Target kind, target::Named(Kind(processor, isa)));
+  HONE_ASSIGN_OR_RETURN(target::Target kind, target::Named(KindName(processor, isa)));
   const Quota quota = ReadQuota();
   const auto cores =
       static_cast<int>(std::clamp<double>(std::floor(quota.cores), 1, CPU_COUNT(&affinity)));

@@ -48,7 +48,7 @@ double TrialBuildSeconds(const Post& post) {
   return post.is_gpu() ? kGpuTrialBuildSeconds : kTrialBuildSeconds;
 }
 
-bool Always(int /*position*/) { return true; }
+bool EveryPosition(int /*position*/) { return true; }
 
 // About how long a good candidate takes to check and time.
 double TrialSeconds(double best_seconds) { return 2 * kTrialTimingSeconds + 4 * best_seconds; }
@@ -213,7 +213,7 @@ absl::Status Supervisor::DoFinal(const v1::FinalWork& work, v1::Measurements& re
   const uint64_t other_seed = ~work.context().seed();
   HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
   const std::vector<absl::StatusOr<std::string>> libraries =
-      builders_.Build(bitcodes, {}, connection_.cancellation(), Always);
+      builders_.Build(bitcodes, {}, connection_.cancellation(), EveryPosition);
   const auto measure = [&](int i, double seconds) -> absl::StatusOr<v1::Measurement> {
     HONE_RETURN_IF_ERROR(UseContext(work.context(), other_seed, result));
     return Measure(libraries[i], {.timing_seconds = seconds, .cold = work.context().cold()});
@@ -268,8 +268,8 @@ absl::Status Supervisor::DoCross(const v1::CrossWork& work, v1::CrossResult& res
   const Cancellation& cancellation = connection_.cancellation();
   auto libraries =
       builders_.Build(all.subspan(0, work.brief()), {.limit_seconds = TrialBuildSeconds(post_)},
-                      cancellation, Always);
-  std::ranges::move(builders_.Build(all.subspan(work.brief()), {}, cancellation, Always),
+                      cancellation, EveryPosition);
+  std::ranges::move(builders_.Build(all.subspan(work.brief()), {}, cancellation, EveryPosition),
                     std::back_inserter(libraries));
   HONE_RETURN_IF_ERROR(cancellation.status());
   for (int n = 0; n < libraries.size(); ++n) {
@@ -304,7 +304,7 @@ absl::StatusOr<std::vector<std::string>> Supervisor::FetchAll(
 
 absl::StatusOr<File> Supervisor::Build(const v1::Blob& bitcode, const BuildOptions& options) {
   HONE_ASSIGN_OR_RETURN(const std::string bytes, FetchBytes(bitcode));
-  const auto built = builders_.Build({bytes}, options, connection_.cancellation(), Always);
+  const auto built = builders_.Build({bytes}, options, connection_.cancellation(), EveryPosition);
   HONE_RETURN_IF_ERROR(connection_.cancellation().status());
   HONE_RETURN_IF_ERROR(InPhase("build", built[0].status()));
   if (options.name == kCandidateName) builders_.Keep(bytes, *built[0]);

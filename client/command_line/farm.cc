@@ -16,13 +16,13 @@
 namespace hone::command_line {
 namespace {
 
-std::filesystem::path Beside(const char* program) {
+std::filesystem::path SiblingProgram(const char* program) {
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename(program);
 }
 
 absl::StatusOr<client::LocalServer> OwnServer(const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(std::filesystem::path directory, DataDirectory(arguments));
-  return client::LocalServer{std::move(directory), Beside("hone-server")};
+  return client::LocalServer{std::move(directory), SiblingProgram("hone-server")};
 }
 
 // What the program is not given itself: the flags before the subcommand.
@@ -67,7 +67,7 @@ absl::StatusOr<client::Server> ChooseServer(const Arguments& arguments) {
 
 absl::Status Become(const Arguments& arguments) {
   const std::string program =
-      Beside(arguments.command == Command::kServe ? "hone-server" : "hone-worker");
+      SiblingProgram(arguments.command == Command::kServe ? "hone-server" : "hone-worker");
   HONE_ASSIGN_OR_RETURN(std::vector<std::string> words, CommonFlags(arguments));
   words.insert(words.begin(), program);
   words.append_range(arguments.passed_on);

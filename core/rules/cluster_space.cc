@@ -1,7 +1,7 @@
 #include "core/rules/cluster_space.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
 #include "core/rules/estimate.h"
 #include "core/rules/steps.h"
@@ -9,7 +9,6 @@
 namespace hone::rules {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // A group with less than this share of its cluster's time is not searched.
 constexpr double kLightGroup = 0.05;
 // Nor are the other structures of one with less than this worth a trial each.
@@ -197,7 +196,7 @@ void ClusterSpace::Optimize(int group, Setting& setting, const Slot* held) const
   const auto values_of = [&](int64_t Tiling::* field) {
     return free(field) == nullptr ? std::vector<int64_t>{0} : free(field)->knob.values;
   };
-  double least = kInfinity;
+  double least = HUGE_VAL;
   const auto start_from = [&](int64_t form, int64_t columns) {
     Tiling start = given;
     const auto set = [&](int64_t Tiling::* field, int64_t value) {
@@ -238,7 +237,7 @@ ClusterSpace::Setting ClusterSpace::Sweep(const Setting& setting, int64_t Bandin
   const auto slot = std::ranges::find(slots_, part, &Slot::part);
   if (slot == slots_.end()) return setting;
   std::optional<Setting> best;
-  double least = kInfinity;
+  double least = HUGE_VAL;
   for (Banding banding = setting.banding; int64_t value : slot->knob.values) {
     if (value == 0 && part != &Banding::runs) continue;
     banding.*part = value;

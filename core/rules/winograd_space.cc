@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/rules/estimate.h"
 #include "core/rules/family.h"
@@ -17,13 +16,11 @@ using ir::Op;
 using ir::Variable;
 using schedule::Convolution;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 // With fewer channels or features, the transforms cost more than the product saves.
 constexpr int64_t kMinChannels = 8;
 constexpr int64_t kMaxBand = 512;
 // In cycles: turning one vector round on its way in or out, and a turn of a transform's loop.
-constexpr double kTurn = 5;
+constexpr double kTurnCycles = 5;
 constexpr double kTransformLoop = 2.5;
 
 // The product, as the estimate is to see it: a batch of matrix products with constant weights.
@@ -101,7 +98,7 @@ class WinogradPart : public Part {
 
   double Cycles(Values point) const override {
     const WinogradTiling tiling = TilingOf(point);
-    if (std::ranges::count(sizes_, tiling.tiles) == 0) return kInfinity;
+    if (std::ranges::count(sizes_, tiling.tiles) == 0) return HUGE_VAL;
     const WinogradGeometry g(group_, convolution_, tiling, target_);
     const int bytes = group_.main.write.bytes;
     const auto vectors = [&](int64_t elements) { return ir::CeilDiv(elements, g.lanes); };
@@ -150,11 +147,12 @@ class WinogradPart : public Part {
     double epilogue = 0;
     for (const Operation& operation : group_.last().operations)
       epilogue += group_.epilogue ? operation.weight / 2 : 0;
-    const double block = product + tiles * vectors(g.block) * (out + outputs * (kTurn + epilogue)) +
+    const double block = product +
+                         tiles * vectors(g.block) * (out + outputs * (kTurnCycles + epilogue)) +
                          product_bytes * CyclesPerByte(product_bytes, target_);
     const double data =
         tiles * vectors(convolution_.channels) *
-            (in + copied * kTurn *
+            (in + copied * kTurnCycles *
                       (convolution_.channels > group_.main.extents[convolution_.channel] ? 3 : 1)) +
         data_bytes * CyclesPerByte(data_bytes * (tiling.shared != 0 ? g.bands : 1), target_);
     // A short last band has no code of its own, and takes as long as a whole one.

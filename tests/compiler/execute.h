@@ -37,7 +37,8 @@ reference::Tensor TensorOf(const std::vector<T>& elements) {
 template <typename T>
 std::vector<T> ElementsOf(const reference::Tensor& tensor) {
   const auto* elements = reinterpret_cast<const T*>(tensor.bytes.data());
-  return {elements, elements + tensor.bytes.size() / sizeof(T)};
+  const size_t count = tensor.bytes.size() / sizeof(T);
+  return {elements, elements + count};
 }
 
 // These end the test program if they are refused.

@@ -19,7 +19,6 @@ using testing::HasSubstr;
 using testing::Not;
 
 constexpr int kDrawsPerTarget = 2;
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // On each target, draws points of the space until some have such steps, and runs those.
 void ExpectOfferedAndRight(const std::string& source, const testing::Matcher<std::string>& wanted) {
@@ -144,7 +143,7 @@ TEST(OnlineSoftmax, PutsNaNAndTheInfinitiesWhereTheInterpreterDoes) {
       let E[i < 9, j < 7] = exp(X[i, j] - Top[i])
       Total[i] = sum[j < 7](E[i, j])
       Y[i, d] = sum[j < 7](E[i, j] * V[j, d]) })");
-  constexpr float kMasked = -kInfinity;
+  constexpr float kMasked = -INFINITY;
   constexpr float kLowest = std::numeric_limits<float>::lowest();
   constexpr float kLargest = std::numeric_limits<float>::max();
   const std::vector<std::vector<float>> rows = {
@@ -154,7 +153,7 @@ TEST(OnlineSoftmax, PutsNaNAndTheInfinitiesWhereTheInterpreterDoes) {
       std::vector<float>(7, kLowest),
       {1, 2, 3, 4, std::nanf(""), 6, 7},
       {kMasked, kMasked, kMasked, kMasked, kMasked, kMasked, std::nanf("")},
-      {1, kInfinity, 3, 4, 5, 6, 7},
+      {1, INFINITY, 3, 4, 5, 6, 7},
       {kLowest, kLowest, kLowest, kLargest, 0, kLargest, kMasked},
       {-900, -901, -902, 900, 901, -5, 899}};
   std::vector<float> scores;

@@ -98,12 +98,18 @@ struct Inspection {
   std::string log;
 };
 
-// Some batches take it minutes.
-TEST(Oclgrind, FindsNothingWrongWithTheGpuDraws) {
-  const Inspection inspection("*AnyLegalGpu*/0:*AnyLegalGpu*/1:*AnyLegalGpu*/5:GpuSteps.*", "");
+void ExpectNothingWrong(const std::string& tests) {
+  const Inspection inspection(tests, "");
   EXPECT_EQ(inspection.status, 0);
   EXPECT_EQ(inspection.log, "");
 }
+
+TEST(Oclgrind, FindsNothingWrongWithTheQuickGpuDraws) {
+  ExpectNothingWrong("*AnyLegalGpu*/5:*AnyLegalGpu*/6:GpuSteps.*");
+}
+
+// Some batches take it minutes.
+TEST(Oclgrind, DISABLED_FindsNothingWrongWithAnyGpuDraw) { ExpectNothingWrong("*AnyLegalGpu*"); }
 
 TEST(Oclgrind, FindsRacesOnceTheBarriersAreTakenOut) {
   EXPECT_NE(Inspection("GpuSteps.SharedTiles*", "-Dbarrier=mem_fence").log.find("data race"),

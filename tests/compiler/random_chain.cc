@@ -6,7 +6,7 @@
 namespace hone {
 namespace {
 
-class Generator : public Picker {
+class ChainGenerator : public Picker {
  public:
   using Picker::Picker;
 
@@ -84,6 +84,6 @@ class Generator : public Picker {
 
 }  // namespace
 
-std::string RandomChain(std::mt19937_64& random) { return Generator(random).Kernel(); }
+std::string RandomChain(std::mt19937_64& random) { return ChainGenerator(random).Kernel(); }
 
 }  // namespace hone

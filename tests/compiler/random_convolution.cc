@@ -29,9 +29,9 @@ struct Access {
   Words indices;
 };
 
-class Generator {
+class ConvolutionGenerator {
  public:
-  explicit Generator(std::mt19937_64& random) : random_(random) {}
+  explicit ConvolutionGenerator(std::mt19937_64& random) : random_(random) {}
 
   // Empty if the draw is too large.
   std::string Run() {
@@ -132,7 +132,7 @@ class Generator {
 
 std::string RandomConvolution(std::mt19937_64& random) {
   std::string source;
-  while (source.empty()) source = Generator(random).Run();
+  while (source.empty()) source = ConvolutionGenerator(random).Run();
   return source;
 }
 

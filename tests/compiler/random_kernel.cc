@@ -29,7 +29,7 @@ struct Index {
 };
 using Indices = std::vector<Index>;
 
-struct Tensor {
+struct Declaration {
   Text name;
   Type type;
   std::vector<int64_t> shape;
@@ -52,7 +52,7 @@ Text Joined(const Indices& indices, bool bounds = false) {
   });
 }
 
-Text Declared(const Tensor& tensor, bool constant = false) {
+Text Declared(const Declaration& tensor, bool constant = false) {
   return StrFormat("%s: %s%s[%s]", tensor.name, constant ? "const " : "", Name(tensor.type),
                    absl::StrJoin(tensor.shape, ", "));
 }
@@ -60,9 +60,9 @@ Text Declared(const Tensor& tensor, bool constant = false) {
 Text Cast(Type to, const Text& value) { return StrFormat("%s(%s)", Name(to), value); }
 
 // Makes up an input whenever an expression wants one, so that every read fits.
-class Generator {
+class KernelGenerator {
  public:
-  explicit Generator(std::mt19937_64& random) : random_(random) {}
+  explicit KernelGenerator(std::mt19937_64& random) : random_(random) {}
 
   Text Kernel() {
     const int count = Pick({1, 1, 2, 2, 3, 4});
@@ -116,7 +116,7 @@ class Generator {
 
   // Reads a new input that is just large enough.
   Text Input(Type type, const Indices& at) {
-    Tensor& tensor = tensors_.emplace_back(Tensor{StrCat("X", inputs_.size()), type});
+    Declaration& tensor = tensors_.emplace_back(Declaration{StrCat("X", inputs_.size()), type});
     for (const Index& index : at) tensor.shape.push_back(index.extent);
     inputs_.push_back(Declared(tensor, Chance(25)));
     return StrCat(tensor.name, "[", Joined(at), "]");
@@ -149,7 +149,7 @@ class Generator {
     }
   }
 
-  Text ReadOf(const Tensor& tensor, Type type, const Indices& scope) {
+  Text ReadOf(const Declaration& tensor, Type type, const Indices& scope) {
     std::vector<Text> at;
     at.reserve(tensor.shape.size());
     for (int64_t extent : tensor.shape) at.push_back(IndexInto(extent, scope));
@@ -170,7 +170,7 @@ class Generator {
   Text Leaf(Type type, const Indices& scope) {
     const int64_t kind = Below(20);
     if (kind < 6 && !tensors_.empty())
-      return ReadOf(Tensor(tensors_[Below(tensors_.size())]), type, scope);
+      return ReadOf(Declaration(tensors_[Below(tensors_.size())]), type, scope);
     if (kind == 6) return Cast(type, OneOf(scope).text);
     Indices at = SomeOf(scope);
     if (at.empty() || kind > 12) return Input(type, at);
@@ -377,7 +377,7 @@ class Generator {
       value = StrCat(value, type == Type::kBool ? " != " : Word({" + ", " - ", " * "}),
                      ReadOf(stages_.back(), type, axes));
 
-    Tensor stage{StrCat(output ? "Y" : "T", stages_.size()), type};
+    Declaration stage{StrCat(output ? "Y" : "T", stages_.size()), type};
     for (const Index& axis : axes) stage.shape.push_back(axis.extent);
     if (output) outputs_.push_back(Declared(stage));
     body_ += StrCat(output ? "  " : "  let ", stage.name, "[", Joined(axes, !output), "] = ", value,
@@ -387,8 +387,8 @@ class Generator {
   }
 
   std::mt19937_64& random_;
-  std::vector<Tensor> tensors_;  // All that a leaf may read again.
-  std::vector<Tensor> stages_;
+  std::vector<Declaration> tensors_;  // All that a leaf may read again.
+  std::vector<Declaration> stages_;
   std::vector<Text> inputs_;
   std::vector<Text> outputs_;
   Text body_;
@@ -397,6 +397,6 @@ class Generator {
 
 }  // namespace
 
-std::string RandomKernel(std::mt19937_64& random) { return Generator(random).Kernel(); }
+std::string RandomKernel(std::mt19937_64& random) { return KernelGenerator(random).Kernel(); }
 
 }  // namespace hone

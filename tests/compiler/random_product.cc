@@ -6,7 +6,7 @@
 namespace hone {
 namespace {
 
-class Generator : public Picker {
+class ProductGenerator : public Picker {
  public:
   using Picker::Picker;
 
@@ -88,6 +88,6 @@ class Generator : public Picker {
 
 }  // namespace
 
-std::string RandomProduct(std::mt19937_64& random) { return Generator(random).Kernel(); }
+std::string RandomProduct(std::mt19937_64& random) { return ProductGenerator(random).Kernel(); }
 
 }  // namespace hone

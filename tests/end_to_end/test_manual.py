@@ -21,7 +21,7 @@ ELSEWHERE = {
     r"cmake --build build --target package|docker compose": "tests/deploy/images.sh",
     r"sbatch": "tests/deploy/slurm.sh",
     r"tar -xf hone|hone/bin/": "deploy/check-bundle.sh and test_gpu.py",
-    r"\./hone-worker --run-only|sudo apt install": "test_aarch64.py",
+    r"\./hone-worker --run-only|sudo apt install|.*test_aarch64": "test_aarch64.py",
     r"tests/bench/run\.sh|PYTHONPATH=tests": "test_benchmark.py, in part",
     r"build/tests/bin/": "CTest, with fewer draws",
     r"(sudo|echo HONE_SERVER|helm install|kubectl)\b": "nothing: they need systemd or Kubernetes",

@@ -38,7 +38,7 @@ Touched TouchedBy(const LoopProgram& program, const Statement& statement) {
   return touched;
 }
 
-Touched Place(const LoopProgram& program, Block& block, Touched pending) {
+Touched PlaceBarriersIn(const LoopProgram& program, Block& block, Touched pending) {
   Block result;
   for (Statement& statement : block) {
     const Touched own = TouchedBy(program, statement);
@@ -52,12 +52,12 @@ Touched Place(const LoopProgram& program, Block& block, Touched pending) {
     } else if (IsDivergent(statement)) {
       pending.Add(own);
     } else {
-      Touched after = Place(program, statement.body, pending);
+      Touched after = PlaceBarriersIn(program, statement.body, pending);
       const std::optional<int64_t> count = ir::AsInteger(statement.value);
       if (statement.kind == Statement::Kind::kFor && statement.loop != schedule::LoopKind::kBlock &&
           count != 1)
-        Place(program, statement.body, after);
-      if (count.value_or(0) == 0) after.Add(Place(program, statement.otherwise, pending));
+        PlaceBarriersIn(program, statement.body, after);
+      if (count.value_or(0) == 0) after.Add(PlaceBarriersIn(program, statement.otherwise, pending));
       pending = std::move(after);
     }
     result.push_back(std::move(statement));
@@ -68,6 +68,8 @@ Touched Place(const LoopProgram& program, Block& block, Touched pending) {
 
 }  // namespace
 
-void PlaceBarriers(const LoopProgram& program, Block& block) { Place(program, block, {}); }
+void PlaceBarriers(const LoopProgram& program, Block& block) {
+  PlaceBarriersIn(program, block, {});
+}
 
 }  // namespace hone::lower

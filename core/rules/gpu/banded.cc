@@ -18,7 +18,7 @@ constexpr int64_t kMaxEach = 128;
 // Spare bytes after a row in shared memory.
 constexpr int64_t kSpare = 32;
 
-struct Tiling {
+struct BandTiling {
   int64_t rows;
   int64_t lanes;  // The threads of one row.
   int64_t run;
@@ -54,7 +54,7 @@ class BandedFamily : public GpuFamily {
   }
 
   double Cycles(Values point) const override {
-    const Tiling tiling = TilingOf(point);
+    const BandTiling tiling = TilingOf(point);
     if (tiling.product.threads < tiling.lanes || tiling.row_copies() < 1) return kImpossible;
     Launch launch{.blocks = band_.others * ir::CeilDiv(height_, tiling.rows),
                   .threads = tiling.product.threads};
@@ -92,7 +92,7 @@ class BandedFamily : public GpuFamily {
   }
 
   void Write(Values point, Recorder& recorder) const override {
-    const Tiling tiling = TilingOf(point);
+    const BandTiling tiling = TilingOf(point);
     std::vector<int> copies;
     for (const BandInput& input : band_.inputs) {
       std::vector<int64_t> args = input.readers;
@@ -130,13 +130,13 @@ class BandedFamily : public GpuFamily {
   }
 
  private:
-  Tiling TilingOf(Values point) const {
-    Tiling tiling{point[0], point[1], point[2], {.threads = point[0] * point[1]}};
+  BandTiling TilingOf(Values point) const {
+    BandTiling tiling{point[0], point[1], point[2], {.threads = point[0] * point[1]}};
     if (band_.has_products) tiling.product = {point[0], point[4], point[5], point[3], point[6]};
     return tiling;
   }
 
-  ProductTile TileOf(const BandMember& member, const Tiling& tiling) const {
+  ProductTile TileOf(const BandMember& member, const BandTiling& tiling) const {
     ProductTile tile = tiling.product;
     const int64_t instruction = member.product->instruction_terms();
     const auto covering = [](int64_t extent) -> int64_t {
@@ -156,11 +156,11 @@ class BandedFamily : public GpuFamily {
   static int64_t Length(const BandMember& member) {
     return member.free.empty() ? member.stage.terms : member.width();
   }
-  static int64_t Run(const BandMember& member, const Tiling& tiling) {
+  static int64_t Run(const BandMember& member, const BandTiling& tiling) {
     return RunWithin(Length(member), tiling.run);
   }
 
-  bool AddMember(const BandMember& member, const Tiling& tiling, Launch& launch) const {
+  bool AddMember(const BandMember& member, const BandTiling& tiling, Launch& launch) const {
     const Pattern& stage = member.stage;
     const double times = member.sliced ? static_cast<double>(band_.slices) : 1;
     const bool is_root = &member == band_.members.data();
@@ -201,7 +201,7 @@ class BandedFamily : public GpuFamily {
   }
 
   // Returns the loops around one band.
-  static Loops WriteRows(const Tiling& tiling, Recorder& recorder, int id, int row,
+  static Loops WriteRows(const BandTiling& tiling, Recorder& recorder, int id, int row,
                          const Loops& free, int64_t run) {
     const int rank = recorder.program().stages[id].rank();
     Loops terms = TermsOf(recorder, id);

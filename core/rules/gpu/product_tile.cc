@@ -14,7 +14,7 @@ namespace {
 
 using ir::Expr;
 
-constexpr int64_t kFewestTerms = 8;
+constexpr int64_t kFewestProductTerms = 8;
 constexpr int64_t kInstructionBytes = 32;
 using target::kPanelBytes;
 // The bytes of terms that a multiprocessor's matrix units multiply and add in a cycle.
@@ -31,7 +31,7 @@ constexpr double kGatherInstructions = 12;
 
 std::optional<MatrixProduct> MatrixProduct::Of(const ir::Program& program, const Group& group,
                                                const target::Target& target) {
-  if (group.main.terms < kFewestTerms) return std::nullopt;
+  if (group.main.terms < kFewestProductTerms) return std::nullopt;
   const ir::Stage& stage = program.stages[group.main.stage];
   absl::StatusOr<schedule::MatrixForm> form = schedule::FindMatrixForm(stage);
   if (!form.ok()) return std::nullopt;

@@ -9,7 +9,7 @@ namespace {
 
 using schedule::Level;
 
-constexpr int64_t kFewestTerms = 16;
+constexpr int64_t kFewestSharedTerms = 16;
 // Enough terms in each turn of the loop to keep several loads in flight.
 constexpr int64_t kTermsInTurn = 16;
 // The expression of a heavier term is too long to repeat.
@@ -128,7 +128,7 @@ class SharedReductionFamily : public GpuFamily {
 }  // namespace
 
 std::unique_ptr<const Part> SharedReduction(const Group& group, const target::Target& target) {
-  if (group.main.terms < kFewestTerms) return nullptr;
+  if (group.main.terms < kFewestSharedTerms) return nullptr;
   return std::make_unique<SharedReductionFamily>(group, target);
 }
 

@@ -11,9 +11,9 @@ namespace hone::rules {
 namespace {
 
 // A value that goes through a GPU's memory costs as much as this many instructions.
-constexpr double kRoundTrip = 32;
+constexpr double kGpuRoundTrip = 32;
 // The scores of a band of rows against this many keys fit shared memory several times over.
-constexpr int64_t kOnlineBlock = 128;
+constexpr int64_t kGpuOnlineBlock = 128;
 // A block with a part of a reduction gets at least this many terms.
 constexpr int64_t kTermsInBlock = 4096;
 constexpr int64_t kBlocksPerMultiprocessor = 4;
@@ -82,7 +82,7 @@ std::unique_ptr<const Part> Following(schedule::Schedule schedule, const target:
 
 schedule::Schedule Simplified(schedule::Schedule schedule) {
   UseReciprocals(schedule);
-  InlineCheap(schedule, kRoundTrip);
+  InlineCheap(schedule, kGpuRoundTrip);
   return schedule;
 }
 
@@ -94,7 +94,7 @@ std::unique_ptr<const Part> GpuSpace(const ir::Program& program, const target::T
   Parts variants;
   variants.push_back(Following(simple, target));
   if (FactorNarrow(simple, target)) variants.push_back(Following(std::move(simple), target));
-  if (const auto online = TakeSoftmaxesOnline(start, 1, kOnlineBlock))
+  if (const auto online = TakeSoftmaxesOnline(start, 1, kGpuOnlineBlock))
     variants.push_back(Following(Simplified(*online), target));
   return Choice(std::move(variants));
 }
@@ -102,7 +102,7 @@ std::unique_ptr<const Part> GpuSpace(const ir::Program& program, const target::T
 absl::StatusOr<schedule::Schedule> PlainGpuSchedule(const ir::Program& program,
                                                     const target::Target& target) {
   schedule::Schedule schedule(program);
-  InlineCheap(schedule, kRoundTrip);
+  InlineCheap(schedule, kGpuRoundTrip);
   FactorNarrow(schedule, target);
   Recorder recorder(schedule);
   for (int id : ir::TopologicalOrder(schedule.program())) {

@@ -8,8 +8,8 @@ namespace cuda {
 
 const char* Api::Load() {
   Symbols symbols("CUDA driver", "libcuda.so.1");
-#define HONE_FIND(name, version, ...) symbols.Find(#name version, name);
-  HONE_CUDA_FUNCTIONS(HONE_FIND)
+#define HONE_FIND_CUDA(name, version, ...) symbols.Find(#name version, name);
+  HONE_CUDA_FUNCTIONS(HONE_FIND_CUDA)
   HONE_RETURN_IF_MESSAGE(symbols.failure());
   const int result = cuInit(0);
   return result == kErrorNoDevice ? kNoDevice : Check(result, "starting");

@@ -8,8 +8,8 @@ namespace opencl {
 
 const char* Api::Load() {
   Symbols symbols("OpenCL library", "libOpenCL.so.1");
-#define HONE_FIND(name, ...) symbols.Find(#name, name);
-  HONE_OPENCL_FUNCTIONS(HONE_FIND)
+#define HONE_FIND_OPENCL(name, ...) symbols.Find(#name, name);
+  HONE_OPENCL_FUNCTIONS(HONE_FIND_OPENCL)
   return symbols.failure();
 }
 
