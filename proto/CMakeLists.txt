@@ -30,7 +30,7 @@ add_library(hone_proto STATIC ${messages})
 target_include_directories(hone_proto SYSTEM PUBLIC ${out})
 target_compile_options(hone_proto PRIVATE -O0)
 target_link_libraries(hone_proto PUBLIC protobuf::libprotobuf)
-set_target_properties(hone_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(hone_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 
 add_library(hone_grpc STATIC ${stubs})
 target_compile_options(hone_grpc PRIVATE -O0)
