@@ -61,7 +61,7 @@ absl::Status Merge::Finish() {
     HONE_RETURN_IF_ERROR(
         ReadRecords(*connection_, {.id = id}, [&](Record now) { earlier = std::move(now); }));
     HONE_ASSIGN_OR_RETURN(const std::optional<Record> best, FindBest(*connection_, key));
-    if (earlier.seconds && IsBetter(earlier, *best)) HONE_RETURN_IF_ERROR(Crown(*id));
+    if (earlier.seconds && best && IsBetter(earlier, *best)) HONE_RETURN_IF_ERROR(Crown(*id));
   }
   return absl::OkStatus();
 }

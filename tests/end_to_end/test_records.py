@@ -190,7 +190,7 @@ def test_no_damage_to_a_file_harms_the_server(fresh, lines):
 
 
 def test_an_illegal_schedule_is_never_used(fresh, lines):
-    record = winner_of(lines, 1)
+    record = winner_of(lines, -3)  # SMALL has one winner or two.
     stage = record["steps"].split()[1]
     record["steps"] = f"parallel {stage} nothing\n"
     assert "steps are refused" in refusal(fresh, "records", "import", save("bad.jsonl", lines))
