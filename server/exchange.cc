@@ -33,7 +33,7 @@ absl::StatusOr<database::Imported> Import(const Call& call, database::Database& 
     // An earlier compiler may have allowed more.
     if (record.compiler_version != emit::kCompilerVersion) return absl::OkStatus();
     if (kernel.hash != workload.hash) HONE_RETURN_IF_ERROR(compile(workload));
-    const absl::Status status = LoadSteps(kernel, record.steps).status();
+    absl::Status status = LoadSteps(kernel, record.steps).status();
     if (status.ok()) return status;
     return absl::InvalidArgumentError(
         absl::StrCat("this winner's steps are refused: ", status.message()));

@@ -69,7 +69,8 @@ absl::StatusOr<v1::Workload> WorkloadOf(const Arguments& arguments) {
   size_t bytes = 0;
   for (const std::string& path : arguments.records) {
     HONE_ASSIGN_OR_RETURN(v1::RecordFile file, Read<v1::RecordFile>(path));
-    if ((bytes += file.text().size()) > kMaxTextBytes) {
+    bytes += file.text().size();
+    if (bytes > kMaxTextBytes) {
       return absl::InvalidArgumentError(absl::StrCat(
           "--records takes ", kMaxTextBytes >> 20, " MiB in all; export the records with --best"));
     }

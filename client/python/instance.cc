@@ -103,7 +103,7 @@ class Instance {
 }  // namespace hone::python
 
 // No tensor is converted, since an output's copy would take the results with it.
-NB_MODULE(_instance, module) {
+NB_MODULE(_instance, module) {  // NOLINT(performance-unnecessary-value-param)
   using hone::python::Instance;
   using hone::python::Library;
   namespace nb = nanobind;

@@ -202,8 +202,8 @@ class Peeler {
 
 Block Peel(const LoopProgram& program, const Block& block) {
   Peeler::Scope scope;
-  for (double size = UnrolledSize(block); size > kSmall && scope.splits < kMaxSplits; size /= 2)
-    ++scope.splits;
+  const double size = UnrolledSize(block);
+  while (size / (1 << scope.splits) > kSmall && scope.splits < kMaxSplits) ++scope.splits;
   return Peeler(program).Run(block, scope);
 }
 

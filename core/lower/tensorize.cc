@@ -11,7 +11,7 @@ using ir::Op;
 using ir::Type;
 
 // The index of an access's first lane.
-const Expr& Start(const Expr& index) { return index->op == Op::kRamp ? index[0] : index; }
+Expr Start(const Expr& index) { return index->op == Op::kRamp ? index[0] : index; }
 
 // One load for all of `factors`, if they are casts of neighbouring elements in every lane.
 std::optional<Expr> LoadTogether(const std::vector<Expr>& factors, Type operand) {

@@ -39,7 +39,7 @@ void Evict(std::span<const std::byte> bytes) {
     return (ebx & bit_CLFLUSHOPT) != 0;
   }();
   ForEachLine(bytes, 64, [](uintptr_t line) {
-    if (unordered) {
+    if (unordered) {  // NOLINT(bugprone-branch-clone): it does not compare assembly.
       __asm__ volatile("clflushopt (%0)" : : "r"(line) : "memory");
     } else {
       __asm__ volatile("clflush (%0)" : : "r"(line) : "memory");

@@ -42,6 +42,7 @@ class Library : public testing::Test {
   void TearDown() override { std::filesystem::remove_all(folder_); }
 
   testing::AssertionResult Shell(const std::string& command) {
+    // NOLINTNEXTLINE(bugprone-command-processor): the commands are the test's own.
     const int status = std::system(("cd '" + folder_ + "' && (" + command + ") >log 2>&1").c_str());
     if (status == 0) return testing::AssertionSuccess();
     return testing::AssertionFailure() << command << ": " << status << "\n" << Log();

@@ -11,7 +11,7 @@ add_custom_command(TARGET gpu_test POST_BUILD VERBATIM
 find_path(HONE_CUDA_INCLUDE_DIR cuda.h PATHS /usr/local/cuda/include)
 if(HONE_CUDA_INCLUDE_DIR)
   add_library(fake_cuda SHARED fixtures/fake_cuda.cc)
-  set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+  set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 UNITY_BUILD OFF)
   target_compile_options(fake_cuda PRIVATE -O0)
   add_dependencies(gpu_test fake_cuda)
   target_compile_definitions(gpu_test PRIVATE HONE_CUDA_INCLUDE_DIR="${HONE_CUDA_INCLUDE_DIR}")
