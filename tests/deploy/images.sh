@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 work=$(mktemp -d)
 containers=()
-trap 'jobs -p | xargs -r kill; wait; buildah rm "${containers[@]}" >/dev/null; rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; buildah rm "${containers[@]}" >/dev/null; rm -rf "$work"' EXIT
 export STORAGE_DRIVER=vfs BUILDAH_ISOLATION=chroot
 
 git clone --quiet "file://$root" "$work/clone"
