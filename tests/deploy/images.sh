@@ -32,10 +32,11 @@ inside 0 hone stop
 inside 0 hone serve --listen 127.0.0.1:7070 &
 await is_healthy 0
 inside 0 sh -c 'hone token create --role worker >/token/worker'
-inside 1 hone worker --server 127.0.0.1:7070 --token-file /token/worker &
+inside 1 timeout 30 hone worker --server 127.0.0.1:7070 --token-file /token/worker &
 await inside 0 sh -c 'hone devices | grep -q idle'
 is_healthy 1
 inside 0 hone tune "${workload[@]}" --threads 1 --budget 2s
 inside 0 hone stop
+wait
 inside 2 test -s /usr/local/cuda/lib64/libnvrtc.so.13
 echo "The images work."
