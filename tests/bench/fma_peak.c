@@ -11,13 +11,13 @@ enum { kLanes = 8, kChains = 12 };
 typedef float Vector __attribute__((vector_size(kLanes * sizeof(float))));
 
 // Returns the number of operations done.
-__attribute__((min_vector_width(kLanes * 32))) double multiply_add(long steps) {
+double multiply_add(long steps) {
   volatile float unknown = 0.5f;
   const Vector factor = (Vector){0} + unknown;
   Vector chains[kChains];
   for (int chain = 0; chain < kChains; ++chain) chains[chain] = factor + (float)chain;
   for (long step = 0; step < steps; ++step) {
-#pragma unroll
+#pragma GCC unroll kChains
     for (int chain = 0; chain < kChains; ++chain) chains[chain] = chains[chain] * factor + factor;
   }
   for (int chain = 1; chain < kChains; ++chain) chains[0] += chains[chain];
