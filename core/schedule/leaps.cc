@@ -11,7 +11,8 @@ using ir::Op;
 
 // Whether the last bit of an operand can change the result of `node` by a leap, or make it NaN.
 bool Leaps(const Expr& node) {
-  if (node->op == Op::kCast) return !ir::IsFloat(node->type) || ir::IsHalf(node->type);
+  // The last bit of an f32 is a leap for an f64.
+  if (node->op == Op::kCast) return node->type != ir::Type::kF32;
   return (node->op >= Op::kEqual && node->op <= Op::kLessEqual) || node->op == Op::kFloor ||
          node->op == Op::kCeil || node->op == Op::kRound || node->op == Op::kSqrt ||
          node->op == Op::kLog || node->op == Op::kPow;

@@ -75,7 +75,7 @@ TEST(ReciprocalStep, IsRefusedWhereTheLastBitMatters) {
   };
   EXPECT_EQ(refusal("X[i] > 0 ? R[i] : floor(X[i])"), "");
   for (const char* reader : {"R[i] > 1 ? 1 : 0", "floor(R[i])", "f32(i32(R[i]))", "f32(f16(R[i]))",
-                             "sqrt(R[i])", "f32(argmax[j < 8](R[j]))"}) {
+                             "f32(f64(R[i]) + 1)", "sqrt(R[i])", "f32(argmax[j < 8](R[j]))"}) {
     EXPECT_THAT(refusal(reader),
                 HasSubstr("`Q` cannot multiply by a reciprocal: the quotient feeds"))
         << reader;
