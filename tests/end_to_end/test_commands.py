@@ -133,7 +133,7 @@ def test_export_compiles_for_a_named_target(hone, target, machine):
     [
         ("ir", "sum"),
         ("schedule", "vectorize"),
-        ("loops", "for"),
+        ("loops", "ramp"),
         ("source", "define"),
         ("asm", "ret"),
     ],
