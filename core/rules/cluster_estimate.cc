@@ -36,6 +36,18 @@ bool InterleavesLongRows(const Pattern& pattern, const Geometry& geometry) {
              : streams(pattern.write);
 }
 
+// A tile of sums that sticks out of its band has the groups before it make those rows too. The
+// tile's own group is charged for them.
+double Overshoot(const Group& group, const Geometry& geometry, const Bands& bands) {
+  const Reach& reach = group.reaches.back();
+  const int64_t rows = geometry.extents[reach.axis];
+  const int64_t tile = geometry.tile[reach.axis];
+  if (!group.epilogue || reach.overlaps() || bands.Aligned(group, reach.axis, tile) ||
+      std::ranges::none_of(group.main.reads, &Access::nearby))
+    return 1;
+  return static_cast<double>(ir::RoundUp(rows, tile)) / rows;
+}
+
 }  // namespace
 
 bool ClusterSpace::TakesBlocks(int group, bool banded, int64_t slice) const {
@@ -123,6 +135,7 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
   if (overlapped) cost.cycles *= kOverlapped;
 
   if (bands.banded() && InterleavesLongRows(own.main, geometry)) cost.cycles *= kInterleavedRows;
+  if (bands.banded()) cost.cycles *= Overshoot(own, geometry, bands);
   if (const double far =
           CyclesPerByte(bands.banded() ? bands.footprint() : program_bytes_, target_);
       far > 0)

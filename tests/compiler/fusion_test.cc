@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <regex>
 
 #include "absl/strings/substitute.h"
 #include "core/reference/interpreter.h"
@@ -78,6 +79,18 @@ TEST(Runs, CopyTheKeysOnceForSeveralBandsOfQueries) {
   const auto per_run = HasSubstr("compute_at K.pack O h");
   ExpectOfferedAndRight(Attention(3, 37, 43, 19), per_run);
   EXPECT_THAT(DefaultSteps(Attention(8, 384, 384, 48)), per_run);
+}
+
+TEST(Bands, AreWholeTilesByDefault) {
+  target::Target target = TargetOf("x86-64-v4");
+  target.l1_bytes = 48 << 10;
+  target.l2_bytes = 1280 << 10;
+  const std::string steps =
+      schedule::Print(DefaultOf(ProgramOf(Attention(12, 512, 512, 64)), target));
+  std::smatch band, tile;
+  ASSERT_TRUE(std::regex_search(steps, band, std::regex("split O i (\\d+)"))) << steps;
+  const bool is_cut = std::regex_search(steps, tile, std::regex("split O i\\.1 (\\d+)"));
+  EXPECT_EQ(std::stoi(band[1]) % std::stoi(is_cut ? tile[1] : band[1]), 0) << steps;
 }
 
 TEST(Runs, KeepTheRowsThatBandsShareInARing) {
