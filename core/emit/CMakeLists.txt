@@ -1,5 +1,5 @@
 llvm_map_components_to_libnames(llvm_libraries Analysis BitWriter Core)
-hone_library(hone_emit hone_lower)
+hone_library(hone_emit hone_graph hone_lower)
 target_include_directories(hone_emit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(hone_emit PRIVATE ${llvm_libraries})
 target_compile_definitions(hone_emit PRIVATE HONE_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,7 @@
 #include "core/ir/program.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace hone::ir {
 namespace {
@@ -35,6 +36,11 @@ int64_t ElementCount(const Stage& stage) {
   int64_t count = 1;
   for (int64_t extent : Shape(stage)) count = SaturatingProduct(count, extent);
   return count;
+}
+
+std::vector<Expr> OwnIndices(const ir::Stage& stage) {
+  return std::views::iota(0, stage.rank()) | std::views::transform(Variable) |
+         std::ranges::to<std::vector>();
 }
 
 Facts FactsOf(const Stage& stage) {

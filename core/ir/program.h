@@ -78,6 +78,9 @@ struct Program {
 std::vector<int64_t> Shape(const Stage& stage);
 int64_t ElementCount(const Stage& stage);
 
+// The variables of a stage's own axes.
+std::vector<Expr> OwnIndices(const Stage& stage);
+
 // The ranges of a stage's variables.
 Facts FactsOf(const Stage& stage);
 

@@ -1,8 +1,8 @@
 #include "core/lower/allocate.h"
 
 #include <algorithm>
-#include <map>
 
+#include "core/ir/arena.h"
 #include "core/lower/gpu/threads.h"
 #include "core/status/macros.h"
 
@@ -13,31 +13,6 @@ constexpr int64_t kAlignment = 64;
 constexpr int64_t kMaxStackBuffer = 4 << 10;
 constexpr int64_t kMaxStackFrame = 64 << 10;
 constexpr int64_t kMaxBytes = int64_t{1} << 50;
-
-// Scratch memory, where a buffer takes the first gap that fits once earlier ones are done with.
-class Arena {
- public:
-  int64_t Take(int64_t bytes, int now, int last_use) {
-    std::erase_if(live_, [&](const auto& entry) { return entry.second.last_use < now; });
-    int64_t offset = 0;
-    for (const auto& [begin, held] : live_) {
-      if (offset + bytes <= begin) break;
-      offset = begin + held.bytes;
-    }
-    live_[offset] = {bytes, last_use};
-    size_ = std::max(size_, offset + bytes);
-    return offset;
-  }
-  int64_t size() const { return size_; }
-
- private:
-  struct Held {
-    int64_t bytes;
-    int last_use;
-  };
-  std::map<int64_t, Held> live_;
-  int64_t size_ = 0;
-};
 
 class Allocator {
  public:
@@ -176,8 +151,8 @@ class Allocator {
   Homes homes_;
   std::vector<int> positions_;
   std::vector<std::vector<int>> members_;  // For each root, the stages that run as part of it.
-  Arena shared_;
-  Arena per_thread_;
+  ir::Arena shared_;
+  ir::Arena per_thread_;
 };
 
 }  // namespace

@@ -23,8 +23,9 @@ using Point = std::vector<int64_t>;
 // What the user asks of the schedules, beyond the program and the target.
 struct Options {
   int threads = 1;
-  bool direct = false;  // Leave out Winograd's algorithm.
-  bool cold = false;    // The inputs are out of cache when a call starts.
+  bool direct = false;          // Leave out Winograd's algorithm.
+  bool cold = false;            // The inputs are out of cache when a call starts.
+  bool cold_constants = false;  // Only the const ones are, as in a large model.
 };
 
 class Space {

@@ -18,6 +18,32 @@ struct HoneCall {
   int32_t failed_check;  // 0 on entry. Any thread may store 1 + the id of a check that failed.
 };
 
+// Where a kernel's operand is.
+struct HoneAddress {
+  static constexpr int32_t kConstants = -1;
+  static constexpr int32_t kScratch = -2;
+  static constexpr int32_t kFailedCheck = -3;  // A GPU's int32_t, which is 0 when a call starts.
+  static constexpr int32_t kWeights = -4;      // Only while preparing.
+
+  int32_t base;  // One of the above, or the position of a tensor in the call.
+  int64_t offset;
+};
+
+struct HoneKernelCall {
+  void (*function)(HoneCall* call);
+  const HoneAddress* addresses;  // Its tensors.
+  int64_t constants;             // Where its own start.
+  int32_t address_count;
+};
+
+// One phase of a model, on a CPU.
+struct HoneKernelCalls {
+  const HoneKernelCall* calls;
+  int64_t arena_bytes;  // Each kernel's own scratch memory starts after these.
+  int32_t count;
+  int32_t most_addresses;
+};
+
 struct HoneTensorInfo {
   const char* name;
   const int64_t* shape;
@@ -32,6 +58,8 @@ struct HoneProgram {
   const HoneTensorInfo* tensors;  // The const inputs, the other inputs, the outputs.
   const char* const* checks;      // The message of each check.
   const char* description;        // JSON.
+  const char* weights;            // A model's, in the library's file.
+  int64_t weight_bytes;
   int64_t constant_bytes;
   int64_t scratch_bytes;
   int64_t thread_scratch_bytes;  // A multiple of 64.
@@ -53,4 +81,7 @@ extern const HoneProgram hone_program;
 // than the instance's thread count; the caller's is 0. Calls are never nested.
 void hone_parallel_for(HonePool* pool, void (*task)(void* closure, int64_t index, int64_t thread),
                        void* closure, int64_t count);
+
+// Defined by the runtime. Makes the calls in order, until a check fails.
+void hone_call_kernels(HoneCall* call, const HoneKernelCalls* calls);
 }

@@ -2,23 +2,13 @@
 // there. Freestanding.
 #pragma once
 
-#include <stdint.h>
+#include "core/runtime/abi.h"
 
 extern "C" {
 
-// One parameter of a kernel (core/emit/gpu/source.h).
-struct HoneAddress {
-  static constexpr int32_t kConstants = -1;
-  static constexpr int32_t kScratch = -2;
-  static constexpr int32_t kFailedCheck = -3;  // An int32_t that is 0 when a call starts.
-
-  int32_t base;  // One of the above, or the position of a tensor in the call.
-  int64_t offset;
-};
-
 struct HoneLaunch {
   const char* name;
-  const HoneAddress* addresses;
+  const HoneAddress* addresses;  // Its parameters (core/emit/gpu/source.h).
   int64_t blocks;
   int32_t address_count;
   int32_t threads;

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/runtime/parcel.h"
 #include "core/status/macros.h"
 #include "llvm-c/Error.h"
 #include "llvm-c/Transforms/PassBuilder.h"
@@ -123,8 +124,9 @@ void SetBytes(llvm::Module& module, const char* name, const std::string& bytes) 
 }  // namespace
 
 absl::StatusOr<std::string> BuildLibrary(std::string_view bitcode, std::string_view name) {
+  const runtime::Parcel parcel(bitcode);
   llvm::LLVMContext context;
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> module, Parse(bitcode, context));
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> module, Parse(parcel.bitcode, context));
   const std::optional<int> capability = Capability(*module);
   if (capability > 0) {
     HONE_ASSIGN_OR_RETURN(const CudaCode code, CompileDeviceCode(*module, *capability));
@@ -134,13 +136,14 @@ absl::StatusOr<std::string> BuildLibrary(std::string_view bitcode, std::string_v
   HONE_ASSIGN_OR_RETURN(const std::string object,
                         Compile(*module, llvm::CodeGenFileType::ObjectFile));
   const bool x86 = module->getTargetTriple().isX86();
-  return Link(object, x86 ? Architecture::kX86_64 : Architecture::kAarch64,
+  return Link(object, parcel.weights, x86 ? Architecture::kX86_64 : Architecture::kAarch64,
               capability.has_value() ? Runtime::kGpu : Runtime::kCpu, name);
 }
 
 absl::StatusOr<std::string> BuildAssembly(std::string_view bitcode) {
   llvm::LLVMContext context;
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> module, Parse(bitcode, context));
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::Module> module,
+                        Parse(runtime::Parcel(bitcode).bitcode, context));
   const std::optional<int> capability = Capability(*module);
   if (!capability.has_value()) return Compile(*module, llvm::CodeGenFileType::AssemblyFile);
   if (capability == 0) {

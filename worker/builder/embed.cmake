@@ -14,7 +14,7 @@ set(m_functions exp@2.29 expf@2.27 exp2@2.29 exp2f@2.27 log@2.29 logf@2.27 pow@2
 foreach(function ceil cos erf floor fma fmod ldexp nearbyint rint sin sincos sqrt tanh trunc)
   list(APPEND m_functions ${function} ${function}f)
 endforeach()
-set(cpu_sources arguments message instance pool)
+set(cpu_sources arguments calls message instance pool)
 set(gpu_sources arguments message gpu/instance gpu/cuda gpu/opencl)
 set(aarch64_flags -mno-outline-atomics)
 set(x86_64_port 2.2.5)

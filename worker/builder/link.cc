@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "core/status/macros.h"
 #include "lld/Common/Driver.h"
 #include "worker/process/file.h"
@@ -70,10 +71,16 @@ absl::StatusOr<std::string> RunLinker(const std::vector<const char*>& arguments)
 
 }  // namespace
 
-absl::StatusOr<std::string> Link(std::string_view object, Architecture architecture,
-                                 Runtime runtime, std::string_view name) {
+absl::StatusOr<std::string> Link(std::string_view object, std::string_view weights,
+                                 Architecture architecture, Runtime runtime,
+                                 std::string_view name) {
   const bool x86 = architecture == Architecture::kX86_64;
-  const std::string script = ExportScript(std::string(name), runtime);
+  std::string script = ExportScript(std::string(name), runtime);
+  HONE_ASSIGN_OR_RETURN(const File data, File::InMemory(weights));
+  const std::string data_path = data.path();
+  if (!weights.empty())
+    absl::StrAppend(&script, "HIDDEN(hone_weights = _binary_",
+                    absl::StrReplaceAll(data_path, {{"/", "_"}}), "_start);\n");
   const std::string_view runtime_object = runtime == Runtime::kGpu
                                               ? (x86 ? kX86GpuRuntime : kArmGpuRuntime)
                                               : (x86 ? kX86CpuRuntime : kArmCpuRuntime);
@@ -93,6 +100,7 @@ absl::StatusOr<std::string> Link(std::string_view object, Architecture architect
       "-zseparate-code", "--hash-style=gnu", "-o",          "-",
       soname.c_str()};
   for (const std::string& path : paths) arguments.push_back(path.c_str());
+  if (!weights.empty()) arguments.insert(arguments.end(), {"--format=binary", data_path.c_str()});
   return RunLinker(arguments);
 }
 

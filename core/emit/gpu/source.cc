@@ -284,20 +284,37 @@ std::string PrintTable(int id, const lower::Buffer& table) {
 }  // namespace
 
 DeviceCode EmitDeviceCode(const lower::LoopProgram& program, const target::Target& target) {
-  DeviceCode code{.source = absl::StrCat(DialectOf(target.isa).prelude, kSharedPrelude)};
+  DeviceCode code = EmitDeviceKernels(program, target, "");
+  code.source.insert(0, DevicePrelude(target));
+  return code;
+}
+
+std::string DevicePrelude(const target::Target& target) {
+  return absl::StrCat(DialectOf(target.isa).prelude, kSharedPrelude);
+}
+
+DeviceCode EmitDeviceKernels(const lower::LoopProgram& program, const target::Target& target,
+                             const std::string& prefix) {
+  DeviceCode code;
   std::string kernels;
   std::set<int> tables;
   for (size_t n = 0; n < program.grids.size(); ++n) {
     const lower::Grid& grid = program.grids[n];
     const bool prepares = n < program.prepare.size();
     Launch& launch = (prepares ? code.prepare : code.run)
-                         .emplace_back(Launch{absl::StrCat("launch", n), grid.blocks,
+                         .emplace_back(Launch{absl::StrCat(prefix, "launch", n), grid.blocks,
                                               static_cast<int>(grid.threads),
                                               static_cast<int>(grid.shared_bytes)});
     const Block& block = prepares ? program.prepare[n] : program.run[n - program.prepare.size()];
     kernels += KernelPrinter(program, target, grid, block).Print(launch, tables);
   }
-  for (int id : tables) code.source += PrintTable(id, program.buffers[id]);
+  for (int id : tables) {
+    if (!prefix.empty()) {
+      code.source += Substitute("#define $0 $1$0\n", BufferName(id), prefix);
+      kernels += Substitute("#undef $0\n", BufferName(id));
+    }
+    code.source += PrintTable(id, program.buffers[id]);
+  }
   code.source += kernels;
   return code;
 }

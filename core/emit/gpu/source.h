@@ -34,4 +34,9 @@ struct DeviceCode {
 // Deterministic, and safe to call from several threads.
 DeviceCode EmitDeviceCode(const lower::LoopProgram& program, const target::Target& target);
 
+// The same in two parts, for a source that holds several programs. Each has a `prefix` of its own.
+std::string DevicePrelude(const target::Target& target);
+DeviceCode EmitDeviceKernels(const lower::LoopProgram& program, const target::Target& target,
+                             const std::string& prefix);
+
 }  // namespace hone::emit

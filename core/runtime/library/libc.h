@@ -27,6 +27,7 @@ inline constexpr int kClockMonotonic = 1;
 inline constexpr int kProtectNone = 0;
 inline constexpr int kProtectReadWrite = 3;
 inline constexpr int kMapPrivateAnonymous = 0x22;
+inline constexpr int kAdviseDontNeed = 4;
 inline constexpr int kAdviseHugePages = 14;
 inline constexpr int kBindNow = 2;
 inline constexpr int kSetSignalMask = 2;

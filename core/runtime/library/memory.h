@@ -6,6 +6,7 @@
 namespace hone::runtime {
 
 inline constexpr size_t kCacheLine = 64;
+inline constexpr size_t kLargestPage = 64 << 10;
 
 constexpr size_t RoundUp(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
@@ -28,7 +29,6 @@ struct Arena {
 // The runner poisons what this passes to mprotect.
 inline bool Map(Arena& arena, size_t size) {
   if (size == 0) return true;
-  constexpr size_t kLargestPage = 64 << 10;
   constexpr size_t kHugePage = 2 << 20;
   // Huge pages spare packed operands most misses of the TLB, and spread them evenly over a cache.
   const bool huge = size >= kHugePage / 8;

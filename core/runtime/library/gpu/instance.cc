@@ -11,7 +11,7 @@ namespace hone::runtime {
 
 struct Instance {
   // Indexed by HoneAddress::base: the instance's own memory, then one call's tensors.
-  Address* bases() const { return addresses - HoneAddress::kFailedCheck; }
+  Address* bases() const { return addresses - HoneAddress::kWeights; }
 
   Driver* driver;
   Address* addresses;
@@ -27,7 +27,7 @@ const char* Reserve(const Instance& instance, int32_t base, int64_t bytes) {
 // All but the constants. A clone names its `twin`.
 const char* Open(Instance& instance, int32_t device, void* stream, const Driver* twin) {
   instance.addresses = Allocate<Address>(hone_program.constant_count + hone_program.input_count +
-                                         hone_program.output_count - HoneAddress::kFailedCheck);
+                                         hone_program.output_count - HoneAddress::kWeights);
   if (instance.addresses == nullptr) return kOutOfMemory;
   HONE_RETURN_IF_MESSAGE(hone_gpu_program.capability > 0
                              ? OpenCuda(device, stream, &instance.driver)
@@ -59,6 +59,19 @@ const char* Poison(const Instance& instance, int32_t base, int64_t bytes) {
   return bytes == 0 ? nullptr : instance.driver->Fill(instance.bases()[base], bytes, 0xff);
 }
 
+// A model's weights are on the device only until its kernels have their own copies.
+const char* Prepare(const Instance& instance, const DlTensor* constants, int32_t count) {
+  Address& weights = instance.bases()[HoneAddress::kWeights];
+  HONE_RETURN_IF_MESSAGE(Reserve(instance, HoneAddress::kWeights, hone_program.weight_bytes));
+  const char* message = nullptr;
+  if (hone_program.weight_bytes > 0)
+    message = instance.driver->Write(weights, hone_program.weights, hone_program.weight_bytes);
+  if (message == nullptr) message = Call(Phase::kPrepare, instance, constants, count);
+  if (message == nullptr) message = instance.driver->Wait();
+  instance.driver->Free(weights.memory);
+  return message;
+}
+
 const char* Create(Instance& instance, const DlTensor* constants, int32_t count,
                    const Options* options) {
   HONE_RETURN_IF_MESSAGE(CheckOptions(options));
@@ -73,8 +86,7 @@ const char* Create(Instance& instance, const DlTensor* constants, int32_t count,
   HONE_RETURN_IF_MESSAGE(Reserve(instance, HoneAddress::kConstants, hone_program.constant_bytes));
   HONE_RETURN_IF_MESSAGE(Poison(instance, HoneAddress::kConstants, hone_program.constant_bytes));
   HONE_RETURN_IF_MESSAGE(Poison(instance, HoneAddress::kScratch, hone_program.scratch_bytes));
-  HONE_RETURN_IF_MESSAGE(Call(Phase::kPrepare, instance, constants, count));
-  return instance.driver->Wait();
+  return Prepare(instance, constants, count);
 }
 
 const char* Clone(Instance& clone, const Instance* original) {

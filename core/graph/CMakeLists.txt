@@ -1,0 +1,1 @@
+hone_library(hone_graph hone_ir hone_target)

@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "core/graph/passes.h"
+#include "core/ir/work.h"
+
+namespace hone::graph {
+namespace {
+
+// Larger kernels are slow to build and to search, and are seldom equal to others.
+constexpr int kMostStages = 16;
+constexpr int kMostProducts = 3;
+
+class Partitioner {
+ public:
+  Partitioner(const ir::Program& program, const Choices& choices)
+      : stages_(program.stages),
+        choices_(choices),
+        readers_(ir::Readers(program)),
+        constant_(stages_.size()),
+        kernel_of_(stages_.size(), -1),
+        kernels_(stages_.size()) {
+    FindConstants();
+  }
+
+  std::vector<bool> Run() {
+    std::vector<bool> stored(stages_.size());
+    for (int id = static_cast<int>(stages_.size()) - 1; id >= 0; --id) {
+      const ir::Stage& stage = stages_[id];
+      const bool is_output = stage.role == ir::Role::kOutput;
+      if (!stage.computed() || constant_[id] || kernel_of_[id] >= 0 ||
+          (!is_output && readers_[id].empty()))
+        continue;
+      const int product = ProductOf(id);
+      const bool joins = !is_output && Joins(id, product);
+      const int root = joins ? kernel_of_[readers_[id][0]] : id;
+      // A tuple cannot pass between kernels, so each of its readers computes it.
+      stored[id] = !joins && stage.types.size() == 1;
+      Kernel& kernel = kernels_[root];
+      kernel.stages += joins || stored[id] ? 1 : kMostStages;
+      kernel.reduces |= stage.reduction.has_value() || product >= 0;
+      kernel_of_[id] = root;
+      if (product < 0) continue;
+      kernel_of_[product] = root;
+      ++kernel.products;
+      kernel.weight_bytes += WeightBytes(product);
+    }
+    return stored;
+  }
+
+ private:
+  struct Kernel {
+    int stages = 0;
+    int products = 0;
+    bool reduces = false;
+    int64_t weight_bytes = 0;
+  };
+
+  // Each kernel that reads a constant stage has a copy of it, so a long chain of them runs as any
+  // other stages do.
+  void FindConstants() {
+    std::vector<int64_t> sizes(stages_.size());
+    for (int id = 0; id < stages_.size(); ++id) {
+      const ir::Stage& stage = stages_[id];
+      constant_[id] = stage.role != ir::Role::kInput && stage.role != ir::Role::kOutput;
+      sizes[id] = stage.computed();
+      for (const int producer : ir::Producers(stage)) {
+        constant_[id] = constant_[id] && constant_[producer];
+        if (constant_[id]) sizes[id] += sizes[producer];
+      }
+      if (sizes[id] > kMostStages) constant_[id] = false;
+    }
+  }
+
+  // The product that stage `id` is, or whose tiles it can finish; else -1.
+  int ProductOf(int id) const {
+    const ir::Stage& stage = stages_[id];
+    if (stage.reduction) return IsProduct(stage) ? id : -1;
+    int found = -1;
+    for (const ir::Expr& read : ir::Reads(stage)) {
+      const ir::Stage& producer = stages_[read->id];
+      if (producer.role == ir::Role::kTemporary && readers_[read->id].size() == 1 &&
+          !constant_[read->id] && ir::ElementCount(producer) == ir::ElementCount(stage) &&
+          IsProduct(producer))
+        found = std::max(found, read->id);
+    }
+    return found;
+  }
+
+  int64_t WeightBytes(int id) const {
+    int64_t bytes = 0;
+    for (const int producer : ir::Producers(stages_[id]))
+      bytes += constant_[producer] ? ir::ByteCount(stages_[producer]) : 0;
+    return bytes;
+  }
+
+  bool Joins(int id, int product) const {
+    const int root = kernel_of_[readers_[id][0]];
+    const Kernel& kernel = kernels_[root];
+    const auto is_inside = [&](int reader) { return root >= 0 && kernel_of_[reader] == root; };
+    if (!std::ranges::all_of(readers_[id], is_inside) || kernel.stages >= kMostStages) return false;
+
+    // Made a band at a time, it stays in cache; but each band reads all the weights again.
+    const int64_t bytes = ir::ByteCount(stages_[id]);
+    const bool bulges = choices_.chains && kernel.reduces && bytes > ir::ByteCount(stages_[root]) &&
+                        bytes >= kernel.weight_bytes + (product < 0 ? 0 : WeightBytes(product));
+    if (product >= 0) return bulges && kernel.products < kMostProducts;
+    if (kernel.products == 0) return true;
+    const std::vector<int> producers = ir::Producers(stages_[id]);
+    if (stages_[id].reduction) {
+      // A statistic of rows that the kernel reads anyway.
+      return std::ranges::any_of(producers, [&](int producer) {
+        return readers_[producer].size() <= kMostStages &&
+               std::ranges::any_of(readers_[producer], is_inside);
+      });
+    }
+    // A normalisation stays a kernel of its own, which every layer shares.
+    return bulges || std::ranges::none_of(producers, [&](int producer) {
+             return stages_[producer].reduction.has_value();
+           });
+  }
+
+  const std::vector<ir::Stage>& stages_;
+  const Choices choices_;
+  const std::vector<std::vector<int>> readers_;
+  std::vector<bool> constant_;
+  std::vector<int> kernel_of_;  // The last stage of its kernel.
+  std::vector<Kernel> kernels_;
+};
+
+}  // namespace
+
+std::vector<bool> Partition(const ir::Program& program, const Choices& choices) {
+  return Partitioner(program, choices).Run();
+}
+
+}  // namespace hone::graph
