@@ -46,11 +46,14 @@ absl::StatusOr<std::vector<NpyReader>> OpenInputs(absl::Span<const TensorFile> f
 
 // Sends a call's whole request. A write that fails is no error here: the call's status says why.
 template <typename Request, typename Stream>
-absl::Status Upload(Stream& stream, const typename Request::Start& start,
+absl::Status Upload(Stream& stream, typename Request::Start& start,
                     std::vector<NpyReader>& inputs) {
   Request request;
-  *request.mutable_start() = start;
-  if (!stream.Write(request)) return absl::OkStatus();
+  // Lent, since it may hold a model.
+  request.mutable_start()->Swap(&start);
+  const bool written = stream.Write(request);
+  request.mutable_start()->Swap(&start);
+  if (!written) return absl::OkStatus();
   for (NpyReader& input : inputs) {
     while (input.remaining_bytes() > 0) {
       HONE_ASSIGN_OR_RETURN(*request.mutable_data(), input.Read(kPieceBytes));

@@ -48,7 +48,7 @@ target_link_libraries(hone_whole_client INTERFACE absl::statusor absl::str_forma
 set(headers ${CMAKE_INSTALL_INCLUDEDIR}/hone)
 install(TARGETS hone_whole_client EXPORT hone-client ARCHIVE COMPONENT dev INCLUDES DESTINATION ${headers})
 install(EXPORT hone-client NAMESPACE hone:: DESTINATION ${package_dir} COMPONENT dev)
-install(FILES client/client.h client/local_server.h DESTINATION ${headers}/client COMPONENT dev)
+install(FILES client/client.h client/local_server.h client/model.h DESTINATION ${headers}/client COMPONENT dev)
 install(FILES access/token.h DESTINATION ${headers}/access COMPONENT dev)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/hone DESTINATION ${headers} COMPONENT dev
         FILES_MATCHING PATTERN *.h)

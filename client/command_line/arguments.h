@@ -67,6 +67,7 @@ struct Arguments {
   std::string directory = ".";
   std::string target;
   bool require_tuned = false;
+  bool profile = false;
   std::string form;
   std::optional<int32_t> limit;
   std::string id;

@@ -102,6 +102,7 @@ absl::StatusOr<std::string> Run(Client& client, const Arguments& arguments) {
 
 absl::StatusOr<std::string> Bench(Client& client, const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(auto start, RequestFor<v1::BenchRequest::Start>(arguments));
+  start.set_profile(arguments.profile);
   HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
   return Present(arguments, client.Bench(std::move(start), inputs));
 }

@@ -72,7 +72,8 @@ class Parser {
     app_.footer(
         "Example:\n"
         "  hone tune matmul.hone --dim M=128,N=128,K=128\n"
-        "  hone export matmul.hone --dim M=128,N=128,K=128 --name matmul -o out\n\n"
+        "  hone export matmul.hone --dim M=128,N=128,K=128 --name matmul -o out\n"
+        "  hone tune model.onnx --dim batch=1\n\n"
         "`hone SUBCOMMAND --help` lists its flags.");
   }
 
@@ -128,8 +129,9 @@ class Parser {
   }
 
   CLI::Option* AddWorkload(CLI::App& app) {
-    CLI::Option* file = Add(app, "FILE", arguments_.file, "FILE", "A .hone file");
-    Add(app, "--kernel", arguments_.kernel, "NAME", "Which kernel, if the file has several");
+    CLI::Option* file =
+        Add(app, "FILE", arguments_.file, "FILE", "A .hone file, or an .onnx model");
+    Add(app, "--kernel", arguments_.kernel, "NAME", "Which kernel, if a .hone file has several");
     Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable");
     Add(app, "--device", arguments_.device, "NAME",
         "cpu (the default), cuda:0, opencl:0 or a name from `hone devices`");
@@ -166,11 +168,11 @@ class Parser {
 
   void AddTune() {
     CLI::App& app = AddCommand(app_, "tune", Command::kTune,
-                               "Search for a kernel's fastest schedule, and store what is measured",
+                               "Search for the fastest schedule, and store what is measured",
                                "tune matmul.hone --dim M=128,N=128,K=128 --budget 10s");
     AddWorkload(app)->required();
     Add(app, "--budget", arguments_.budget, "TIME",
-        "How long to search, as 10s, 500ms or 2m (default: 10s)");
+        "How long to search, as 10s, 500ms or 2m (default: 10s, or 60s for a model)");
     Add(app, "--trials", arguments_.trials, "N",
         "How many programs to try at most; alone, it lifts the budget")
         ->transform(Decimal);
@@ -181,7 +183,7 @@ class Parser {
   }
 
   void AddRun() {
-    CLI::App& app = AddCommand(app_, "run", Command::kRun, "Run a kernel on .npy files",
+    CLI::App& app = AddCommand(app_, "run", Command::kRun, "Run a kernel or a model on .npy files",
                                "run matmul.hone --input A=a.npy --input B=b.npy --output C=c.npy");
     AddWorkload(app)->required();
     Add(app, "--input", arguments_.inputs, "NAME=FILE.npy",
@@ -197,6 +199,7 @@ class Parser {
     AddWorkload(app)->required();
     AddSchedule(app);
     AddSuppliedInputs(app);
+    app.add_flag("--profile", arguments_.profile, "Also time each of a model's kernels");
   }
 
   void AddExport() {
@@ -210,12 +213,12 @@ class Parser {
     Add(app, "-o", arguments_.directory, "DIR", "Where to write them (default: here)");
     AddSchedule(app);
     AddTarget(app);
-    app.add_flag("--require-tuned", arguments_.require_tuned, "Fail if the kernel has no record");
+    app.add_flag("--require-tuned", arguments_.require_tuned, "Fail if any kernel has no record");
   }
 
   void AddShow() {
     CLI::App& app =
-        AddCommand(app_, "show", Command::kShow, "Print a kernel's stages, schedule, loops or code",
+        AddCommand(app_, "show", Command::kShow, "Print the stages, schedule, loops or code",
                    "show matmul.hone --dim M=128,N=128,K=128 --as schedule");
     AddWorkload(app)->required();
     Add(app, "--as", arguments_.form, "FORM",
@@ -291,7 +294,7 @@ class Parser {
   void AddReport() {
     CLI::App& app = AddCommand(app_, "report", Command::kReport, "Write a web page about a job",
                                "report matmul.hone --dim M=128,N=128,K=128 -o report.html");
-    AddWorkload(app)->description("A .hone file, or a job's id (default: the last job)");
+    AddWorkload(app)->description("A .hone or .onnx file, or a job's id (default: the last job)");
     Add(app, "-o", arguments_.path, "FILE", "Where to write it")->required();
   }
 
@@ -362,7 +365,8 @@ class Parser {
   }
 
   Arguments& arguments_;
-  CLI::App app_{"Hone compiles tensor kernels, and tunes them for your hardware.", "hone"};
+  CLI::App app_{"Hone compiles tensor kernels and ONNX models, and tunes them for your hardware.",
+                "hone"};
   bool has_command_ = false;
 };
 

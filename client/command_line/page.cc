@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "client/command_line/chart.h"
 #include "client/command_line/page_style.h"
+#include "client/command_line/profile.h"
 #include "client/command_line/report.h"
 #include "client/command_line/text.h"
 
@@ -19,6 +20,12 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 std::string Element(const char* tag, const std::string& text) {
   return std::format("<{0}>{1}</{0}>\n", tag, Escaped(text));
+}
+
+std::string Row(const char* tag, const std::vector<std::string>& cells) {
+  std::string text = "<tr>";
+  for (const std::string& cell : cells) text += Element(tag, cell);
+  return text + "</tr>\n";
 }
 
 std::string Plain(double value) { return std::format("{:g}", value); }
@@ -53,6 +60,17 @@ std::string Heading(const v1::GetReportResponse& report) {
   for (const auto& [name, value] : figures)
     absl::StrAppend(&text, "<div>", Element("dt", name), Element("dd", value), "</div>");
   return text + "</dl>\n";
+}
+
+std::string Kernels(const v1::GetReportResponse& report) {
+  constexpr int kMostNodes = 20;
+  if (report.kernels().empty()) return "";
+  std::string text = Row("th", {"Kernel", "Calls", "Each", "Of model", "Of peak", "Nodes"});
+  for (const auto& cells : ProfileRows(report.kernels(), kMostNodes)) text += Row("td", cells);
+  return absl::StrCat(
+      Element("h2", "Its kernels"),
+      Element("p", "Each has the time of its best record, and the nodes of its first call."),
+      "<figure><table class=kernels>", text, "</table></figure>\n");
 }
 
 std::string BestSoFar(const v1::GetReportResponse& report) {
@@ -112,7 +130,7 @@ std::string Trials(const v1::GetReportResponse& report) {
 }
 
 std::string Roofline(const v1::GetReportResponse& report) {
-  if (report.operations() <= 0) return Element("p", "This kernel does no arithmetic.");
+  if (report.operations() <= 0) return Element("p", "It does no arithmetic.");
   const double intensity = report.operations() / report.bytes();
   const auto at = [&](double seconds) {
     return Spot{intensity, report.operations() / seconds / 1e9};
@@ -155,14 +173,9 @@ std::string Roofline(const v1::GetReportResponse& report) {
 std::string Devices(const v1::GetReportResponse& report) {
   std::vector<v1::Record> bests(report.bests().begin(), report.bests().end());
   std::ranges::sort(bests, {}, &v1::Record::seconds);
-  const auto row = [](const char* tag, const std::vector<std::string>& cells) {
-    std::string text = "<tr>";
-    for (const std::string& cell : cells) text += Element(tag, cell);
-    return text + "</tr>\n";
-  };
-  std::string text = row("th", {"Device", "Threads", "Timed with", "Best", "Rate", "Record"});
+  std::string text = Row("th", {"Device", "Threads", "Timed with", "Best", "Rate", "Record"});
   for (const v1::Record& best : bests) {
-    text += row("td", {best.device(), best.threads() > 0 ? absl::StrCat(best.threads()) : "",
+    text += Row("td", {best.device(), best.threads() > 0 ? absl::StrCat(best.threads()) : "",
                        absl::StrCat(best.cache(), " cache", best.direct() ? ", --direct" : "",
                                     best.timing().empty() ? "" : ", given inputs"),
                        Time(best.seconds()),
@@ -179,7 +192,7 @@ std::string Page(const v1::GetReportResponse& report) {
       "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
       "<meta name=viewport content=\"width=device-width, initial-scale=1\">\n",
       Element("title", std::format("{} on {}", best.kernel(), best.device())), "<style>",
-      kPageStyle, "</style>\n", Heading(report), Element("h2", "The best so far"),
+      kPageStyle, "</style>\n", Heading(report), Kernels(report), Element("h2", "The best so far"),
       BestSoFar(report), Element("h2", "Every trial"), Trials(report), Element("h2", "Roofline"),
       Roofline(report), Element("h2", "Across devices"), Devices(report),
       Element("h2", "The winning schedule"),

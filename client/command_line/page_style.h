@@ -32,6 +32,8 @@ figure { margin: 8px 0; overflow-x: auto; }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 6px 12px 6px 0; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
 th { color: var(--faint); font-weight: 400; }
+.kernels td { vertical-align: top; }
+.kernels td:last-child { min-width: 240px; font-size: 13px; white-space: normal; overflow-wrap: anywhere; }
 .key span { display: inline-block; margin-right: 16px; }
 .key span::before { content: "● "; color: var(--colour); }
 

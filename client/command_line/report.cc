@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/command_line/profile.h"
 #include "client/command_line/text.h"
 #include "core/runtime/header.h"
 
@@ -26,6 +27,7 @@ std::string Joined(const Dims& dims) { return absl::StrJoin(dims, ",", absl::Pai
 
 std::string SourceText(const std::string& source) {
   if (source == "record") return "the best record";
+  if (source == "mixed") return "records for some kernels and defaults for the rest";
   return source == "schedule" ? "your schedule" : "the default schedule";
 }
 
@@ -95,6 +97,14 @@ std::string WorkersText(const v1::ListDevicesResponse& response) {
   return rows.size() == 1 ? "" : "\n" + Table(rows);
 }
 
+std::string ProfileText(const v1::BenchResponse& response) {
+  constexpr int kMostNodes = 3;
+  auto rows = ProfileRows(response.kernels(), kMostNodes);
+  if (rows.empty()) return "";
+  rows.insert(rows.begin(), {"KERNEL", "CALLS", "EACH", "OF MODEL", "OF PEAK", "NODES"});
+  return "\n" + Table(rows);
+}
+
 std::string TimeOf(const v1::Record& record) {
   return record.has_seconds() ? Time(record.seconds()) : "-";
 }
@@ -155,7 +165,8 @@ std::string Report(const v1::BenchResponse& response) {
   return absl::StrCat(Time(response.seconds()), " a call (",
                       Rate(response.operations(), response.bytes(), response.seconds()), ") with ",
                       SourceText(response.source()), ", on ", response.device(),
-                      ConditionsText(response.threads(), response.cache()), ".\n");
+                      ConditionsText(response.threads(), response.cache()), ".\n",
+                      ProfileText(response));
 }
 
 std::string Report(const v1::ExportSummary& summary) {

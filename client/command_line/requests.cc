@@ -13,8 +13,10 @@
 #include <fstream>
 #include <memory>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/command_line/text.h"
+#include "client/model.h"
 
 namespace hone::command_line {
 namespace {
@@ -44,6 +46,19 @@ absl::StatusOr<File> Read(const std::string& path) {
   return file;
 }
 
+absl::Status ReadSubject(const std::string& path, v1::Workload& workload) {
+  workload.set_file(Utf8(path));
+  if (!absl::EndsWithIgnoreCase(path, ".onnx")) {
+    HONE_ASSIGN_OR_RETURN(*workload.mutable_source(), ReadText(path));
+  } else if (workload.kernel().empty()) {
+    HONE_ASSIGN_OR_RETURN(*workload.mutable_model(), client::ReadModel(path));
+  } else {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--kernel chooses from a .hone file, and ", path, " is a model"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Workload> WorkloadOf(const Arguments& arguments) {
@@ -53,14 +68,6 @@ absl::StatusOr<v1::Workload> WorkloadOf(const Arguments& arguments) {
   workload.set_direct(arguments.direct);
   if (!arguments.cache.empty()) {
     workload.set_cache(arguments.cache == "cold" ? v1::CACHE_COLD : v1::CACHE_WARM);
-  }
-  if (arguments.file) {
-    const std::string& file = *arguments.file;
-    if (file.ends_with(".onnx")) {
-      return absl::InvalidArgumentError(file + ": ONNX models are not supported yet");
-    }
-    HONE_ASSIGN_OR_RETURN(*workload.mutable_source(), ReadText(file));
-    workload.set_file(Utf8(file));
   }
   workload.set_kernel(Utf8(arguments.kernel));
   HONE_ASSIGN_OR_RETURN(const Dims dims, ParseDims(arguments.dims));
@@ -76,6 +83,7 @@ absl::StatusOr<v1::Workload> WorkloadOf(const Arguments& arguments) {
     }
     *workload.add_records() = std::move(file);
   }
+  if (arguments.file) HONE_RETURN_IF_ERROR(ReadSubject(*arguments.file, workload));
   return workload;
 }
 

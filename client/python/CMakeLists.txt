@@ -23,5 +23,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m grpc_tools.protoc -I${root}/prot
                         --python_out=${out} --grpc_python_out=${out} --mypy_out=quiet:${out}
                         --mypy_grpc_out=quiet:${out}
                 COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${Python_EXECUTABLE} -m grpc_tools.protoc -I${root}/client onnx_outline.proto
+                        --python_out=${out}/hone --mypy_out=quiet:${out}/hone
+                COMMAND_ERROR_IS_FATAL ANY)
 file(TOUCH ${out}/hone/v1/__init__.py)
 install(DIRECTORY ${out}/hone DESTINATION .)

@@ -38,7 +38,7 @@ def _nothing_is_lost(hone, before):
         ("tune absent.hone", "absent.hone: No such file"),
         ("tune .", "Is a directory"),
         ("tune /dev/zero", "limit"),
-        ("tune resnet.onnx", "not supported yet"),
+        ("tune resnet.onnx", "resnet.onnx: No such file"),
         (f"tune {SIZES} --bugdet 1s", "--bugdet"),
         (f"tune {SIZES} --budget soon", "--budget soon"),
         (f"tune {SIZES} --budget 0s", "above zero"),

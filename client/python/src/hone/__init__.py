@@ -1,4 +1,4 @@
-"""Tunes tensor kernels, and calls them on NumPy and PyTorch tensors."""
+"""Tunes tensor kernels and ONNX models, and calls them on NumPy and PyTorch tensors."""
 
 from collections.abc import Mapping
 from typing import Unpack

@@ -89,16 +89,15 @@ class Client:
         """The library that `hone export` would write, ready to call. It never tunes."""
         workload.check_names(options, LoadOptions)
         request = api.ExportRequest(
-            workload=workload.describe(source, options),
-            name=EXPORTED_NAME,
-            require_tuned=options.get("require_tuned", False),
+            name=EXPORTED_NAME, require_tuned=options.get("require_tuned", False)
         )
+        workload.describe(request.workload, source, options)
         if schedule := options.get("schedule"):
             request.schedule.text = workload.read(schedule)
             request.schedule.file = workload.printable(schedule)
         parts = self._connection.call(lambda stub: list(stub.Export(request)))
         cuda = re.fullmatch(r"cuda:(\d+)", request.workload.device)
-        library = b"".join(part.library for part in parts)
+        library = (part.library for part in parts)
         return Kernel(
             library, parts[0].summary.source, constants or {}, int(cuda[1]) if cuda else None
         )
@@ -108,13 +107,15 @@ class Client:
     ) -> list[api.Record]:
         """The newest first. What is not given may be anything."""
         workload.check_names(options, Options)
-        request = api.ListRecordsRequest(workload=workload.describe(source, options), limit=limit)
+        request = api.ListRecordsRequest(limit=limit)
+        workload.describe(request.workload, source, options)
         return list(self._connection.call(lambda stub: stub.ListRecords(request)).records)
 
     def best(self, source: Source, **options: Unpack[Options]) -> api.Record:
         """The record that `load` would use."""
         workload.check_names(options, Options)
-        request = api.GetBestRecordRequest(workload=workload.describe(source, options))
+        request = api.GetBestRecordRequest()
+        workload.describe(request.workload, source, options)
         return self._connection.call(lambda stub: stub.GetBestRecord(request))
 
     def record(self, id: str) -> api.Record:
@@ -165,7 +166,6 @@ def _tune_requests(
     workload.check_names(options, TuneOptions)
     inputs = Upload(options.get("inputs", {}))
     start = api.TuneRequest.Start(
-        workload=workload.describe(source, options),
         budget_seconds=options.get("budget"),
         trials=options.get("trials"),
         seed=options.get("seed", 0),
@@ -173,9 +173,11 @@ def _tune_requests(
         detach=detach,
         request_id=secrets.token_hex(16),
     )
+    first = api.TuneRequest(start=start)
+    workload.describe(first.start.workload, source, options)
 
     def requests() -> Iterator[api.TuneRequest]:
-        yield api.TuneRequest(start=start)
+        yield first
         yield from (api.TuneRequest(data=piece) for piece in inputs.pieces())
 
     return requests

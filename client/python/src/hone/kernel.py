@@ -4,7 +4,7 @@ import json
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,10 +17,10 @@ EXPORTED_NAME = "kernel"
 _NATIVE_ERRORS = (RuntimeError, TypeError, ValueError)
 
 
-def _open(library: bytes) -> Library:
+def _open(pieces: Iterable[bytes]) -> Library:
     # The loader knows a library by its path, so no other may ever have the same one.
     with tempfile.NamedTemporaryFile(prefix="hone-", suffix=".so") as file:
-        file.write(library)
+        file.writelines(pieces)
         file.flush()
         try:
             return Library(file.name)
@@ -57,17 +57,22 @@ def _explained(
 
 
 class Kernel:
-    """Call it with the inputs that are not const, in order. Any number of threads may at once."""
+    """A kernel or a model. Call it with the inputs that are not const, in order or by name. Any
+    number of threads may at once."""
 
     def __init__(
-        self, library: bytes, source: str, constants: Mapping[str, Tensor], ordinal: int | None
+        self,
+        library: Iterable[bytes],
+        source: str,
+        constants: Mapping[str, Tensor],
+        ordinal: int | None,
     ) -> None:
         """`Client.load` makes these. `ordinal` is a CUDA device's, if the caller named one."""
         opened = _open(library)
         description = json.loads(opened.describe())
         self.name: str = description["kernel"]
         self.source = source
-        """Where its schedule came from: "schedule", "record" or "default"."""
+        """Where its schedule came from: "schedule", "record", "default" or "mixed"."""
         parameters = [
             Parameter(each["name"], each["role"], each["type"], tuple(each["shape"]))
             for each in description["tensors"]
@@ -96,11 +101,12 @@ class Kernel:
         # An instance serves one call at a time, and on a GPU one stream.
         self._idle: defaultdict[int, list[Instance]] = defaultdict(list, {stream: [self._first]})
 
-    def __call__(self, *inputs: Tensor, out: Tensor | Sequence[Tensor] | None = None) -> Tensor:
+    def __call__(
+        self, /, *inputs: Tensor, out: Tensor | Sequence[Tensor] | None = None, **named: Tensor
+    ) -> Tensor:
         """The output, or a tuple of several. They are `out`, or new tensors of the inputs' kind."""
-        if len(inputs) != len(self.inputs):
-            names = ", ".join(each.name for each in self.inputs)
-            raise InputError(f"{self.name} takes the inputs ({names}), and got {len(inputs)}")
+        if named or len(inputs) != len(self.inputs):
+            inputs = self._in_order(inputs, named)
         if out is None:
             in_torch = self._cuda is not None or (inputs and is_torch(inputs[0]))
             outputs = tuple([make() for make in (self._in_torch if in_torch else self._in_numpy)])
@@ -127,6 +133,16 @@ class Kernel:
         finally:
             idle.append(instance)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def _in_order(
+        self, first: tuple[Tensor, ...], named: Mapping[str, Tensor]
+    ) -> tuple[Tensor, ...]:
+        names = [each.name for each in self.inputs]
+        rest = names[len(first) :]
+        if len(first) > len(names) or named.keys() != set(rest):
+            got = f"{len(first)} in order and ({', '.join(named)}) by name" if named else len(first)
+            raise InputError(f"{self.name} takes the inputs ({', '.join(names)}), and got {got}")
+        return (*first, *(named[name] for name in rest))
 
     def _clone(self, stream: int) -> Instance:
         if stream and sys.modules["torch"].cuda.is_current_stream_capturing():

@@ -1,16 +1,18 @@
-"""The arguments that name a kernel, and the API's messages for them."""
+"""The arguments that name a kernel or a model, and the API's messages for them."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from hone import model
 from hone.errors import InputError
 from hone.tensors import Tensor
 from hone.v1 import hone_pb2 as api
 
-# A file, or its text.
-Source = str | os.PathLike[str]
+File = str | os.PathLike[str]
+# A .hone or .onnx file, a kernel's text, or a model's bytes.
+Source = File | bytes
 
 _CACHES = {None: api.CACHE_UNSPECIFIED, "warm": api.CACHE_WARM, "cold": api.CACHE_COLD}
 
@@ -34,7 +36,7 @@ class TuneOptions(Options, total=False):
 
 
 class LoadOptions(Options, total=False):
-    schedule: os.PathLike[str] | str  # A file.
+    schedule: File
     require_tuned: bool
 
 
@@ -43,17 +45,18 @@ def check_names(options: Options, known: type[Options]) -> None:
         raise TypeError(f"{min(unknown)}= is not one of {', '.join(known.__annotations__)}")
 
 
-def read(path: Source) -> bytes:
+def read(path: File) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def describe(source: Source | None, options: Options) -> api.Workload:
+def describe(workload: api.Workload, source: Source | None, options: Options) -> None:
+    """Fills in a request's own `workload`, since a copy of one would copy a model."""
     if (cache := options.get("cache")) not in _CACHES:
         raise InputError(f"cache is 'warm' or 'cold', not {cache!r}")
-    workload = api.Workload(
+    settings = api.Workload(
         kernel=options.get("kernel", ""),
         dims=options.get("dims"),
         device=options.get("device", ""),
@@ -61,13 +64,24 @@ def describe(source: Source | None, options: Options) -> api.Workload:
         direct=options.get("direct", False),
         cache=_CACHES[cache],
     )
+    workload.CopyFrom(settings)
     if isinstance(source, str) and "{" in source and not os.path.isfile(source):
         workload.source, workload.file = source.encode(), "<source>"
+    elif isinstance(source, bytes):
+        _add_model(workload, source, "<model>")
+    elif source is not None and Path(source).suffix.lower() == ".onnx":
+        _add_model(workload, Path(source), printable(source))
     elif source is not None:
         workload.source, workload.file = read(source), printable(source)
-    return workload
 
 
-def printable(path: Source) -> str:
+def _add_model(workload: api.Workload, source: bytes | Path, name: str) -> None:
+    if workload.kernel:
+        raise InputError(f"kernel= chooses from a .hone file, and {name} is a model")
+    workload.file = name
+    model.read(workload.model, source, name)
+
+
+def printable(path: File) -> str:
     """A file's name need not be UTF-8, and the API's strings must be."""
     return os.fsencode(path).decode(errors="replace")
