@@ -15,7 +15,7 @@ for group in "${@:-build}"; do
     test)
       packages+=(binutils chromium jq procps python3-dev python3-venv libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind
         openssl pocl-opencl-icd python3-grpcio python3-numpy python3-protobuf python3-pytest
-        qemu-user)
+        python3-onnx qemu-user)
       if [[ $(uname -m) != aarch64 ]]; then
         packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
       fi

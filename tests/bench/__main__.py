@@ -21,7 +21,8 @@ def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tests/bench/run.sh",
         description=__doc__,
-        epilog="--python PYTHON names an interpreter that already has the peers.",
+        epilog="--python PYTHON names an interpreter that already has the peers. For whole models, "
+        "see `tests/bench/run.sh models --help`.",
     )
 
     def option(name: str, metavar: str, default: object, meaning: str) -> None:

@@ -2,46 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
 
 from bench.race import THREADS, Contender, new_output, writing_to
 from bench.results import ONNX_RUNTIME
+from harness import onnx_graph
 from harness.cases import Case
 from harness.references import Array, Dims, Problem
 
 VERSION: str = onnxruntime.__version__
 OPSETS = {"": 20, "com.microsoft": 1}
-IR_VERSION = 9
 
 
-class Graph:
-    """Collects nodes. An operand is a value's name, or an array that becomes an initializer."""
-
+class Graph(onnx_graph.Graph):
     def __init__(self, problem: Problem) -> None:
+        super().__init__(OPSETS)
         self.problem = problem
-        self.nodes: list[Any] = []
-        self.initializers: list[Any] = []
 
     def __getitem__(self, constant: str) -> Array:
         return self.problem.inputs[constant]
-
-    def __call__(self, operator: str, *operands: str | Array, **attributes: Any) -> str:
-        output = f"value{len(self.nodes)}"
-        names = [self._name(operand) for operand in operands]
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    def _name(self, operand: str | Array) -> str:
-        if isinstance(operand, str):
-            return operand
-        name = f"weight{len(self.initializers)}"
-        self.initializers.append(numpy_helper.from_array(np.array(operand, order="C"), name))
-        return name
 
 
 def _f32(value: float) -> Array:
@@ -215,36 +199,35 @@ GRAPHS: dict[str, tuple[Callable[[Graph, Dims], str], ...]] = {
 }
 
 
-def _contender(name: str, graph: Graph, result: str) -> Contender:
-    problem = graph.problem
-    inputs = {n: array for n, array in problem.inputs.items() if n not in problem.constants}
-    output = new_output(problem)
-
-    def declare(value: str, array: Array) -> Any:
-        element = helper.np_dtype_to_tensor_dtype(array.dtype)
-        return helper.make_tensor_value_info(value, element, array.shape)
-
-    declared = [declare(*item) for item in inputs.items()]
-    model = helper.make_model(
-        helper.make_graph(
-            graph.nodes, name, declared, [declare(result, output)], graph.initializers
-        ),
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
-        ir_version=IR_VERSION,
-    )
-    onnx.checker.check_model(model)
-
+def open_session(model: bytes | Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def bound(name: str, session: Any, problem: Problem) -> Contender:
+    """Calls `session` with its tensors bound beforehand."""
     binding = session.io_binding()
-    for value, array in inputs.items():
-        binding.bind_input(value, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-    binding.bind_output(result, "cpu", 0, output.dtype, output.shape, output.ctypes.data)
+    for value in session.get_inputs():
+        array = problem.inputs[value.name]
+        binding.bind_input(value.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    (result,) = session.get_outputs()
+    output = new_output(problem)
+    binding.bind_output(result.name, "cpu", 0, output.dtype, output.shape, output.ctypes.data)
     return writing_to(output, name, partial(session.run_with_iobinding, binding))
+
+
+def _contender(name: str, graph: Graph, result: str) -> Contender:
+    problem = graph.problem
+    for value, array in problem.inputs.items():
+        if value not in problem.constants:
+            graph.input(value, *array.shape, dtype=array.dtype)
+    model = graph.model()
+    output = onnx_graph.declare(result, problem.expected.shape, problem.output_type)
+    model.graph.output.append(output)
+    onnx.checker.check_model(model)
+    return bound(name, open_session(model.SerializeToString()), problem)
 
 
 def contenders(case: Case, problem: Problem) -> list[Contender]:

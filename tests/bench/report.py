@@ -19,14 +19,14 @@ COMPARISONS = {
 }
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
     """The first `left` columns are text, and the rest figures. One that is empty is dropped."""
     rule = ["---" if column < left else "---:" for column in range(len(header))]
     columns = [cells for cells in zip(header, rule, *rows, strict=True) if any(cells[2:])]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
 
 
-def _ratio(value: float | None) -> str:
+def ratio(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}×"
 
 
@@ -49,11 +49,11 @@ def _summary(sets: Mapping[str, Sequence[Case]], results: Results) -> str:
             if speeds:
                 worst = min(speeds, key=speeds.__getitem__)
                 count = f"{len(speeds)} of {len(cases)}"
-                mean = _ratio(statistics.geometric_mean(speeds.values()))
+                mean = ratio(statistics.geometric_mean(speeds.values()))
                 rows.append(
-                    [TITLES[name], comparison, count, mean, f"{_ratio(speeds[worst])}, {worst}"]
+                    [TITLES[name], comparison, count, mean, f"{ratio(speeds[worst])}, {worst}"]
                 )
-    return _table(["Set", "Hone's speed", "Cases", "Geometric mean", "Worst case"], rows, 2)
+    return table(["Set", "Hone's speed", "Cases", "Geometric mean", "Worst case"], rows, 2)
 
 
 def _tuning_times(measured: Iterable[Result]) -> str:
@@ -74,16 +74,16 @@ def _cases(measured: Mapping[str, Result], peak: float) -> str:
         "TVM, µs": lambda r: _time(r, TVM),
         "ONNX Runtime, µs": lambda r: _time(r, ONNX_RUNTIME),
         "PyTorch, µs": lambda r: _time(r, PYTORCH),
-        "Against TVM": lambda r: _ratio(r.speed(TUNED, TVM)),
-        "Against the vendors": lambda r: _ratio(r.speed(TUNED, *VENDORS)),
-        "The same, untuned": lambda r: _ratio(r.speed(UNTUNED, *VENDORS)),
+        "Against TVM": lambda r: ratio(r.speed(TUNED, TVM)),
+        "Against the vendors": lambda r: ratio(r.speed(TUNED, *VENDORS)),
+        "The same, untuned": lambda r: ratio(r.speed(UNTUNED, *VENDORS)),
         "Of peak": lambda r: f"{r.operations / r.seconds[TUNED] / peak:.0%}",
         "Trials": lambda r: str(r.searches[TUNED].trials),
         "Tuning, s": lambda r: f"{r.searches[TUNED].seconds:.1f}",
         "TVM's tuning, s": of_tvm,
     }
     rows = [[name, *(cell(r) for cell in columns.values())] for name, r in measured.items()]
-    return _table(["Case", *columns], rows, 2)
+    return table(["Case", *columns], rows, 2)
 
 
 def _seeds(seeds: Mapping[str, Sequence[float]]) -> str:
@@ -91,7 +91,7 @@ def _seeds(seeds: Mapping[str, Sequence[float]]) -> str:
         [name, ", ".join(map(_microseconds, times)), f"{max(times) / min(times) - 1:.1%}"]
         for name, times in seeds.items()
     ]
-    return _table(["Case", "Each seed's winner, µs", "The slowest over the fastest"], rows, 1)
+    return table(["Case", "Each seed's winner, µs", "The slowest over the fastest"], rows, 1)
 
 
 def markdown(sets: Mapping[str, Sequence[Case]], results: Results, chart_name: str = "") -> str:

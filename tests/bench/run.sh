@@ -1,9 +1,16 @@
 #!/usr/bin/env bash
 # Races Hone against TVM, ONNX Runtime and PyTorch, and rewrites docs/performance.md's figures.
 # usage: tests/bench/run.sh [--python PYTHON] [OPTION...] [NAME...]     (--help lists them)
+#        tests/bench/run.sh models [--python PYTHON] [OPTION...] [NAME...]
 # The peers are installed under build/, unless --python names an interpreter that has them.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+module=bench
+if [[ ${1-} == models ]]; then
+  module=bench.models
+  shift
+fi
 
 python=
 arguments=()
@@ -31,4 +38,4 @@ done
   fi
 } >&2
 
-PYTHONPATH=$root/tests exec "$python" -m bench "${arguments[@]}"
+PYTHONPATH=$root/tests exec "$python" -m "$module" "${arguments[@]}"

@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 from bench import chart, report, tuning, unseen
+from bench.models import report as model_report
+from bench.models import scaling
 from bench.results import TUNED, TVM, Result, Results, Search
 from harness.cases import load_cases
 from harness.command import ROOT, CommandError
@@ -122,6 +124,25 @@ def test_bad_arguments_are_refused_before_any_work(arguments, cause):
     assert refused.returncode == 2
     assert cause in refused.stderr
     assert Path("page.md").read_text() == PAGE
+
+
+def test_models_are_reported_with_their_geometric_means_and_no_skipped_part():
+    def measured(title, untuned):
+        seconds = {"untuned": untuned, "ONNX Runtime": 4e-3}
+        return model_report.ModelResult(title, 2, errors={"untuned": 3e-6}, seconds=seconds)
+
+    text = model_report.markdown([measured("First", 1e-3), measured("Second", 4e-3)])
+    assert "| First | 4.00 | 1.00 | 4.00× | 2.0 | 3.0e-06 |" in text
+    assert "| Geometric mean |  |  | 2.00× |  |  |" in text
+    assert "Tuned" not in text and "memory" not in text
+
+
+def test_a_model_that_gives_nan_does_not_agree():
+    assert not model_report.ModelResult("Any", errors={"untuned": float("nan")}).agrees
+
+
+def test_every_shape_of_generated_model_is_exported(program):
+    assert list(scaling.measure(program, [12])) == ["layers", "chain", "branches"]
 
 
 def test_a_search_is_followed_through_the_commands_progress(fresh):

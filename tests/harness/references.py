@@ -20,12 +20,23 @@ YCBCR_MIX = ((66, 129, 25), (-38, -74, 112), (112, -94, -18))  # In 256ths.
 YCBCR_OFFSET = (16, 128, 128)
 
 
+def _scale(expected: Array) -> Array:
+    scale: Array = np.abs(expected) + np.sqrt(np.mean(expected**2))
+    return scale
+
+
+def greatest_error(actual: Array, expected: Array) -> float:
+    """As a share of |expected| + rms(expected), which is what the promised bound limits."""
+    wide = expected.astype(np.float64)
+    return float(np.max(np.abs(actual - wide) / _scale(wide)))
+
+
 def mismatch(actual: Array, expected: Array) -> str | None:
     """How `actual` breaks the promised bound for its type, or None. Integers must be equal."""
     if actual.shape != expected.shape:
         return f"the shape is {actual.shape}, not {expected.shape}"
     wide = expected.astype(np.float64)
-    bound = TOLERANCES.get(actual.dtype.name, 0) * (np.abs(wide) + np.sqrt(np.mean(wide**2)))
+    bound = TOLERANCES.get(actual.dtype.name, 0) * _scale(wide)
     wrong = ~(np.abs(actual - wide) <= bound)
     if not wrong.any():
         return None

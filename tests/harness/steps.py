@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,9 @@ def run(hone: Hone, inputs: Mapping[str, Array], output: str, *arguments: object
     return result
 
 
-def call_from_c(cc: str, folder: str, problem: Problem, timed: bool = False) -> tuple[Array, float]:
+def call_from_c(
+    cc: str, folder: str, problem: Problem, timed: bool = False, under: Sequence[str] = ()
+) -> tuple[Array, float]:
     """Links caller.c with `folder`/libkernel.so. Returns its output, and a call's time if asked."""
     caller = f"{folder}/caller"
     source = str(Path(__file__).with_name("caller.c"))
@@ -49,7 +51,7 @@ def call_from_c(cc: str, folder: str, problem: Problem, timed: bool = False) -> 
 
     output = np.full(problem.expected.shape, 77, problem.output_type)
     tensors = sorted(problem.inputs.items(), key=lambda item: item[0] not in problem.constants)
-    words = [caller, str(int(timed)), str(len(problem.constants))]
+    words = [*under, caller, str(int(timed)), str(len(problem.constants))]
     for name, array in [*tensors, ("output", output)]:
         array.tofile(f"{name}.raw")
         description = ["iuf".index(array.dtype.kind), 8 * array.itemsize, array.ndim, *array.shape]

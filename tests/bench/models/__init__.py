@@ -1,0 +1,1 @@
+"""Races whole ONNX models against ONNX Runtime."""
