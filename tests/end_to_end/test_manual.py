@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from harness.command import ROOT, serving
+from harness.onnx_graph import save
+from harness.small_models import classifier
 from harness.steps import save_inputs, write
 
 # These need root, a GPU, a cluster or minutes. Each is with what runs it instead.
@@ -22,7 +24,8 @@ ELSEWHERE = {
     r"sbatch": "tests/deploy/slurm.sh",
     r"tar -xf hone|hone/bin/": "deploy/check-bundle.sh and test_gpu.py",
     r"\./hone-worker --run-only|sudo apt install|.*test_aarch64": "test_aarch64.py",
-    r"tests/bench/run\.sh|PYTHONPATH=tests": "test_benchmark.py, in part",
+    r"tests/bench/run\.sh|PYTHONPATH=tests": "test_benchmark.py and test_models.py, in part",
+    r"hone .*--device pi": "test_models.py, on a worker of this machine",
     r"build/tests/bin/": "CTest, with fewer draws",
     r"(sudo|echo HONE_SERVER|helm install|kubectl)\b": "nothing: they need systemd or Kubernetes",
     r"hone devices --server localhost:7070": "nothing: it follows docker compose",
@@ -54,6 +57,9 @@ def commands(page):
 def test_every_command_succeeds(page, program, fresh):
     Path("docs").symlink_to(ROOT / "docs")
     save_inputs({"a": np.ones((3, 4), np.float32), "b": np.ones((4, 5), np.float32)})
+    network, problem = classifier()
+    save(network, "resnet18.onnx")
+    save_inputs(problem.inputs)
     library = (ROOT / "docs/library.md").read_text(encoding="utf-8")
     write("linear.hone", re.search(r"```\n(kernel .*?)```", library, re.DOTALL)[1])
     write("main.c", re.search(r"```c\n(.*?)```", library, re.DOTALL)[1])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,6 +15,8 @@ import pytest
 
 import hone
 from harness.command import ROOT
+from harness.onnx_graph import save
+from harness.small_models import encoder
 
 MATMUL = ROOT / "docs/examples/matmul.hone"
 DIMS = {"M": 24, "N": 40, "K": 16}
@@ -31,8 +34,10 @@ def until(condition):
     pytest.fail("it never happened")
 
 
-def test_the_manuals_examples_run(monkeypatch):
-    monkeypatch.chdir(ROOT / "docs/examples")
+def test_the_manuals_examples_run(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(MATMUL, tmp_path)
+    save(encoder()[0], "encoder.onnx")
     manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     names = {}
