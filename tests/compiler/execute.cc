@@ -126,7 +126,12 @@ absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
   const target::Target genuine = TargetOf(target.name);
   if (genuine.isa != target.isa) HONE_RETURN_IF_ERROR(build(genuine).status());
   HONE_ASSIGN_OR_RETURN(const std::string code, build(target));
-  const ir::Program& program = schedule.original();
+  return CallLibrary(code, schedule.original(), target, inputs);
+}
+
+absl::StatusOr<std::vector<Tensor>> CallLibrary(std::string_view code, const ir::Program& program,
+                                                const target::Target& target,
+                                                absl::Span<const Tensor> inputs) {
   HONE_ASSIGN_OR_RETURN(const worker::File library, worker::File::InMemory(code));
   HONE_ASSIGN_OR_RETURN(const worker::File tensors,
                         worker::File::InMemory(Describe(program, inputs)));
@@ -135,9 +140,9 @@ absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
   std::vector<std::string> command = {HONE_CALLER};
   if (target.isa == target::Isa::kNeon && !kOnArm) {
     // A processor with the instructions that the target's name stands for, and no later ones.
-    const char* cpu = genuine.features == 0              ? "cortex-a72"
-                      : genuine.features == target::kDot ? "neoverse-n1"
-                                                         : "max";
+    const char* cpu = target.features == 0              ? "cortex-a72"
+                      : target.features == target::kDot ? "neoverse-n1"
+                                                        : "max";
     command = {"qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"};
     command.emplace_back(HONE_CALLER "_aarch64");
   }

@@ -63,6 +63,11 @@ absl::StatusOr<std::vector<reference::Tensor>> Execute(const schedule::Schedule&
                                                        const target::Target& target,
                                                        absl::Span<const reference::Tensor> inputs);
 
+// The same for a CPU's library, whose name is `kernel` and whose signature is `program`'s.
+absl::StatusOr<std::vector<reference::Tensor>> CallLibrary(
+    std::string_view code, const ir::Program& program, const target::Target& target,
+    absl::Span<const reference::Tensor> inputs);
+
 // How `schedule` differs from the interpreter on inputs drawn from `seed`; empty if it does not.
 std::string Discrepancy(const schedule::Schedule& schedule, const target::Target& target,
                         uint64_t seed = 1);

@@ -1,0 +1,217 @@
+#include "core/graph/graph.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+
+#include "absl/strings/substitute.h"
+#include "core/emit/model.h"
+#include "core/ir/printer.h"
+#include "core/ir/work.h"
+#include "core/lower/lower.h"
+#include "core/reference/checker.h"
+#include "core/reference/inputs.h"
+#include "core/reference/interpreter.h"
+#include "tests/compiler/execute.h"
+#include "tests/compiler/random_chain.h"
+#include "tests/compiler/random_convolution.h"
+#include "tests/compiler/random_kernel.h"
+#include "tests/compiler/random_model.h"
+#include "worker/builder/build.h"
+
+namespace hone {
+namespace {
+
+using reference::Tensor;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::SizeIs;
+
+// A kernel as a model, whose weights are its const inputs.
+struct Specimen {
+  explicit Specimen(const std::string& source, const graph::Choices& choices = {})
+      : model{ProgramOf(source)}, all_inputs(reference::MakeInputs(model.program, 1)) {
+    for (const auto& [id, tensor] : std::views::zip(model.program.parameters, all_inputs)) {
+      if (model.program.stages[id].role == ir::Role::kInput) {
+        inputs.push_back(tensor);
+      } else {
+        model.weights[id] = {
+            {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}};
+      }
+    }
+    for (const ir::Stage& stage : model.program.stages)
+      model.origins.push_back(stage.computed() ? stage.name : "");
+    graph = graph::Divide(model, choices);
+  }
+
+  // Each call by the interpreter, in the memory that the graph plans.
+  std::vector<Tensor> Interpret() const {
+    std::vector<Tensor> arguments = inputs;
+    for (const int id : reference::OutputIds(graph.whole))
+      arguments.push_back(reference::Zeros(graph.whole.stages[id]));
+    std::vector<std::byte> arena(graph.arena_bytes);
+    std::vector<std::byte> weights(graph.weight_bytes);
+    for (const auto& [offset, weight] : graph.weights)
+      std::memcpy(&weights[offset], weight.bytes.data(), weight.bytes.size());
+    const auto locate = [&](const graph::Address& address) {
+      if (address.home == graph::Home::kArgument) return arguments[address.offset].bytes.data();
+      return &(address.home == graph::Home::kArena ? arena : weights)[address.offset];
+    };
+    for (const graph::Call& call : graph.calls) {
+      const ir::Program& kernel = graph.kernels[call.kernel];
+      std::vector<graph::Address> addresses = call.constants;
+      addresses.append_range(call.tensors);
+      // First, so that an input that shares its memory shows.
+      std::memset(locate(addresses.back()), 0xff,
+                  ir::ByteCount(kernel.stages[kernel.parameters.back()]));
+      std::vector<Tensor> operands;
+      for (const auto& [id, address] : std::views::zip(reference::InputIds(kernel), addresses)) {
+        Tensor& operand = operands.emplace_back(reference::Zeros(kernel.stages[id]));
+        std::memcpy(operand.bytes.data(), locate(address), operand.bytes.size());
+      }
+      const Tensor output = reference::Interpret(kernel, reference::Views(operands)).value()[0];
+      std::ranges::copy(output.bytes, locate(addresses.back()));
+    }
+    return {arguments.begin() + inputs.size(), arguments.end()};
+  }
+
+  absl::StatusOr<std::vector<Tensor>> Execute(const target::Target& target) const {
+    std::vector<lower::LoopProgram> kernels;
+    for (const ir::Program& kernel : graph.kernels)
+      kernels.push_back(lower::Lower(DefaultOf(kernel, target), target).value());
+    const std::string library =
+        worker::BuildLibrary(emit::EmitModel(graph, kernels, target, 2).bitcode, "kernel").value();
+    return CallLibrary(library, graph.whole, target, inputs);
+  }
+
+  // Nothing is wrong where the drawn inputs fail a check.
+  std::string Mismatch(absl::FunctionRef<std::vector<Tensor>()> run) const {
+    const std::vector<reference::TensorView> views = reference::Views(all_inputs);
+    auto checker = reference::Checker::FromInterpreter(model.program, views);
+    if (absl::IsOutOfRange(checker.status())) return "";
+    return checker.value().FindMismatch(reference::Views(run())).value_or("");
+  }
+
+  std::vector<std::vector<std::string>> Nodes() const {
+    return graph.calls | std::views::transform(&graph::Call::nodes) |
+           std::ranges::to<std::vector>();
+  }
+
+  ir::Model model;
+  std::vector<Tensor> all_inputs;
+  std::vector<Tensor> inputs;
+  graph::Graph graph;
+};
+
+std::string DrawModel(int number) {
+  std::mt19937_64 random(number);
+  if (number % 20 == 0) return RandomChain(random);
+  if (number % 20 == 1) return RandomConvolution(random);
+  return number % 4 == 2 ? RandomKernel(random) : RandomModel(random);
+}
+
+// Each repetition of a test draws other models.
+TEST(Graph, ItsCallsComputeWhatTheModelDoes) {
+  static int number = 0;
+  for (const int end = number + 500; number < end; ++number) {
+    const std::string source = DrawModel(number);
+    const Specimen specimen(source, {.features_last = number % 7 > 0, .chains = number % 9 > 0});
+    ASSERT_EQ(specimen.Mismatch([&] { return specimen.Interpret(); }), "") << number << source;
+  }
+}
+
+TEST(Graph, ItsLibraryComputesWhatTheModelDoes) {
+  static int number = 0;
+  for (const int end = number + 40; number < end; ++number) {
+    const std::string source = DrawModel(number);
+    const Specimen specimen(source);
+    const target::Target& target = RunnableTargets()[number % RunnableTargets().size()];
+    ASSERT_EQ(specimen.Mismatch([&] { return specimen.Execute(target).value(); }), "")
+        << number << source;
+  }
+}
+
+TEST(Graph, FusesAttentionAcrossItsReshapes) {
+  const Specimen attention(R"(
+    kernel f(X: f32[64, 96], W: const f32[32, 32]) -> (Y: f32[64, 32]) {
+      let Heads[t < 64, s < 3, h < 2, d < 16] = X[t, s * 32 + h * 16 + d]
+      let Q[h < 2, t < 64, d < 16] = Heads[t, 0, h, d]
+      let K[h < 2, d < 16, t < 64] = Heads[t, 1, h, d]
+      let V[h < 2, t < 64, d < 16] = Heads[t, 2, h, d]
+      let S[h < 2, i < 64, j < 64] = sum[d < 16](Q[h, i, d] * K[h, d, j])
+      let Scaled[h < 2, i < 64, j < 64] = S[h, i, j] * 0.25
+      let Most[h < 2, i < 64] = max[j < 64](Scaled[h, i, j])
+      let E[h < 2, i < 64, j < 64] = exp(Scaled[h, i, j] - Most[h, i])
+      let Sum[h < 2, i < 64] = sum[j < 64](E[h, i, j])
+      let P[h < 2, i < 64, j < 64] = E[h, i, j] / Sum[h, i]
+      let O[h < 2, i < 64, d < 16] = sum[j < 64](P[h, i, j] * V[h, j, d])
+      let Joined[t < 64, c < 32] = O[c / 16, t, c % 16]
+      Y[t, n] = sum[c < 32](Joined[t, c] * W[c, n])
+    })");
+  EXPECT_THAT(attention.Nodes(), ElementsAre(SizeIs(11), ElementsAre("Joined", "Y")));
+  EXPECT_THAT(ir::Print(attention.graph.kernels[1]), Not(HasSubstr("%")));
+}
+
+TEST(Graph, FusesANormalisationOfNineNodes) {
+  const Specimen norm(R"(
+    kernel f(X: f32[8, 32], G: const f32[32], B: const f32[32]) -> (Y: f32[8, 32]) {
+      let Mean[t < 8, u < 1] = sum[c < 32](X[t, c]) / 32
+      let Centred[t < 8, c < 32] = X[t, c] - Mean[t, 0]
+      let Square[t < 8, c < 32] = Centred[t, c] * Centred[t, c]
+      let Variance[t < 8, u < 1] = sum[c < 32](Square[t, c]) / 32
+      let Padded[t < 8, u < 1] = Variance[t, u] + 0.001
+      let Deviation[t < 8, u < 1] = sqrt(Padded[t, u])
+      let Unit[t < 8, c < 32] = Centred[t, c] / Deviation[t, 0]
+      let Scaled[t < 8, c < 32] = Unit[t, c] * G[c]
+      Y[t, c] = Scaled[t, c] + B[c]
+    })");
+  EXPECT_THAT(norm.graph.calls, SizeIs(1));
+}
+
+// `count` equal layers, each with weights of its own.
+std::string Layers(int count) {
+  std::string weights;
+  std::string body;
+  for (int n = 1; n <= count; ++n) {
+    weights += absl::Substitute(", W$0: const f32[16, 16], S$0: const f32[16]", n);
+    body += absl::Substitute(
+        "let T$0[o < 16, y < 4, x < 4] = max(sum[c < 16](T$1[c, y, x] * W$0[o, c]) * S$0[o], 0)\n",
+        n, n - 1);
+  }
+  return absl::Substitute(
+      "kernel f(T0: f32[16, 4, 4]$0) -> (Y: f32[16, 4, 4]) {\n$1 Y[o, y, x] = T$2[o, y, x] }",
+      weights, body, count);
+}
+
+TEST(Graph, EqualLayersShareAKernelAndTwoPlacesInTheArena) {
+  const Specimen layers(Layers(50));
+  EXPECT_THAT(layers.graph.calls, SizeIs(50));
+  // The first and the last have the caller's layout on one side.
+  EXPECT_THAT(layers.graph.kernels, SizeIs(3));
+  EXPECT_EQ(layers.graph.arena_bytes, 2 * 1024);
+  EXPECT_EQ(graph::Divide(layers.model, {}, graph::Reuse::kNo).arena_bytes, 49 * 1024);
+}
+
+TEST(Graph, AScaleGoesIntoTheWeightsAndPixelsBecomeRows) {
+  const ir::Program kernel = Specimen(Layers(3)).graph.kernels[1];
+  const std::vector<bool> constant = ir::ConstantStages(kernel);
+  const ir::Stage& output = kernel.stages[kernel.parameters.back()];
+  EXPECT_THAT(ir::Shape(output), ElementsAre(16, 16));
+  EXPECT_TRUE(std::ranges::none_of(ir::Producers(output), [&](int id) { return constant[id]; }));
+}
+
+TEST(Graph, ACallThatFailsACheckNamesItsOwnRead) {
+  Specimen lookups(R"(
+    kernel f(A: i64[2], B: i64[2], First: const f32[5, 4], Second: const f32[5, 4])
+        -> (Y: f32[2, 4], Z: f32[2, 4]) {
+      Y[t, c] = First[A[t], c]
+      Z[t, c] = Second[B[t], c]
+    })");
+  ASSERT_THAT(lookups.graph.kernels, SizeIs(1));
+  lookups.inputs[1] = TensorOf<int64_t>({0, 5});
+  EXPECT_THAT(std::string(lookups.Execute(RunnableTargets()[0]).status().message()),
+              HasSubstr("Second"));
+}
+
+}  // namespace
+}  // namespace hone
