@@ -37,7 +37,7 @@ find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 # What goes into users' libraries is compiled for every architecture, which takes LLVM's own Clang.
 find_program(HONE_CLANG clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
-foreach(folder IN ITEMS core/language core/graph core/schedule core/rules core/search core/lower core/emit
+foreach(folder IN ITEMS core/language core/onnx core/graph core/schedule core/rules core/search core/lower core/emit
                         database server worker client)
   add_subdirectory(${folder})
 endforeach()

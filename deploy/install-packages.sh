@@ -9,11 +9,11 @@ for group in "${@:-build}"; do
   case $group in
     build)
       packages+=(dpkg-dev file ninja-build mold clang-22 lld-22 llvm-22-dev liblld-22-dev libabsl-dev libcli11-dev
-        libgrpc++-dev libhwloc-dev libmicrohttpd-dev libprotobuf-dev libseccomp-dev libsimdjson-dev libsqlite3-dev
+        libgrpc++-dev libhwloc-dev libmicrohttpd-dev libonnx-dev libprotobuf-dev libseccomp-dev libsimdjson-dev libsqlite3-dev
         libssl-dev pkgconf prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc)
       ;;
     test)
-      packages+=(binutils chromium jq procps python3-dev python3-venv libdlpack-dev libgmock-dev libgtest-dev ocl-icd-opencl-dev oclgrind
+      packages+=(binutils chromium jq procps python3-dev python3-venv libdlpack-dev libgmock-dev libgtest-dev libonnx-testdata ocl-icd-opencl-dev oclgrind
         openssl pocl-opencl-icd python3-grpcio python3-numpy python3-protobuf python3-pytest
         python3-onnx qemu-user)
       if [[ $(uname -m) != aarch64 ]]; then

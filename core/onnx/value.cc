@@ -1,0 +1,161 @@
+#include "core/onnx/value.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/ir/linear.h"
+#include "core/onnx/limits.h"
+#include "core/onnx/refusal.h"
+
+namespace hone::onnx {
+
+int64_t Value::size() const { return Count(shape); }
+
+bool Value::Is(double number) const {
+  return literal.defined() && ir::ToReal(Convert(type, Type::kF64, literal->bits)) == number;
+}
+
+Expr Value::operator()(Index index) const {
+  Require(index.size() == shape.size(), "an operand of shape %s must have rank %d", Text(shape),
+          index.size());
+  if (literal.defined()) return Literal(Computed(type), literal->bits);
+  Require(stage >= 0, "it needs an element of a tensor of shape %s, which has none", Text(shape));
+  return Cast(Computed(type), Read(type, stage, std::move(index)));
+}
+
+Expr Value::Broadcast(const Index& index) const {
+  Index own = From(index, static_cast<int>(index.size()) - rank());
+  for (int n = 0; n < rank(); ++n) {
+    if (shape[n] == 1) own[n] = 0;
+  }
+  return (*this)(std::move(own));
+}
+
+Expr Value::Padded(Index index, const Expr& fill) const {
+  if (stage >= 0) {
+    const Expr read = Read(type, stage, std::move(index));
+    return Cast(Computed(type), Make(Op::kPad, {read, ConvertTo(type, fill)}));
+  }
+  if (!literal.defined()) return fill;
+  Expr inside = ir::Boolean(true);
+  for (int n = 0; n < rank(); ++n) inside = And(inside, Within(index[n], 0, shape[n]));
+  return Select(inside, (*this)(std::move(index)), fill);
+}
+
+Expr Value::Only() const {
+  Require(size() == 1, "an operand of shape %s must have one element", Text(shape));
+  return (*this)(Index(rank(), 0));
+}
+
+Expr Literal(Type type, ir::Scalar value) { return Expr(ir::Node{.type = type, .bits = value}); }
+
+Expr Number(Type type, double number) {
+  return Literal(type, Convert(Type::kF64, type, ir::FromReal(number)));
+}
+
+Expr IdentityOf(Op op, Type type) {
+  if (op == Op::kAdd || op == Op::kMul) return Number(type, op == Op::kAdd ? 0 : 1);
+  return Literal(type, op == Op::kMax ? Lowest(type) : Highest(type));
+}
+
+Expr ConvertTo(Type type, const Expr& value) {
+  if (value->type == type) return value;
+  if (IsHalf(type) && value->op == Op::kCast && value[0]->type == type) return value[0];
+  return Cast(type, IsHalf(type) || IsHalf(value->type) ? Cast(Type::kF32, value) : value);
+}
+
+void CheckShape(const Shape& shape) {
+  Require(shape.size() <= kMaxTensorRank, "a tensor has rank %d, and the most is %d", shape.size(),
+          kMaxTensorRank);
+  int64_t count = 1;  // Without the zeros, so that no part of an empty shape overflows either.
+  for (int64_t extent : shape) {
+    if (extent < 0) Refuse("the shape %s has a negative extent", Text(shape));
+    count = ir::SaturatingProduct(count, std::max<int64_t>(extent, 1));
+  }
+  if (count > kMaxElements)
+    Refuse("a tensor of shape %s is too large: the most is %d elements", Text(shape), kMaxElements);
+}
+
+int64_t Count(const Shape& shape) {
+  int64_t count = 1;
+  for (int64_t extent : shape) count = ir::SaturatingProduct(count, extent);
+  return count;
+}
+
+std::string Text(const Shape& shape) {
+  return absl::StrCat("[", Printable(absl::StrJoin(shape, ", ")), "]");
+}
+
+Shape BroadcastShape(const Shape& a, const Shape& b) {
+  Shape result = a.size() < b.size() ? b : a;
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  for (size_t n = 0; n < shorter.size(); ++n) {
+    int64_t& extent = result[result.size() - shorter.size() + n];
+    if (extent == 1) extent = shorter[n];
+    if (shorter[n] != 1 && shorter[n] != extent)
+      Refuse("the shapes %s and %s do not broadcast", Text(a), Text(b));
+  }
+  return result;
+}
+
+void CheckBroadcast(const Shape& from, const Shape& to) {
+  if (BroadcastShape(from, to) != to)
+    Refuse("the shape %s does not broadcast to %s", Text(from), Text(to));
+}
+
+int Position(int64_t axis, int rank) {
+  Require(axis >= -rank && axis < rank, "axis %d is out of range for rank %d", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::vector<int> Positions(const std::vector<int64_t>& axes, int rank) {
+  std::vector<int> positions;
+  for (int64_t axis : axes) {
+    const int position = Position(axis, rank);
+    Require(!std::ranges::contains(positions, position), "axis %d is named twice", axis);
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+std::vector<int64_t> Span(int begin, int end) {
+  std::vector<int64_t> numbers;
+  for (int n = begin; n < end; ++n) numbers.push_back(n);
+  return numbers;
+}
+
+Expr Offset(const Index& index, const Shape& shape) {
+  Expr offset = 0;
+  for (size_t n = 0; n < shape.size(); ++n) offset = offset * shape[n] + index[n];
+  return offset;
+}
+
+Index IndexAt(const Expr& offset, const Shape& shape) {
+  Index index;
+  int64_t stride = Count(shape);
+  for (int64_t extent : shape) {
+    stride /= extent;
+    index.push_back(offset / stride % extent);
+  }
+  return index;
+}
+
+Shape Join(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Index Chain(Index first, const Index& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+ir::Weight Own(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {*owner, owner};
+}
+
+}  // namespace hone::onnx

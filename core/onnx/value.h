@@ -1,0 +1,107 @@
+// A tensor as an operator's definition sees it, and the expressions that read it.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/ir/arithmetic.h"
+#include "core/ir/model.h"
+
+namespace hone::onnx {
+
+using ir::Expr;
+using ir::Op;
+using ir::Type;
+using Shape = std::vector<int64_t>;
+using Index = std::vector<Expr>;
+
+// A stage, a literal that every element equals, or (with neither) a tensor with no elements.
+// Reading a 16-bit float gives an f32.
+struct Value {
+  Type type = Type::kF32;
+  Shape shape;
+  int stage = -1;
+  Expr literal;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  int64_t size() const;
+  bool Is(double number) const;  // Whether it is a literal that equals `number`.
+
+  Expr operator()(Index index) const;
+  // The element at an index of a shape that it broadcasts to.
+  Expr Broadcast(const Index& index) const;
+  // The element, or `fill` if the index is out of range.
+  Expr Padded(Index index, const Expr& fill) const;
+  // Its one element, whatever its rank.
+  Expr Only() const;
+};
+
+// The type in which elements of `type` are computed.
+inline Type Computed(Type type) { return IsHalf(type) ? Type::kF32 : type; }
+
+Expr Literal(Type type, ir::Scalar value);
+Expr Number(Type type, double number);
+Expr IdentityOf(Op op, Type type);  // Of kAdd, kMul, kMin or kMax.
+// A cast that goes by way of f32 where the IR asks for that.
+Expr ConvertTo(Type type, const Expr& value);
+inline Expr Apply(Op op, const Expr& operand) { return Make(op, {operand}); }
+inline Expr NotEqual(const Expr& a, const Expr& b) { return Make(Op::kNotEqual, {a, b}); }
+inline Expr Clamp(const Expr& x, const Expr& low, const Expr& high) {
+  return Min(Max(x, low), high);
+}
+inline Expr Within(const Expr& index, int64_t begin, int64_t end) {
+  return And(LessEqual(begin, index), Less(index, end));
+}
+
+// A real number takes the type of what it meets. An integer is an i64, as everywhere.
+Expr operator+(const Expr& a, std::floating_point auto b) { return a + Number(a->type, b); }
+Expr operator-(const Expr& a, std::floating_point auto b) { return a - Number(a->type, b); }
+Expr operator*(const Expr& a, std::floating_point auto b) { return a * Number(a->type, b); }
+Expr operator/(const Expr& a, std::floating_point auto b) { return a / Number(a->type, b); }
+Expr operator+(std::floating_point auto a, const Expr& b) { return Number(b->type, a) + b; }
+Expr operator-(std::floating_point auto a, const Expr& b) { return Number(b->type, a) - b; }
+Expr operator*(std::floating_point auto a, const Expr& b) { return Number(b->type, a) * b; }
+Expr operator/(std::floating_point auto a, const Expr& b) { return Number(b->type, a) / b; }
+
+// Refuses a negative extent, and what is past the limits.
+void CheckShape(const Shape& shape);
+int64_t Count(const Shape& shape);  // Saturates.
+std::string Text(const Shape& shape);
+
+// By NumPy's rule. Both refuse shapes that do not fit.
+Shape BroadcastShape(const Shape& a, const Shape& b);
+void CheckBroadcast(const Shape& from, const Shape& to);
+
+// An axis that may count from the end, as a position in [0, rank).
+int Position(int64_t axis, int rank);
+// Refuses an axis that is there twice.
+std::vector<int> Positions(const std::vector<int64_t>& axes, int rank);
+// begin, begin + 1, ..., end - 1.
+std::vector<int64_t> Span(int begin, int end);
+
+// The row-major position of an index, and the index at a position.
+Expr Offset(const Index& index, const Shape& shape);
+Index IndexAt(const Expr& offset, const Shape& shape);
+
+// Parts of shapes and indices.
+template <typename T>
+std::vector<T> Part(const std::vector<T>& all, int begin, int end) {
+  return {all.begin() + begin, all.begin() + end};
+}
+template <typename T>
+std::vector<T> From(const std::vector<T>& all, int begin) {
+  return {all.begin() + begin, all.end()};
+}
+template <typename T>
+std::vector<T> With(std::vector<T> all, int position, const std::type_identity_t<T>& value) {
+  all[position] = value;
+  return all;
+}
+Shape Join(Shape first, const Shape& second);
+Index Chain(Index first, const Index& second);
+
+ir::Weight Own(std::string bytes);
+
+}  // namespace hone::onnx
