@@ -28,6 +28,13 @@ double WorkOf(const ir::Stage& stage) {
   return kStageWork + Evaluations(stage) * (stage.values[0]->size + kElementWork);
 }
 
+void Withdraw(double work, int64_t& budget) {
+  Require(work <= budget,
+          "the model's shapes take too much work to find: the most is %d operations",
+          kMaxShapeWork);
+  budget -= static_cast<int64_t>(work);
+}
+
 ir::Scalar LoadUnaligned(Type type, std::string_view bytes, int64_t offset) {
   alignas(int64_t) char element[sizeof(int64_t)];
   std::memcpy(element, &bytes[offset * Bytes(type)], Bytes(type));
@@ -257,10 +264,7 @@ ir::Weight Builder::Evaluate(int id, int64_t& budget) const {
             "it needs the values of the input '%s' to know a shape or an axis, and shapes must be "
             "known when a model is compiled",
             stage.name);
-    Require(WorkOf(stage) <= budget,
-            "the model's shapes take too much work to find: the most is %d operations",
-            kMaxShapeWork);
-    budget -= static_cast<int64_t>(WorkOf(stage));
+    Withdraw(WorkOf(stage), budget);
     for (int producer : Producers(stage)) {
       if (needed.insert(producer).second) pending.push_back(producer);
     }
@@ -294,14 +298,13 @@ ir::Weight Builder::Evaluate(int id, int64_t& budget) const {
   return Own({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
+void Builder::Spend(int64_t work) { Withdraw(static_cast<double>(work), shape_budget_); }
+
 std::vector<ir::Scalar> Builder::Elements(const Value& value) {
   const int64_t count = value.size();
   Require(count <= kMaxShapeElements, "it takes a shape or axes from %d elements; the most is %d",
           count, kMaxShapeElements);
-  Require(count <= shape_budget_,
-          "the model's shapes take too much work to find: the most is %d operations",
-          kMaxShapeWork);
-  shape_budget_ -= count;
+  Spend(count);
   std::vector<ir::Scalar> elements(count, value.literal.defined() ? value.literal->bits : 0);
   if (value.stage < 0) return elements;
   std::optional<ir::Weight>& data = data_[value.stage];

@@ -15,7 +15,8 @@
 
 namespace hone::onnx {
 
-// Neither is called for a tensor with no elements, nor a Term for a reduction with no terms.
+// Axis n of the stage is ir::Variable(n). Neither is called for a tensor with no elements, nor a
+// Term for a reduction with no terms.
 using Element = absl::FunctionRef<Expr(const Index& at)>;
 using Term = absl::FunctionRef<Expr(const Index& at, const Index& term)>;
 
@@ -54,6 +55,9 @@ class Builder {
   std::vector<ir::Scalar> Elements(const Value& value);
   // The same, but only for a small constant.
   std::optional<std::vector<ir::Scalar>> KnownElements(const Value& value);
+
+  // Counts work that an operator does to make a table, and refuses what is past the limit.
+  void Spend(int64_t work);
 
   ir::Model Finish(const std::vector<NamedValue>& outputs) &&;
 

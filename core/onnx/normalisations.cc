@@ -16,23 +16,11 @@ std::vector<int64_t> SoftmaxAxes(const Call& call) {
 }
 
 Results Softmax(const Call& call) {
-  const Value& x = call.Floats(0);
-  const Rows rows(call.build, x.shape, SoftmaxAxes(call));
-  const Exponentials powers(call.build, rows, x);
-  return {call.build.Map(
-      x.type, x.shape, [&](const Index& i) { return powers.each(i) / powers.total(rows.Of(i)); })};
+  return {SoftmaxOf(call.build, call.Floats(0), SoftmaxAxes(call))};
 }
 
 Results LogSoftmax(const Call& call) {
-  const Value& x = call.Floats(0);
-  const Rows rows(call.build, x.shape, SoftmaxAxes(call));
-  const Exponentials powers(call.build, rows, x);
-  const Value log = call.build.Map(powers.total.type, rows.shape(), [&](const Index& i) {
-    return Apply(Op::kLog, powers.total(i));
-  });
-  return {call.build.Map(x.type, x.shape, [&](const Index& i) {
-    return x(i) - powers.top(rows.Of(i)) - log(rows.Of(i));
-  })};
+  return {LogSoftmaxOf(call.build, call.Floats(0), SoftmaxAxes(call))};
 }
 
 Results Hardmax(const Call& call) {

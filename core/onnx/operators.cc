@@ -5,20 +5,27 @@
 namespace hone::onnx {
 namespace {
 
-struct Family {
-  std::string_view title;
-  Operators (*operators)();
-};
-
 constexpr Family kFamilies[] = {
-    {"Element-wise", ElementwiseOperators},       {"Activations", ActivationOperators},
-    {"Shapes and constants", ShapeOperators},     {"Moving data", MovementOperators},
-    {"Indexing by data", GatherOperators},        {"Reductions", ReductionOperators},
-    {"Normalisations", NormalisationOperators},   {"Products", ProductOperators},
+    {"Element-wise", ElementwiseOperators},
+    {"Activations", ActivationOperators},
+    {"Shapes and constants", ShapeOperators},
+    {"Moving data", MovementOperators},
+    {"Indexing by data", GatherOperators},
+    {"Reductions", ReductionOperators},
+    {"Normalisations", NormalisationOperators},
+    {"Products", ProductOperators},
     {"Convolution and pooling", WindowOperators},
+    {"Resizing", ResizeOperators},
+    {"Sampling", SamplingOperators},
+    {"Quantisation", QuantisationOperators},
+    {"Attention", AttentionOperators},
+    {"Recurrent layers", RecurrentOperators},
+    {"Losses", LossOperators},
 };
 
 }  // namespace
+
+std::span<const Family> Families() { return kFamilies; }
 
 const Operator* FindOperator(std::string_view name) {
   static const auto by_name = [] {

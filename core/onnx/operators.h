@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "core/onnx/call.h"
@@ -32,11 +31,21 @@ Operators ReductionOperators();
 Operators NormalisationOperators();
 Operators ProductOperators();
 Operators WindowOperators();
+Operators ResizeOperators();
+Operators SamplingOperators();
+Operators QuantisationOperators();
+Operators AttentionOperators();
+Operators RecurrentOperators();
+Operators LossOperators();
+
+struct Family {
+  std::string_view title;
+  Operators (*operators)();
+};
+
+std::span<const Family> Families();
 
 // Null if there is none.
 const Operator* FindOperator(std::string_view name);
-
-// The text of docs/operators.md.
-std::string DescribeOperators();
 
 }  // namespace hone::onnx

@@ -49,4 +49,20 @@ Exponentials::Exponentials(Builder& build, const Rows& rows, const Value& x)
                      [&](const Index& i) { return Apply(Op::kExp, x(i) - top(rows.Of(i))); })),
       total(rows.Reduce(Op::kAdd, x.type, each)) {}
 
+Value SoftmaxOf(Builder& build, const Value& x, const std::vector<int64_t>& axes) {
+  const Rows rows(build, x.shape, axes);
+  const Exponentials powers(build, rows, x);
+  return build.Map(x.type, x.shape,
+                   [&](const Index& i) { return powers.each(i) / powers.total(rows.Of(i)); });
+}
+
+Value LogSoftmaxOf(Builder& build, const Value& x, const std::vector<int64_t>& axes) {
+  const Rows rows(build, x.shape, axes);
+  const Exponentials powers(build, rows, x);
+  const Value log = build.Map(powers.total.type, rows.shape(),
+                              [&](const Index& i) { return Apply(Op::kLog, powers.total(i)); });
+  return build.Map(x.type, x.shape,
+                   [&](const Index& i) { return x(i) - powers.top(rows.Of(i)) - log(rows.Of(i)); });
+}
+
 }  // namespace hone::onnx

@@ -41,4 +41,7 @@ struct Exponentials {
   Value total;
 };
 
+Value SoftmaxOf(Builder& build, const Value& x, const std::vector<int64_t>& axes);
+Value LogSoftmaxOf(Builder& build, const Value& x, const std::vector<int64_t>& axes);
+
 }  // namespace hone::onnx
