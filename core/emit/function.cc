@@ -88,9 +88,11 @@ class FunctionEmitter {
           Store(statement);
           break;
         case Statement::Kind::kPrefetch:
-          b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                             {Address(statement.id, statement.index), b_.getInt32(0),
-                              b_.getInt32(3), b_.getInt32(1)});
+        case Statement::Kind::kPreload:
+          b_.CreateIntrinsic(
+              llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+              {Address(statement.id, statement.index), b_.getInt32(0),
+               b_.getInt32(statement.kind == Statement::Kind::kPrefetch ? 3 : 2), b_.getInt32(1)});
           break;
         default:
           llvm_unreachable("a GPU's statement");

@@ -68,6 +68,12 @@ class NestBuilder {
     Guards guards;
     for (const Guard& guard : plan_.guards)
       AddGuard(guard.index, Flatten(context_, guard.limit), guard.reduces, guards);
+    for (const int tensor : context_.schedule.nest(id_).preloads) {
+      // A later rewrite may have taken the read away.
+      if (std::ranges::contains(context_.plan.readers[tensor], id_))
+        context_.loops.buffers[context_.BufferOf(tensor)].preloaded =
+            context_.plan.stages[tensor].stored_at_root;
+    }
     const Loops loops = plan_.loops;
     if (!stage_.reduction) {
       context_.loops.buffers[context_.BufferOf(id_)].streamed = context_.schedule.nest(id_).streams;

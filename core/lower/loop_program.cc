@@ -127,7 +127,9 @@ void VisitBuffers(const Statement& statement, absl::FunctionRef<void(int, bool)>
   if (statement.kind == Statement::Kind::kMultiply) {
     for (int operand : statement.operands) visit(operand, false);
   }
-  if (statement.index.defined()) visit(statement.id, statement.kind != Statement::Kind::kPrefetch);
+  const bool only_fetches =
+      statement.kind == Statement::Kind::kPrefetch || statement.kind == Statement::Kind::kPreload;
+  if (statement.index.defined()) visit(statement.id, !only_fetches);
 }
 
 void ChangeEachExpr(Block& block, absl::FunctionRef<ir::Expr(const ir::Expr&)> change) {

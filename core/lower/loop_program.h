@@ -43,6 +43,7 @@ struct Buffer {
   std::optional<target::DotProduct>
       dot;                    // Of registers: the instruction that adds products to them.
   bool streamed = false;      // Whether whole vectors are stored past the caches.
+  bool preloaded = false;     // Whether loops fetch its next piece while they use the last.
   bool pipelined = false;     // Its pipeline, and no other barrier, keeps its uses apart.
   bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
   bool cold = false;  // A GPU's thread seldom touches it, and has better uses for its registers.
@@ -63,6 +64,7 @@ struct Statement {
     kIf,        // `body` if `value`, else `otherwise`.
     kStore,     // Element `index` of buffer `id` becomes `value` where `mask` holds.
     kPrefetch,  // Of element `index` of buffer `id`, which may be out of range.
+    kPreload,   // The same, only as far as the second cache.
 
     // The rest are a GPU's, where each thread runs every statement.
     kBarrier,  // Waits for the block's threads, and for what they have stored.

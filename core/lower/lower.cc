@@ -12,8 +12,10 @@
 namespace hone::lower {
 namespace {
 
-void FinishForCpu(LoopProgram& program, Block& block, bool runs_once) {
+void FinishForCpu(const target::Target& target, LoopProgram& program, Block& block,
+                  bool runs_once) {
   block = Simplify(program, block, {});
+  block = Preload(program, std::move(block), target.l2_bytes);
   // What runs once is not worth more code.
   if (!runs_once) block = Peel(program, block);
   block = Simplify(program, block, {}, Unrolling::kNow);
@@ -49,7 +51,7 @@ absl::StatusOr<LoopProgram> Lower(const schedule::Schedule& schedule,
       if (target.is_gpu()) {
         HONE_RETURN_IF_ERROR(FinishForGpu(target, plan, program, block));
       } else {
-        FinishForCpu(program, block, function == &program.prepare);
+        FinishForCpu(target, program, block, function == &program.prepare);
       }
     }
   }

@@ -13,6 +13,9 @@ enum class Unrolling : uint8_t { kLater, kNow };
 Block Simplify(const LoopProgram& program, const Block& block, const ir::Facts& facts,
                Unrolling unrolling = Unrolling::kLater);
 
+// Fetches the next piece of each buffer that asks for it into a cache of `cache_bytes`.
+Block Preload(const LoopProgram& program, Block block, int64_t cache_bytes);
+
 // Gives full tiles, and tiles away from any border, code of their own that has no tests.
 Block Peel(const LoopProgram& program, const Block& block);
 

@@ -57,6 +57,9 @@ void PrintBlock(const LoopProgram& program, const Block& block, const std::strin
         absl::StrAppend(&text, indent, element(), " = ", print(statement.value),
                         ir::IsTrue(statement.mask) ? "" : " where " + print(statement.mask), "\n");
         break;
+      case Statement::Kind::kPreload:
+        absl::StrAppend(&text, indent, "preload ", element(), "\n");
+        break;
       case Statement::Kind::kPrefetch:
         absl::StrAppend(&text, indent, "prefetch ", element(), "\n");
         break;

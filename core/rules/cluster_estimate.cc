@@ -19,6 +19,8 @@ constexpr double kSpill = 1.0 / 16;
 constexpr double kOverlapped = 0.3;
 // Going along several long rows of memory at once is this much slower than to one after another.
 constexpr double kInterleavedRows = 1.3;
+// The share of the time to fetch weights from memory that arithmetic does not hide.
+constexpr double kUnhidden = 0.5;
 constexpr int64_t kLongRowBytes = 1024;
 constexpr int64_t kMaxTestedCopies = 48;  // More are slow to compile.
 
@@ -34,6 +36,11 @@ bool InterleavesLongRows(const Pattern& pattern, const Geometry& geometry) {
   return pattern.reduces()
              ? geometry.tiling.packs == 0 && std::ranges::any_of(pattern.reads, streams)
              : streams(pattern.write);
+}
+
+bool IsCold(const Group& group, int tensor, const Memory& memory) {
+  const auto read = std::ranges::find(group.main.reads, tensor, &Access::tensor);
+  return memory.cold_constants && read != group.main.reads.end() && read->constant;
 }
 
 // A tile of sums that sticks out of its band has the groups before it make those rows too. The
@@ -122,7 +129,8 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
     passed += static_cast<double>(inner.last().write.elements) * inner.last().write.bytes;
   }
   const auto distance = [&](int tensor) {
-    return bands.Distance(tensor).value_or((program_bytes_ - (bands.banded() ? passed : 0)) /
+    if (!bands.banded() && IsCold(own, tensor, memory_)) return kUncached;
+    return bands.Distance(tensor).value_or((memory_.bytes - (bands.banded() ? passed : 0)) /
                                            threads_);
   };
   Cost cost = Estimate(own, geometry, threads_, target_, distance);
@@ -136,8 +144,7 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
 
   if (bands.banded() && InterleavesLongRows(own.main, geometry)) cost.cycles *= kInterleavedRows;
   if (bands.banded()) cost.cycles *= Overshoot(own, geometry, bands);
-  if (const double far =
-          CyclesPerByte(bands.banded() ? bands.footprint() : program_bytes_, target_);
+  if (const double far = CyclesPerByte(bands.banded() ? bands.footprint() : memory_.bytes, target_);
       far > 0)
     cost.cycles += (kSpill / 2 + far) * bands.Reread(own) / (geometry.parallel ? threads_ : 1);
   if (group > 0) {
@@ -147,6 +154,13 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
     } else if (const double far = CyclesPerByte(distance(own.last().stage), target_); far > 0) {
       cost.cycles += (kSpill + far) * bytes;
     }
+  }
+
+  // Every thread fetches all the weights, in its first band.
+  for (const Access& read : own.main.reads) {
+    if (bands.banded() && IsCold(own, read.tensor, memory_))
+      cost.cycles += kUnhidden * CyclesPerByte(kUncached, target_) * read.elements * read.bytes *
+                     threads_ / (bands.Repeats(own) * bands.tasks());
   }
 
   double task = cost.cycles * bands.Repeats(own);

@@ -44,17 +44,15 @@ bool GainsFromRuns(const Group& group) {
 }  // namespace
 
 ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int threads,
-                           double program_bytes)
-    : cluster_(std::move(cluster)),
-      target_(target),
-      threads_(threads),
-      program_bytes_(program_bytes) {
+                           const Memory& memory)
+    : cluster_(std::move(cluster)), target_(target), threads_(threads), memory_(memory) {
   if (!cluster_.axes.empty()) AddBandingSlots();
   for (int index = 0; index < cluster_.groups.size(); ++index) {
     const Group& group = cluster_.groups[index];
     std::optional<Family> contraction = Contraction(group, target);
     Family& family =
         families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group, target));
+    family.fixed.preload = memory.cold_constants && contraction;
     best_.tilings.push_back(family.fixed);
     const Loops forms = Sequence(static_cast<int>(family.forms.size()));
     slots_.push_back({index, {"form", &Tiling::form, {forms.begin(), forms.end()}}});

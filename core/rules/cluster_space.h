@@ -7,13 +7,13 @@
 #include "core/rules/bands.h"
 #include "core/rules/family.h"
 #include "core/rules/part.h"
+#include "core/rules/traffic.h"
 
 namespace hone::rules {
 
 class ClusterSpace : public Part {
  public:
-  // `program_bytes` is all the memory that one call touches.
-  ClusterSpace(Cluster cluster, const target::Target& target, int threads, double program_bytes);
+  ClusterSpace(Cluster cluster, const target::Target& target, int threads, const Memory& memory);
 
   // A group that takes little of the time has none: it keeps its best tiling.
   std::vector<Parameter> Parameters(const std::string& prefix) const override;
@@ -70,7 +70,7 @@ class ClusterSpace : public Part {
   Cluster cluster_;
   target::Target target_;
   int threads_;
-  double program_bytes_;
+  Memory memory_;
   std::vector<Family> families_;
   std::vector<Slot> slots_;
   Setting best_;

@@ -48,9 +48,10 @@ class Estimator {
       return {std::numeric_limits<double>::infinity(), 0};
 
     const double arithmetic = Tiles();
-    const auto [traffic, copying, copies, copied] = EstimateTraffic(group_, g_, target_, distance_);
+    const auto [traffic, copying, copies, copied, start] =
+        EstimateTraffic(group_, g_, target_, distance_);
     // A whole copy is a parallel loop of its own.
-    const double shared = copied + 2 * kFork * copies;
+    const double shared = copied + 2 * kFork * copies + start * threads;
     // Prefetchers hide much of the smaller of the two. Smaller code wins a tie.
     double total = std::max(arithmetic, traffic) + 0.4 * std::min(arithmetic, traffic) + copying +
                    kLoopEntry * g_.tasks;

@@ -37,7 +37,8 @@ class Stager {
                            });
       const bool prefetches =
           streams && geometry_.tiling.prefetch > 0 && places_.innermost != kNoLoop;
-      if ((staging == kInPlace && padding == kInPlace && !prefetches) ||
+      if ((staging == kInPlace && padding == kInPlace && !prefetches &&
+           !geometry_.Preloads(read)) ||
           !done.insert(read.tensor).second)
         continue;
       int tensor = read.tensor;
@@ -59,6 +60,7 @@ class Stager {
       } else if (padding != kInPlace) {
         Copy(tensor, Sequence(recorder_.program().stages[tensor].rank()), place);
       }
+      if (geometry_.Preloads(read)) recorder_.Apply(StepKind::kPreload, main_.stage, {tensor});
       if (prefetches && recorder_.program().stages[tensor].types.size() == 1) {
         const int64_t distance = std::max<int64_t>(
             geometry_.tiling.prefetch / (form_.along < 0 ? geometry_.tile[read.innermost] : 1), 1);

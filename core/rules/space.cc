@@ -34,15 +34,16 @@ double BytesTouched(const ir::Program& program, const std::vector<Cluster>& clus
 // The groups of `cluster` one after another, with Winograd's algorithm where it applies; null if
 // that is nowhere.
 std::unique_ptr<const Part> WithWinograd(const ir::Program& program, const Cluster& cluster,
-                                         const target::Target& target, int threads, double bytes) {
+                                         const target::Target& target, int threads,
+                                         const Memory& memory) {
   const std::vector<Group> groups = Separately(cluster);
   Parts parts;
   for (const Group& group : groups)
-    parts.push_back(WinogradSpace(program, group, target, threads, bytes));
+    parts.push_back(WinogradSpace(program, group, target, threads, memory));
   if (std::ranges::count(parts, nullptr, &Parts::value_type::get) == parts.size()) return nullptr;
   for (size_t n = 0; n < parts.size(); ++n) {
     if (parts[n] == nullptr)
-      parts[n] = std::make_unique<ClusterSpace>(Cluster{{groups[n]}}, target, threads, bytes);
+      parts[n] = std::make_unique<ClusterSpace>(Cluster{{groups[n]}}, target, threads, memory);
   }
   return Series(std::move(parts));
 }
@@ -57,12 +58,14 @@ std::unique_ptr<const Part> Following(schedule::Schedule schedule, const target:
   const double bytes =
       BytesTouched(schedule.program(), clusters) +
       (options.cold ? static_cast<double>(target.l3_bytes + target.l2_bytes) * options.threads : 0);
+  const Memory memory{bytes, options.cold_constants};
   Parts parts;
   for (const Cluster& cluster : clusters) {
     Parts variants;
-    variants.push_back(std::make_unique<ClusterSpace>(cluster, target, options.threads, bytes));
+    variants.push_back(std::make_unique<ClusterSpace>(cluster, target, options.threads, memory));
     if (!options.direct) {
-      variants.push_back(WithWinograd(schedule.program(), cluster, target, options.threads, bytes));
+      variants.push_back(
+          WithWinograd(schedule.program(), cluster, target, options.threads, memory));
     }
     std::erase(variants, nullptr);
     parts.push_back(Choice(std::move(variants)));

@@ -10,10 +10,9 @@ Geometry::Geometry(const Group& group, const Form& given, const Tiling& paramete
                    const Site& site, const target::Target& target)
     : form(given),
       tiling(parameters),
-
+      rank(group.main.rank),
       lanes(target.vector_bytes / group.main.widest),
       extents(site.extents.begin(), site.extents.end()) {
-  const int rank = group.main.rank;
   const int count = static_cast<int>(extents.size());
   if (site.banded) form.merged = 0;
   for (int axis = form.column - form.merged; axis < form.column; ++axis)

@@ -54,6 +54,7 @@ struct Tiling {
   int64_t prefetch = 0;   // How many terms ahead to fetch the operands that the vectors load.
   int64_t tensorize = 0;  // Whether to sum products of narrow integers several at a time.
   int64_t stream = 0;     // Whether to store past the caches.
+  int64_t preload = 0;    // Whether the constants come from memory, and are fetched ahead.
   int64_t parallel = 0;
 };
 
@@ -88,6 +89,12 @@ struct Geometry {
   // remainders, and so make them contiguous; else 1.
   int64_t PhasesOf(const Access& access) const;
   Staging PaddingOf(const Access& access) const;
+  // Whether `access` is worth fetching a piece ahead.
+  bool Preloads(const Access& access) const {
+    constexpr int64_t kFewestBytes = 32 << 10;
+    return tiling.preload != 0 && access.constant && access.by_term().stride != 0 &&
+           access.innermost >= rank && access.elements * access.bytes >= kFewestBytes;
+  }
   // Whether `access` is an operand of the dot product.
   bool Grouped(const Access& access) const {
     return grouped >= 0 && access.bytes <= 2 && access.motions[grouped].dimension >= 0;
@@ -100,6 +107,7 @@ struct Geometry {
 
   Form form;
   Tiling tiling;
+  int rank;
   int lanes;
   int depth = -1;    // The reduction's variable that is cut into blocks.
   int grouped = -1;  // The reduction's variable along which an instruction sums `terms` at once.

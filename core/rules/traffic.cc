@@ -32,6 +32,10 @@ class TrafficEstimator {
     for (const Access& read : main_.reads) {
       traffic.cycles += g_.Blocks() * Fetching(read);
       AddCopy(read, traffic);
+      // Nothing comes before a thread's first piece to fetch it.
+      if (g_.Preloads(read))
+        traffic.start_cycles +=
+            FromAfar(read.tensor) * read.Footprint(SweepsReuse(read) ? sweep_.box : g_.block);
     }
     return traffic;
   }
@@ -119,6 +123,10 @@ class TrafficEstimator {
     return (first + again * scatter) / (read.alone ? 1 : 3);
   }
 
+  bool SweepsReuse(const Access& read) const {
+    return read.Footprint(sweep_.box) == read.Footprint(tile_.box);
+  }
+
   Sizes TermOf(Sizes box) const {
     std::fill(box.begin() + main_.rank, box.end(), 1);
     return box;
@@ -193,6 +201,7 @@ class TrafficEstimator {
 
 double CyclesPerByte(double bytes, const target::Target& target) {
   if (bytes <= 0.75 * target.l1_bytes) return 0;
+  if (bytes >= kUncached) return 1.0 / 4;
   if (bytes <= 0.7 * target.l2_bytes) return 1.0 / 100;
   return bytes <= std::min(target.l3_bytes / 4, int64_t{12} << 20) ? 1.0 / 16 : 1.0 / 6;
 }

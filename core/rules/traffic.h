@@ -15,6 +15,15 @@ inline constexpr double kHandOver = 0.2;
 // it. That says which level of memory it comes from.
 using Distance = absl::FunctionRef<double(int tensor)>;
 
+// Where a call finds its data.
+struct Memory {
+  double bytes;  // All that one call touches.
+  bool cold_constants;
+};
+
+// The distance of what no cache holds.
+inline constexpr double kUncached = 1e18;
+
 // For each byte that comes from wherever a core keeps `bytes`.
 double CyclesPerByte(double bytes, const target::Target& target);
 
@@ -23,6 +32,7 @@ struct Traffic {
   double copy_cycles = 0;  // Likewise. No arithmetic runs meanwhile.
   int whole_copies = 0;
   double whole_copy_cycles = 0;
+  double start_cycles = 0;  // For which each thread waits, once.
 };
 
 Traffic EstimateTraffic(const Group& group, const Geometry& geometry, const target::Target& target,

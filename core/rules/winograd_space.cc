@@ -57,13 +57,13 @@ double TransformCycles(const schedule::Transforms::Matrix& matrix) {
 class WinogradPart : public Part {
  public:
   WinogradPart(const ir::Stage& sum, Group group, Convolution convolution, target::Target target,
-               int threads, double program_bytes)
+               int threads, const Memory& memory)
       : group_(std::move(group)),
         convolution_(std::move(convolution)),
         product_(ProductGroup(sum, convolution_)),
         target_(std::move(target)),
         threads_(threads),
-        program_bytes_(program_bytes),
+        memory_(memory),
         parameters_{{"band", {}},
                     {"shared", {0, 1}},
                     {"panels", {1, 2, 4}},
@@ -139,7 +139,9 @@ class WinogradPart : public Part {
           product_bytes * (1 + static_cast<double>(convolution_.channels) / tiles * phases);
       if (tensor == kProduct) return near;
       if (tensor == kData) return near + data_bytes;
-      return (weight_bytes + program_bytes_) / (tiling.shared != 0 && g.bands == 1 ? threads_ : 1);
+      if (memory_.cold_constants && (g.bands <= threads_ || weight_bytes > target_.l3_bytes / 4))
+        return kUncached;
+      return (weight_bytes + memory_.bytes) / (tiling.shared != 0 && g.bands == 1 ? threads_ : 1);
     };
     const double product = Estimate(product_, ProductGeometry(tiling, g, points * tiles / g.rows),
                                     1, target_, distance)
@@ -159,10 +161,14 @@ class WinogradPart : public Part {
     const auto share = [&](double each, double tasks) {
       return threads_ > 1 && tasks > 1 ? Shared(each, tasks, threads_) : each * tasks;
     };
-    if (tiling.shared == 0) return share(data + blocks * block, g.bands);
+    // Later bands find the weights in a cache, but the first do not.
+    const double first = memory_.cold_constants && g.bands > threads_
+                             ? 0.5 * weight_bytes * CyclesPerByte(kUncached, target_)
+                             : 0;
+    if (tiling.shared == 0) return first + share(data + blocks * block, g.bands);
     const double lines = ir::CeilDiv(convolution_.channels, g.line);
     // Each thread then reads what the others wrote.
-    return share(data * fill * g.bands / lines, lines) + data_bytes * g.bands * kHandOver +
+    return first + share(data * fill * g.bands / lines, lines) + data_bytes * g.bands * kHandOver +
            share(block, g.bands * std::ceil(blocks));
   }
 
@@ -216,7 +222,7 @@ class WinogradPart : public Part {
     }
   }
 
-  static WinogradTiling TilingOf(Values point) {
+  WinogradTiling TilingOf(Values point) const {
     return {.tiles = {point.begin() + kTiles, point.end()},
             .band = point[kBand],
             .shared = point[kShared],
@@ -225,7 +231,8 @@ class WinogradPart : public Part {
                         .columns = point[kColumns],
                         .unroll = point[kUnroll],
                         .packs = 1,
-                        .prefetch = point[kPrefetch]}};
+                        .prefetch = point[kPrefetch],
+                        .preload = memory_.cold_constants}};
   }
 
   Geometry ProductGeometry(const WinogradTiling& tiling, const WinogradGeometry& g,
@@ -251,7 +258,7 @@ class WinogradPart : public Part {
   const Group product_;
   const target::Target target_;
   const int threads_;
-  const double program_bytes_;
+  const Memory memory_;
   std::vector<Parameter> parameters_;
   std::vector<std::vector<Costs>> costs_;    // For each window, and each size of tile from 2.
   std::vector<std::vector<int64_t>> sizes_;  // The tiles that are accurate enough.
@@ -262,7 +269,7 @@ class WinogradPart : public Part {
 
 std::unique_ptr<const Part> WinogradSpace(const ir::Program& program, const Group& group,
                                           const target::Target& target, int threads,
-                                          double program_bytes) {
+                                          const Memory& memory) {
   const ir::Stage& sum = program.stages[group.main.stage];
   absl::StatusOr<Convolution> convolution = schedule::FindConvolution(program, group.main.stage);
   if (!convolution.ok() || std::min(convolution->channels, convolution->features) < kMinChannels)
@@ -277,7 +284,7 @@ std::unique_ptr<const Part> WinogradSpace(const ir::Program& program, const Grou
       !schedule::CheckTiles(*convolution, smallest).ok())
     return nullptr;
   return std::make_unique<WinogradPart>(sum, group, *std::move(convolution), target, threads,
-                                        program_bytes);
+                                        memory);
 }
 
 }  // namespace hone::rules

@@ -5,13 +5,13 @@
 
 #include "core/rules/fusion.h"
 #include "core/rules/part.h"
+#include "core/rules/traffic.h"
 
 namespace hone::rules {
 
 // Null unless `group` is a convolution with a constant filter and enough channels to gain by it.
-// `program_bytes` is all the memory that one call touches.
 std::unique_ptr<const Part> WinogradSpace(const ir::Program& program, const Group& group,
                                           const target::Target& target, int threads,
-                                          double program_bytes);
+                                          const Memory& memory);
 
 }  // namespace hone::rules

@@ -219,6 +219,7 @@ class WinogradWriter {
     const auto [vectors, lanes] =
         recorder_.Split(stage, panel, g_.panel, tiling.rows < tiling.columns ? g_.lanes : g_.panel);
     Order(stage, outer + Loops{panels, down, terms, unrolled, vectors, rows, lanes}, 3);
+    if (tiling.preload != 0) recorder_.Apply(StepKind::kPreload, stage, {weights});
     if (tiling.prefetch > 0 && terms != kNoLoop) {
       recorder_.Apply(StepKind::kPrefetch, stage,
                       {weights, terms, ir::CeilDiv(tiling.prefetch, tiling.unroll)});

@@ -164,6 +164,12 @@ absl::Status Schedule::AddPrefetch(int stage, const Prefetch& prefetch) {
   return absl::OkStatus();
 }
 
+absl::Status Schedule::Preload(int stage, int tensor) {
+  HONE_RETURN_IF_ERROR(CheckOperand(stage, tensor));
+  nests_[stage].preloads.push_back(tensor);
+  return absl::OkStatus();
+}
+
 absl::Status Schedule::AddPipeline(int stage, const Pipeline& pipeline) {
   const Place place{stage, pipeline.loop};
   if (pipeline.depth < 2 || pipeline.depth > kMaxDepth)

@@ -142,6 +142,8 @@ absl::Status Schedule::Apply(const Step& step) {
         return AddPrefetch(stage, {static_cast<int>(args[0]), static_cast<int>(args[1]), args[2]});
       case StepKind::kTensorize:
         return Tensorize(stage, args[0]);
+      case StepKind::kPreload:
+        return Preload(stage, static_cast<int>(args[0]));
       case StepKind::kStream:
         return Stream(stage);
       case StepKind::kBind:

@@ -48,6 +48,7 @@ enum class StepKind : uint8_t {
   kBind,         // args: a loop, and a Level.
   kPipeline,     // args: a loop, and how many buffers each stage in it has.
   kPitch,        // args: the spare elements after each row.
+  kPreload,      // args: a tensor.
 };
 
 // What a GPU runs the iterations of a bound loop on.
@@ -109,6 +110,7 @@ struct Nest {
   std::optional<Place> store_at;
   std::optional<int> folded_axis;
   std::vector<Prefetch> prefetches;
+  std::vector<int> preloads;          // Of tensors.
   std::optional<int> tensorized;      // An unrolled loop whose terms an instruction sums.
   std::array<ir::Type, 2> factors{};  // What its factors fit, whatever later steps store them as.
   std::optional<Pipeline> pipeline;
@@ -192,6 +194,7 @@ class Schedule {
   absl::Status StoreAt(int stage, std::optional<Place> place);
   absl::Status FoldStorage(int stage, int axis);
   absl::Status AddPrefetch(int stage, const Prefetch& prefetch);
+  absl::Status Preload(int stage, int tensor);
   absl::Status Stream(int stage);
   absl::Status Pitch(int stage, int64_t spare);
   absl::Status AddPipeline(int stage, const Pipeline& pipeline);

@@ -53,6 +53,7 @@ inline constexpr auto kSyntax = std::to_array<Syntax>({
     {"bind", "lv", false, "bind C i.0 block"},
     {"pipeline", "ln", false, "pipeline C k.0 2"},
     {"pitch", "n", false, "pitch A.cache 4"},
+    {"preload", "t", false, "preload C B.pack"},
 });
 
 // Indexed by Level.

@@ -208,6 +208,7 @@ class Drawer {
       if (Below(4) > 0) Try(StepKind::kTensorize, stage, {loop});
     }
     if (Below(8) == 0) Try(StepKind::kPitch, stage, {Size()});
+    if (Below(4) == 0) Try(StepKind::kPreload, stage, {Pick(ir::Producers(StageOf(stage)))});
     if (Below(8) == 0) Try(StepKind::kStream, stage, {});
     if (Below(3) == 0) Try(StepKind::kParallel, stage, {Below(2) == 0 ? loops[0] : Pick(loops)});
     for (int n = Below(3); n > 0; --n) Try(StepKind::kUnroll, stage, {Pick(loops)});

@@ -213,6 +213,7 @@ class KernelPrinter {
       case Kind::kGroupWait:
         return Line(PrintGroupWait(program_, statement));
       case Kind::kPrefetch:
+      case Kind::kPreload:
         return;
     }
   }

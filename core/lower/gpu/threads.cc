@@ -114,6 +114,7 @@ absl::Status CheckStepsSuit(const schedule::Schedule& schedule, const target::Ta
                {"compute_with", nest.beside, false},
                {"store_at", nest.stored_apart, false},
                {"prefetch", !nest.prefetches.empty(), false},
+               {"preload", !nest.preloads.empty(), false},
                {"stream", nest.streams, false},
                {"bind", has(LoopKind::kBlock) || has(LoopKind::kThread), true},
                {"pipeline", nest.pipeline.has_value(), true}};
