@@ -140,6 +140,16 @@ absl::StatusOr<std::vector<Record>> Database::Records(const Filter& filter) {
   return records;
 }
 
+absl::StatusOr<int64_t> Database::CountRecords(const Key& key) {
+  int64_t count = 0;
+  HONE_RETURN_IF_ERROR(
+      Query(absl::StrCat("SELECT count(*) FROM records", WhereWorkloadAndDevice(),
+                         " AND (threads, timing, cold, direct) = (?3, ?4, ?5, ?6)"),
+            {key.workload, key.device, key.threads, key.timing, key.cold, key.direct},
+            [&](Row row) { count = row.Integer(); }));
+  return count;
+}
+
 absl::StatusOr<std::optional<Record>> Database::Standing(const Key& key) {
   const absl::MutexLock lock(&mutex_);
   return FindStanding(connection_, key);

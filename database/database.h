@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,7 @@ struct Key {
   std::string workload;  // Its canonical hash.
   std::string device;    // Its fingerprint.
   int threads = 0;
-  std::string timing;   // Names the inputs that were supplied; empty if all were seeded.
+  std::string timing;   // Names supplied inputs, or constants that were out of cache; else empty.
   bool cold = false;    // Whether the inputs were out of cache.
   bool direct = false;  // Whether Winograd's algorithm was ruled out.
 
@@ -55,6 +56,7 @@ struct Job {
   std::string user;
   std::optional<int64_t> token;
   std::optional<std::string> request_id;  // No two jobs of a user share one.
+  std::optional<int64_t> parent;          // The job of the model whose kernel this is.
 };
 
 // What it takes to go on with a job after a restart.
@@ -81,10 +83,11 @@ struct JobRow {
   std::string fingerprint;
   std::string device;   // Its name.
   int64_t started = 0;  // In seconds since 1970.
-  JobState state;
+  int64_t parent = 0;   // 0 for none.
+  JobState state;       // Its trials include its children's.
 };
 
-// Each field that is set narrows it.
+// Each field that is set narrows it. A job that has a parent is found only by its id.
 struct JobFilter {
   std::optional<int64_t> id;
   std::optional<std::string> user;
@@ -126,6 +129,7 @@ struct Filter {
   std::optional<int64_t> id;
   std::optional<int64_t> before;  // An id.
   std::optional<int64_t> job;
+  std::optional<int64_t> family;  // A job, with its children.
   std::optional<std::string> workload;
   std::optional<std::string> device;
   std::optional<int64_t> threads;
@@ -135,8 +139,9 @@ struct Filter {
 
 // The records that a user means. Each field that is set narrows it.
 struct Scope {
-  std::optional<int64_t> job;
+  std::optional<int64_t> job;  // With its children.
   std::optional<std::string> workload;
+  std::set<std::string> parts;          // More workloads that count as that one: a model's kernels.
   std::optional<std::string> kernel;    // The name that it was first tuned under,
   std::map<std::string, int64_t> dims;  // and some of its dimensions.
   std::optional<std::string> device;
@@ -217,6 +222,8 @@ class Database {
   // The newest first. `visit` may not call the database.
   absl::Status ForEachRecord(const Filter& filter, absl::FunctionRef<void(Record)> visit);
   absl::StatusOr<std::vector<Record>> Records(const Filter& filter);
+
+  absl::StatusOr<int64_t> CountRecords(const Key& key);
 
   // Their ids.
   absl::StatusOr<std::vector<int64_t>> List(const Scope& scope, Order order,

@@ -104,7 +104,8 @@ class Exporter {
         "fingerprint, ",
         Conditions("jobs"), ", 'seed', seed, 'budget_seconds', ", Exact("budget_seconds"),
         ", 'trial_limit', trial_limit, 'user', user, 'started', started, 'state', state, "
-        "'trials', trials, 'code', code, 'message', message)) FROM jobs "
+        "'trials', trials, 'code', code, 'message', message, "
+        "'parent', (SELECT uid FROM jobs AS parents WHERE parents.id = jobs.parent))) FROM jobs "
         "JOIN workloads ON workloads.id = workload JOIN devices ON devices.id = device");
     return Write(Needed(select, "jobs.id", "job"), [](Row row) { return row.Text(); });
   }

@@ -147,7 +147,8 @@ class Importer {
                                        fields.Get<int64_t>("started"),
                                        Nullable(fields.Maybe<int64_t>("trials")),
                                        Nullable(fields.Maybe<int64_t>("code")),
-                                       message};
+                                       message,
+                                       Nullable(fields.Maybe<std::string_view>("parent"))};
     HONE_RETURN_IF_ERROR(fields.status());
     HONE_ASSIGN_OR_RETURN(
         const std::optional<int64_t> has_both,
@@ -157,9 +158,10 @@ class Importer {
     return connection_.Execute(
         absl::StrCat(
             "INSERT INTO jobs (workload, device, threads, timing, cold, direct, uid, user, state, "
-            "seed, budget_seconds, trial_limit, started, trials, code, message) VALUES (",
+            "seed, budget_seconds, trial_limit, started, trials, code, message, parent) VALUES (",
             kWorkloadId, ", ", kDeviceId,
-            ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (uid) DO UPDATE SET "
+            ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, (SELECT id FROM jobs WHERE uid = ?17 AND "
+            "parent IS NULL)) ON CONFLICT (uid) DO UPDATE SET "
             "(state, trials, code, message) = (?9, ?14, ?15, ?16) WHERE state = 'interrupted'"),
         values);
   }

@@ -13,8 +13,9 @@ namespace {
 constexpr size_t kPieceBytes = 16 << 20;
 
 constexpr char kSelectJobs[] = R"sql(
-SELECT jobs.id, user, token, kernel, dims, fingerprint, name, started, state,
-       coalesce(trials, (SELECT count(*) FROM records WHERE job = jobs.id AND outcome != 'invalid')),
+SELECT jobs.id, user, token, kernel, dims, fingerprint, name, started, parent, state,
+       coalesce(trials, (SELECT count(*) FROM records WHERE outcome != 'invalid' AND job IN
+                         (SELECT id FROM jobs AS kin WHERE kin.id = jobs.id OR kin.parent = jobs.id))),
        summary, code, message
 FROM jobs
 JOIN workloads ON workloads.id = workload
@@ -31,6 +32,7 @@ JobRow ReadJob(Row row) {
              .fingerprint = row.Text(),
              .device = row.Text(),
              .started = row.Integer(),
+             .parent = row.Integer(),
              .state = {.name = row.Text(), .trials = row.Integer(), .summary = row.Text()}};
   const auto code = static_cast<absl::StatusCode>(row.Integer());
   job.state.error = {code, row.Text()};
@@ -59,15 +61,16 @@ absl::StatusOr<int64_t> Database::StartJob(const Job& job, const Request* reques
     HONE_ASSIGN_OR_RETURN(
         id,
         connection.Insert(
-            absl::StrCat("INSERT INTO jobs (workload, device, threads, timing, cold, direct, "
-                         "seed, budget_seconds, trial_limit, user, token, request_id, state, uid) "
-                         "VALUES (",
-                         kWorkloadId, ", ", kDeviceId,
-                         ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))))"),
+            absl::StrCat(
+                "INSERT INTO jobs (workload, device, threads, timing, cold, direct, "
+                "seed, budget_seconds, trial_limit, user, token, request_id, parent, state, uid) "
+                "VALUES (",
+                kWorkloadId, ", ", kDeviceId,
+                ", ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))))"),
             {job.key.workload, job.key.device, job.key.threads, job.key.timing, job.key.cold,
              job.key.direct, static_cast<int64_t>(job.seed), Nullable(job.budget_seconds),
              Nullable(job.trial_limit), job.user, Nullable(job.token), Nullable(job.request_id),
-             kRunning}));
+             Nullable(job.parent), kRunning}));
     return request == nullptr ? absl::OkStatus() : InsertRequest(connection, id, *request);
   }));
   return id;
@@ -100,6 +103,7 @@ absl::Status Database::EndJob(int64_t id, const JobState& state) {
 absl::StatusOr<std::vector<JobRow>> Database::Jobs(const JobFilter& filter) {
   Selection selection{kSelectJobs};
   selection.Narrow("jobs.id", filter.id);
+  if (!filter.id) selection.sql += " AND parent IS NULL";
   selection.Narrow("user", filter.user);
   selection.Narrow("request_id", filter.request_id);
   selection.Narrow("farm", filter.resumed_by_farm);

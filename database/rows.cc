@@ -51,6 +51,7 @@ absl::Status ReadRecords(Connection& connection, const Filter& filter,
   selection.Narrow("records.id", filter.id);
   selection.Narrow("records.id", filter.before, " < ?");
   selection.Narrow("job", filter.job);
+  selection.NarrowToFamily("job", filter.family);
   selection.Narrow("hash", filter.workload);
   selection.Narrow("fingerprint", filter.device);
   selection.Narrow("threads", filter.threads);

@@ -136,7 +136,17 @@ CREATE INDEX winners_by_key ON records (workload, device, threads, victory) WHER
 )sql");
 }
 
-constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect, AddFarm, AddIdentities};
+// A job's records are all of its own workload, so a model's job has a child for each visit to one
+// of its kernels.
+absl::Status AddParents(Connection& connection) {
+  return connection.Script(R"sql(
+ALTER TABLE jobs ADD parent INTEGER REFERENCES jobs;
+CREATE INDEX jobs_by_parent ON jobs (parent) WHERE parent IS NOT NULL;
+)sql");
+}
+
+constexpr Migration kMigrations[] = {CreateTables, AddColdAndDirect, AddFarm, AddIdentities,
+                                     AddParents};
 
 }  // namespace
 

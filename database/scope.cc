@@ -23,8 +23,16 @@ void AddJobsOf(const Scope& scope, Selection& selection) {
   selection.sql +=
       "jobs JOIN workloads ON workloads.id = jobs.workload "
       "JOIN devices ON devices.id = jobs.device WHERE true";
-  selection.Narrow("jobs.id", scope.job);
-  selection.Narrow("hash", scope.workload);
+  selection.NarrowToFamily("jobs.id", scope.job);
+  if (scope.workload) {
+    absl::StrAppend(&selection.sql, " AND hash IN (?");
+    selection.values.emplace_back(*scope.workload);
+    for (const std::string& part : scope.parts) {
+      selection.sql += ", ?";
+      selection.values.emplace_back(part);
+    }
+    selection.sql += ")";
+  }
   selection.Narrow("kernel", scope.kernel);
   selection.Narrow("fingerprint", scope.device);
   selection.Narrow("threads", scope.threads);

@@ -34,6 +34,14 @@ struct Selection {
     values.emplace_back(*wanted);
   }
 
+  // To the job and its children.
+  void NarrowToFamily(const char* column, const std::optional<int64_t>& job) {
+    if (!job) return;
+    absl::StrAppend(&sql, " AND ", column,
+                    " IN (SELECT ? UNION SELECT id FROM jobs WHERE parent = ?)");
+    values.insert(values.end(), 2, *job);
+  }
+
   void NewestFirst(const char* id_column, std::optional<int64_t> limit) {
     absl::StrAppend(&sql, " ORDER BY ", id_column, " DESC LIMIT ?");
     values.emplace_back(limit.value_or(-1));

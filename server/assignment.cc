@@ -6,11 +6,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
+#include "server/definition.h"
 
 namespace hone::server {
 namespace {
 
 constexpr double kDefaultBudgetSeconds = 10;
+constexpr double kModelBudgetSeconds = 60;
+// A stored request's model is kept as an input is, in pieces, under a name that none has.
+constexpr char kModelInput[] = "";
 constexpr size_t kLongestRequestId = 64;
 
 absl::Status CheckLimits(const v1::TuneRequest::Start& request, const Settings& settings) {
@@ -42,6 +46,7 @@ Assignment Complete(const Call& call, const v1::TuneRequest::Start& request, Sub
                     .user = call.caller.user};
   const double budget = request.has_budget_seconds() ? request.budget_seconds()
                         : request.has_trials()       ? kNever
+                        : subject.kernel.is_model    ? kModelBudgetSeconds
                                                      : kDefaultBudgetSeconds;
   if (const double seconds = std::min(budget, call.settings().most_budget_seconds);
       seconds != kNever) {
@@ -57,22 +62,41 @@ Assignment Complete(const Call& call, const v1::TuneRequest::Start& request, Sub
 
 absl::StatusOr<Assignment> Assign(const Call& call, const v1::TuneRequest::Start& request) {
   HONE_RETURN_IF_ERROR(CheckLimits(request, call.settings()));
-  HONE_ASSIGN_OR_RETURN(Subject subject, Resolve(call, request.workload(), request.inputs()));
+  Inputs inputs;
+  HONE_ASSIGN_OR_RETURN(Subject subject,
+                        ResolveWithInputs(call, request.workload(), request.inputs(), inputs));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
-  HONE_ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(call, subject, request.inputs()));
+  HONE_RETURN_IF_ERROR(ReadInputs(call, request.inputs(), inputs));
   const Kernel& kernel = subject.kernel;
   HONE_RETURN_IF_ERROR(call.database.AddWorkload(
-      {kernel.hash, request.workload().source(), kernel.program.name, kernel.dims}));
+      kernel.is_model ? DefineModel(kernel)
+                      : database::Workload{kernel.hash, request.workload().source(),
+                                           kernel.program.name, kernel.dims}));
   return Complete(call, request, std::move(subject), std::move(inputs));
+}
+
+std::optional<database::Request> PackRequest(const Call& call, v1::TuneRequest::Start request,
+                                             const Inputs& inputs) {
+  v1::Workload& workload = *request.mutable_workload();
+  const bool farm = call.settings().farm;
+  if (!farm && (!request.detach() || workload.has_model())) return std::nullopt;
+  database::Request stored{.farm = farm, .inputs = inputs};
+  if (workload.has_model()) stored.inputs[kModelInput] = workload.model().SerializeAsString();
+  workload.clear_model();
+  stored.start = request.SerializeAsString();
+  return stored;
 }
 
 absl::StatusOr<Assignment> Reassign(const Call& call, const database::JobRow& job) {
   HONE_ASSIGN_OR_RETURN(database::Request stored, call.database.GetRequest(job.id));
   v1::TuneRequest::Start request;
   request.ParseFromString(stored.start);
+  if (const auto model = stored.inputs.extract(kModelInput))
+    request.mutable_workload()->mutable_model()->ParseFromString(model.mapped());
   // What the request called it may mean another by now.
   request.mutable_workload()->set_device(job.device);
-  HONE_ASSIGN_OR_RETURN(Subject subject, Resolve(call, request.workload(), request.inputs()));
+  HONE_ASSIGN_OR_RETURN(Subject subject,
+                        Resolve(call, request.workload(), request.inputs(), "", stored.inputs));
   if (subject.fingerprint() != job.fingerprint) {
     return absl::FailedPreconditionError(
         absl::StrCat("the name '", job.device, "' has passed to another device"));

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "clock/clock.h"
 #include "core/status/macros.h"
+#include "worker/build_limit.h"
 #include "worker/builder/protocol.h"
 #include "worker/process/child.h"
 
@@ -21,20 +22,20 @@ std::optional<Place> CudaBuilders(const Call& call) {
   return place;
 }
 
-absl::StatusOr<std::string> BuildHere(const Call& call, const std::string& bitcode,
+absl::StatusOr<std::string> BuildHere(const Call& call, std::string bitcode,
                                       const std::optional<std::string>& name) {
   using worker::BuildForm;
   HONE_ASSIGN_OR_RETURN(worker::File file, worker::File::InMemory(bitcode));
+  const double limit = worker::BuildLimitSeconds(std::exchange(bitcode, {}).size());
   worker::Child builder("hone-builder");
   builder.Request(worker::Message::Of(name ? BuildForm::kLibrary : BuildForm::kAssembly,
                                       name.value_or(""), std::move(file)));
-  const double deadline = Now() + worker::kLongestBuildSeconds;
+  const double deadline = Now() + limit;
   while (worker::AwaitReadable({builder.descriptor()}, Now() + kLookSeconds) < 0) {
     HONE_RETURN_IF_ERROR(call.wanted());
     if (Now() < deadline) continue;
     return absl::DeadlineExceededError(
-        absl::StrCat("timed out in the build phase on the server: the limit is ",
-                     worker::kLongestBuildSeconds, " s"));
+        absl::StrCat("timed out in the build phase on the server: the limit is ", limit, " s"));
   }
   HONE_ASSIGN_OR_RETURN(const worker::Message reply, builder.Reply());
   return reply.file.Read();
@@ -64,8 +65,16 @@ absl::StatusOr<std::string> BuildForClient(const Call& call, const Subject& subj
   std::optional<Place> place = Place{.local_name = kLocalProcessor};
   if (call.settings().farm) {
     place = subject.target.isa == target::Isa::kCuda ? CudaBuilders(call) : std::nullopt;
+  } else if (subject.kernel.is_model) {
+    place.reset();
   }
-  if (!place) return BuildHere(call, bitcode, name);
+  if (!place) {
+    absl::StatusOr<std::string> built;
+    HONE_RETURN_IF_ERROR(InTurn(call, [&](const Call&) {
+      return (built = BuildHere(call, std::move(bitcode), name)).status();
+    }));
+    return built;
+  }
 
   BlobSet blobs(call.dispatcher.blobs());
   v1::Work work;
@@ -77,8 +86,8 @@ absl::StatusOr<std::string> BuildForClient(const Call& call, const Subject& subj
     build.set_assembly(true);
   }
   Order order = subject.OrderAt(*place, call);
-  HONE_ASSIGN_OR_RETURN(v1::Result result, PerformInTurn(call, std::move(order), std::move(work)));
-  return std::move(*result.mutable_build()->mutable_artifact()->mutable_data());
+  HONE_ASSIGN_OR_RETURN(Done done, PerformInTurn(call, std::move(order), std::move(work)));
+  return std::move(*done.result.mutable_build()->mutable_artifact()->mutable_data());
 }
 
 absl::StatusOr<v1::Work> BuildForWorker(const Call& call, const v1::BuildRequest& request) {
@@ -103,6 +112,10 @@ absl::StatusOr<v1::Work> BuildForWorker(const Call& call, const v1::BuildRequest
     }
     return absl::OkStatus();
   }));
+  if (work.ByteSizeLong() > INT32_MAX) {
+    return absl::InvalidArgumentError(
+        "the model is too large for a run-only worker: its libraries have 2 GiB or more");
+  }
   Shorten(work, Now() - began);
   return std::move(work);
 }

@@ -13,7 +13,7 @@ namespace hone::server {
 
 // The library called `name`, or with no name the assembly. A farm's server builds it itself, so
 // that no worker has a hand in it; but a worker of a CUDA device builds for CUDA, since it has
-// NVRTC.
+// NVRTC. A local server builds a model itself, which spares its weights two journeys.
 absl::StatusOr<std::string> BuildForClient(const Call& call, const Subject& subject,
                                            std::string bitcode,
                                            const std::optional<std::string>& name);

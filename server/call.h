@@ -23,15 +23,25 @@ struct Call {
   // The next `data` message of the request; none at its end.
   std::function<std::optional<std::string>()> read;
 
-  int64_t job = 0;  // That this is on behalf of, if any.
+  int64_t job = 0;        // That this is on behalf of, if any.
+  bool has_turn = false;  // See InTurn.
 };
 
-// Has a worker do `work`, with the machine to itself if the server is a local one.
-inline absl::StatusOr<v1::Result> PerformInTurn(const Call& call, Order order, v1::Work work) {
-  v1::Result kept;
-  HONE_RETURN_IF_ERROR(call.dispatcher.TakeTurn(call.wanted, [&] {
+// Runs `body` with the machine to itself if the server is a local one. The call that it is given
+// keeps that turn for whatever it does.
+inline absl::Status InTurn(const Call& call, absl::FunctionRef<absl::Status(const Call&)> body) {
+  if (call.has_turn) return body(call);
+  Call inside = call;
+  inside.has_turn = true;
+  return call.dispatcher.TakeTurn(call.wanted, [&] { return body(inside); });
+}
+
+// Has a worker do `work`, in a turn.
+inline absl::StatusOr<Done> PerformInTurn(const Call& call, Order order, v1::Work work) {
+  Done kept;
+  HONE_RETURN_IF_ERROR(InTurn(call, [&](const Call&) {
     return call.dispatcher.Perform(std::move(order), std::move(work), call.wanted, [&](Done& done) {
-      kept = std::move(done.result);
+      kept = std::move(done);
       return absl::OkStatus();
     });
   }));

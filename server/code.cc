@@ -14,18 +14,6 @@
 #include "log/log.h"
 
 namespace hone::server {
-namespace {
-
-absl::StatusOr<Choice> Settle(const Call& call, const Subject& subject, std::string source,
-                              absl::StatusOr<schedule::Schedule> schedule) {
-  HONE_RETURN_IF_ERROR(schedule.status());
-  HONE_RETURN_IF_ERROR(call.wanted());
-  HONE_ASSIGN_OR_RETURN(lower::LoopProgram loops, Lower(subject, *schedule));
-  HONE_RETURN_IF_ERROR(call.wanted());
-  return Choice{std::move(source), *std::move(schedule), std::move(loops)};
-}
-
-}  // namespace
 
 absl::StatusOr<std::string> StoreSteps(const Kernel& kernel, const schedule::Schedule& schedule) {
   HONE_ASSIGN_OR_RETURN(const schedule::Schedule anonymous,
@@ -78,9 +66,9 @@ absl::StatusOr<std::optional<BestRecord>> FindBest(const Call& call, const Subje
       [](database::Record record) { return BestRecord{std::move(record)}; });
 }
 
-std::string NoRecord(const Subject& subject) {
+std::string NoRecord(const Subject& subject, const std::string& of_what) {
   std::string message =
-      absl::StrCat("kernel ", subject.kernel.program.name, " has no record for ",
+      absl::StrCat(subject.kernel.Title(), " has no record", of_what, " for ",
                    subject.device ? subject.device->name() : subject.target.name,
                    subject.WithThreads(), " at these dimensions; run `hone tune` first");
   for (const Shelf& shelf : subject.shelves) {
@@ -90,6 +78,21 @@ std::string NoRecord(const Subject& subject) {
         absl::StrJoin(shelf.database->Devices().value_or(std::vector<v1::Device>()), ", ", name));
   }
   return message;
+}
+
+absl::StatusOr<Choice> Settle(const Call& call, const Subject& subject, std::string source,
+                              absl::StatusOr<schedule::Schedule> schedule) {
+  HONE_RETURN_IF_ERROR(schedule.status());
+  HONE_RETURN_IF_ERROR(call.wanted());
+  HONE_ASSIGN_OR_RETURN(lower::LoopProgram loops, Lower(subject, *schedule));
+  HONE_RETURN_IF_ERROR(call.wanted());
+  return Choice{std::move(source), *std::move(schedule), std::move(loops)};
+}
+
+absl::StatusOr<Choice> ChooseDefault(const Call& call, const Subject& subject) {
+  const rules::Space space(subject.kernel.program, subject.target, subject.options);
+  HONE_RETURN_IF_ERROR(call.wanted());
+  return Settle(call, subject, "default", space.Build(space.Default()));
 }
 
 absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
@@ -113,9 +116,7 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
           {{"record", best->record.id}, {"reason", choice.status().message()}});
     }
   }
-  const rules::Space space(program, subject.target, subject.options);
-  HONE_RETURN_IF_ERROR(call.wanted());
-  return Settle(call, subject, "default", space.Build(space.Default()));
+  return ChooseDefault(call, subject);
 }
 
 }  // namespace hone::server

@@ -37,13 +37,19 @@ struct BestRecord {
 absl::StatusOr<std::optional<BestRecord>> FindBest(const Call& call, const Subject& subject,
                                                    const std::string& timing = "");
 // What to tell the user if there is none.
-std::string NoRecord(const Subject& subject);
+std::string NoRecord(const Subject& subject, const std::string& of_what = "");
 
 struct Choice {
   std::string source;  // "schedule", "record" or "default".
   schedule::Schedule schedule;
   lower::LoopProgram loops;
 };
+
+// Lowers the schedule, if there is one.
+absl::StatusOr<Choice> Settle(const Call& call, const Subject& subject, std::string source,
+                              absl::StatusOr<schedule::Schedule> schedule);
+
+absl::StatusOr<Choice> ChooseDefault(const Call& call, const Subject& subject);
 
 // The schedule in `file` if that is not null, else the best record's, else the default. A record
 // of the database's that this compiler cannot carry out is passed over. `timing` is the way of

@@ -8,6 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/code.h"
+#include "server/definition.h"
+#include "server/model_schedule.h"
 #include "server/sought.h"
 #include "server/vetting.h"
 #include "worker/process/file.h"
@@ -24,7 +26,7 @@ absl::StatusOr<database::Imported> Import(const Call& call, database::Database& 
   Kernel kernel;  // The last that was needed.
   const auto compile = [&](const database::Workload& workload) -> absl::Status {
     HONE_RETURN_IF_ERROR(call.wanted());
-    HONE_ASSIGN_OR_RETURN(kernel, CompileKernel(workload));
+    HONE_ASSIGN_OR_RETURN(kernel, CompileStored(workload));
     if (kernel.hash == workload.hash) return absl::OkStatus();
     return absl::InvalidArgumentError("`hash` is not that of this source, kernel and dims");
   };
@@ -33,7 +35,9 @@ absl::StatusOr<database::Imported> Import(const Call& call, database::Database& 
     // An earlier compiler may have allowed more.
     if (record.compiler_version != emit::kCompilerVersion) return absl::OkStatus();
     if (kernel.hash != workload.hash) HONE_RETURN_IF_ERROR(compile(workload));
-    absl::Status status = LoadSteps(kernel, record.steps).status();
+    absl::Status status = kernel.is_model
+                              ? ModelSchedule::Parse(record.steps, "<record>", {}).status()
+                              : LoadSteps(kernel, record.steps).status();
     if (status.ok()) return status;
     return absl::InvalidArgumentError(
         absl::StrCat("this winner's steps are refused: ", status.message()));

@@ -11,6 +11,7 @@ constexpr Settings kFarm = {.farm = true,
                             .patience_seconds = 600,
                             .most_budget_seconds = 3600,
                             .most_tensor_bytes = 1 << 30,
+                            .most_model_bytes = 512 << 20,
                             .most_jobs = 16};
 
 // A worker renews its lease ten times a second at most.
@@ -30,6 +31,14 @@ void AddTime(CLI::App& app, const char* flag, double& seconds, double least,
          },
          description)
       ->type_name("TIME");
+}
+
+void AddSize(CLI::App& app, const char* flag, int64_t& bytes, int64_t most,
+             const char* description) {
+  app.add_option(flag, bytes, description)
+      ->type_name("SIZE")
+      ->check(CLI::Range(int64_t{1}, most).description(""))
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
 }
 
 }  // namespace
@@ -55,11 +64,10 @@ std::expected<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--max-jobs", farm.most_jobs, "That one user may have running (default: 16)")
       ->type_name("N")
       ->check(CLI::Range(1, 1 << 16).description(""));
-  app.add_option("--max-tensors", farm.most_tensor_bytes,
-                 "The bytes of tensors that one call may carry (default: 1GiB)")
-      ->type_name("SIZE")
-      ->check(CLI::Range(int64_t{1}, int64_t{1} << 50).description(""))
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+  AddSize(app, "--max-tensors", farm.most_tensor_bytes, int64_t{1} << 50,
+          "The bytes of tensors that one call may carry (default: 1GiB)");
+  AddSize(app, "--max-model", farm.most_model_bytes, Settings().most_model_bytes,
+          "The bytes of a model, with its weights; under 2GiB (default: 512MiB)");
   AddTime(app, "--lease", farm.lease_seconds, kShortestLeaseSeconds,
           "A worker that is silent for this long is lost (default: 15s)");
   AddTime(app, "--queue-timeout", farm.patience_seconds, 0,

@@ -13,6 +13,7 @@
 #include "core/status/macros.h"
 #include "log/log.h"
 #include "log/printable.h"
+#include "server/model_tuner.h"
 #include "server/queries.h"
 #include "server/tuner.h"
 
@@ -105,25 +106,23 @@ absl::StatusOr<std::optional<v1::TuneAccepted>> Jobs::Admit(const Call& call,
                    user, " has that many running; wait for one, or cancel it"));
 }
 
-absl::StatusOr<v1::TuneAccepted> Jobs::Submit(const Call& call,
-                                              const v1::TuneRequest::Start& request) {
+absl::StatusOr<v1::TuneAccepted> Jobs::Submit(const Call& call, v1::TuneRequest::Start request) {
+  const std::string request_id = request.request_id();
   {
     const absl::MutexLock lock(&mutex_);
-    HONE_ASSIGN_OR_RETURN(const auto earlier, Admit(call, request.request_id()));
+    HONE_ASSIGN_OR_RETURN(const auto earlier, Admit(call, request_id));
     if (earlier) return *earlier;
   }
   HONE_ASSIGN_OR_RETURN(Assignment assignment, Assign(call, request));
+  const std::optional<database::Request> stored =
+      PackRequest(call, std::move(request), assignment.inputs);
   HONE_RETURN_IF_ERROR(call.wanted());
 
   const absl::MutexLock lock(&mutex_);
-  HONE_ASSIGN_OR_RETURN(const auto meanwhile, Admit(call, request.request_id()));
+  HONE_ASSIGN_OR_RETURN(const auto meanwhile, Admit(call, request_id));
   if (meanwhile) return *meanwhile;
-  const bool farm = call.settings().farm;
-  database::Request stored{farm, request.SerializeAsString(), std::move(assignment.inputs)};
-  HONE_ASSIGN_OR_RETURN(
-      const int64_t id,
-      database_.StartJob(assignment.job, farm || request.detach() ? &stored : nullptr));
-  assignment.inputs = std::move(stored.inputs);
+  HONE_ASSIGN_OR_RETURN(const int64_t id,
+                        database_.StartJob(assignment.job, stored ? &*stored : nullptr));
   const Subject& subject = assignment.subject;
   const JobRow row{.id = id,
                    .user = call.caller.user,
@@ -165,30 +164,21 @@ std::optional<JobState> Jobs::Run(LiveJob& live, std::optional<Assignment> assig
     if (!assignment) {
       HONE_ASSIGN_OR_RETURN(assignment, Reassign(call, live.row()));
     }
-    return Tune(
+    return (assignment->subject.kernel.is_model ? TuneModel : Tune)(
         call, *std::move(assignment),
         [&](const v1::TuneProgress& progress) { trials_ += live.Show(progress); },
         [&] { return Share(live.row()); });
   }();
 
-  JobState end{.name = "done", .error = summary.status()};
-  if (summary.ok()) {
-    end.trials = summary->trials();
-    end.summary = summary->SerializeAsString();
-  } else if (absl::IsUnavailable(call.wanted())) {
-    return std::nullopt;
-  } else {
-    end.name = call.wanted().ok() ? "failed" : "cancelled";
-    const absl::StatusOr<std::vector<JobRow>> rows = database_.Jobs({.id = call.job});
-    end.trials =
-        rows.ok() && !rows->empty() ? rows->front().state.trials : live.progress().trials();
-  }
+  std::optional<JobState> end = EndOf(call, summary);
+  if (!end) return std::nullopt;
+  if (!summary.ok()) end->trials = std::max<int64_t>(end->trials, live.progress().trials());
   Log("job_ended", {{"job", call.job},
-                    {"state", end.name},
-                    {"trials", end.trials},
-                    {"message", end.error.message()}});
+                    {"state", end->name},
+                    {"trials", end->trials},
+                    {"message", end->error.message()}});
   const absl::MutexLock lock(&mutex_);
-  ++ended_[end.name];
+  ++ended_[end->name];
   return end;
 }
 

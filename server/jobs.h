@@ -36,7 +36,7 @@ class Jobs {
   // Goes on with the jobs that the last server of this kind left.
   absl::Status Resume(const Tokens& tokens);
 
-  absl::StatusOr<v1::TuneAccepted> Submit(const Call& call, const v1::TuneRequest::Start& request);
+  absl::StatusOr<v1::TuneAccepted> Submit(const Call& call, v1::TuneRequest::Start request);
   absl::StatusOr<v1::TuneSummary> Watch(const Call& call, const std::string& id,
                                         const std::function<void(const v1::TuneProgress&)>& show);
   absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request);

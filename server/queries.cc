@@ -13,6 +13,7 @@
 #include "core/schedule/text.h"
 #include "core/status/macros.h"
 #include "server/code.h"
+#include "server/definition.h"
 #include "server/devices.h"
 #include "server/sought.h"
 
@@ -23,7 +24,7 @@ namespace {
 // name and dimensions, and its steps are shown as they are stored.
 absl::StatusOr<Kernel> StoredKernel(database::Database& database, const std::string& hash) {
   HONE_ASSIGN_OR_RETURN(const database::Workload stored, database.GetWorkload(hash));
-  return CompileKernel(stored).value_or(
+  return CompileStored(stored).value_or(
       Kernel{.program = {.name = stored.kernel}, .dims = stored.dims});
 }
 
@@ -37,8 +38,11 @@ v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
   message.set_threads(record.key.threads);
   message.set_outcome(database::OutcomeName(record.outcome));
   if (record.seconds) message.set_seconds(*record.seconds);
-  const absl::StatusOr<schedule::Schedule> schedule = LoadSteps(kernel, record.steps);
-  message.set_schedule(schedule.ok() ? schedule::Print(*schedule) : record.steps);
+  message.set_schedule(record.steps);
+  if (!kernel.is_model) {
+    const absl::StatusOr<schedule::Schedule> schedule = LoadSteps(kernel, record.steps);
+    if (schedule.ok()) message.set_schedule(schedule::Print(*schedule));
+  }
   message.set_job(std::to_string(record.job));
   message.mutable_samples()->Assign(record.samples.begin(), record.samples.end());
   message.set_confirmed(record.confirmed);
@@ -57,12 +61,12 @@ v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
 }  // namespace
 
 absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, absl::Span<const int64_t> ids,
-                                                 const std::optional<Kernel>& asked) {
+                                                 absl::Span<const Kernel> asked) {
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
   std::map<std::string, std::string> device_names;
   for (const v1::Device& device : devices) device_names[device.fingerprint()] = device.name();
   std::map<std::string, Kernel> kernels;
-  if (asked) kernels[asked->hash] = *asked;
+  for (const Kernel& kernel : asked) kernels.emplace(kernel.hash, kernel);
   v1::ListRecordsResponse response;
   for (const int64_t id : ids) {
     HONE_RETURN_IF_ERROR(call.wanted());
@@ -89,7 +93,7 @@ absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
   HONE_ASSIGN_OR_RETURN(const Sought sought, Seek(call, request.workload(), request.filter()));
   HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> ids,
                         call.database.List(sought.scope, order, limit, request.offset()));
-  return Describe(call, ids, sought.kernel);
+  return Describe(call, ids, sought.kernels);
 }
 
 absl::StatusOr<v1::Record> GetBestRecord(const Call& call,

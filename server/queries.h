@@ -17,9 +17,9 @@ absl::StatusOr<std::optional<int64_t>> LimitOf(const Request& request) {
       absl::StrCat("--limit must be at least 1, not ", request.limit()));
 }
 
-// Those of the records that are there. The ones of the kernel `asked` get its names.
+// Those of the records that are there. The ones of the kernels `asked` get their names.
 absl::StatusOr<v1::ListRecordsResponse> Describe(const Call& call, absl::Span<const int64_t> ids,
-                                                 const std::optional<Kernel>& asked = {});
+                                                 absl::Span<const Kernel> asked = {});
 
 absl::StatusOr<v1::ListRecordsResponse> ListRecords(const Call& call,
                                                     const v1::ListRecordsRequest& request);

@@ -4,50 +4,45 @@
 #include <set>
 
 #include "core/ir/work.h"
-#include "server/code.h"
-#include "server/commands.h"
+#include "server/definition.h"
+#include "server/profile.h"
 #include "server/queries.h"
 #include "server/sought.h"
 
 namespace hone::server {
 namespace {
 
-constexpr char kCeilings[] = R"(
-kernel product(A: f32[N, N], B: const f32[N, N]) -> (C: f32[N, N]) {
-  C[i, j] = sum[k < N](A[i, k] * B[k, j])
-}
-kernel copy(X: f32[N]) -> (Y: f32[N]) { Y[i] = X[i] }
-)";
-constexpr int64_t kProductOnCpu = 768;
-constexpr int64_t kProductOnGpu = 2048;
-// Past every cache.
-constexpr double kMostCopiedBytes = 512 << 20;
+constexpr double kReportCeilingSeconds = 0.5;
 
-// A device's description has no clock and no bandwidth, so these are timed.
-absl::Status AddCeilings(const Call& call, v1::Workload workload, bool on_gpu,
-                         v1::GetReportResponse& report) {
+absl::Status AddCeilings(const Call& call, const Subject& subject, v1::GetReportResponse& report) {
   if (!call.caller.Has(Role::kUser))
     return absl::PermissionDeniedError("a reader may time nothing");
-  const auto time = [&](const char* kernel, int64_t size) {
-    v1::BenchRequest::Start request;
-    workload.set_source(kCeilings);
-    workload.set_kernel(kernel);
-    workload.clear_dims();
-    (*workload.mutable_dims())["N"] = size;
-    *request.mutable_workload() = workload;
-    return Bench(call, request);
-  };
-  const double elements = std::clamp(report.bytes(), 8.0, kMostCopiedBytes) / 8;
-  HONE_ASSIGN_OR_RETURN(const auto copy, time("copy", static_cast<int64_t>(elements)));
-  workload.clear_cache();
-  HONE_ASSIGN_OR_RETURN(const auto product,
-                        time("product", on_gpu ? kProductOnGpu : kProductOnCpu));
-  report.set_copy_rate(copy.bytes() / copy.seconds());
-  report.set_product_rate(product.operations() / product.seconds());
+  HONE_ASSIGN_OR_RETURN(const double copy,
+                        TimeCopy(call, subject, report.bytes(), kReportCeilingSeconds));
+  HONE_ASSIGN_OR_RETURN(const double product, TimeProduct(call, subject, kReportCeilingSeconds));
+  report.set_copy_rate(copy);
+  report.set_product_rate(product);
   return absl::OkStatus();
 }
 
-absl::Status AddTrials(const Call& call, int64_t job, v1::GetReportResponse& report) {
+// The newest job with a timed record in the scope, and that record's key. A model's job stands for
+// those of its kernels, unless the request picks out one of them.
+absl::StatusOr<database::Record> FindNewest(const Call& call, database::Scope scope) {
+  scope.parts.clear();
+  HONE_ASSIGN_OR_RETURN(const auto ids, call.database.List(scope, database::Order::kNewest, 1));
+  HONE_ASSIGN_OR_RETURN(auto newest, call.database.Records({.id = ids.empty() ? 0 : ids[0]}));
+  if (newest.empty()) {
+    return absl::FailedPreconditionError(
+        "there is no timed record to report on; run `hone tune` first");
+  }
+  if (scope.workload || scope.kernel || scope.job == newest[0].job) return newest[0];
+  HONE_ASSIGN_OR_RETURN(const auto jobs, call.database.Jobs({.id = newest[0].job}));
+  HONE_ASSIGN_OR_RETURN(const auto whole, call.database.Records({.job = jobs.at(0).parent}));
+  return whole.empty() ? newest[0] : whole[0];
+}
+
+absl::Status AddTrials(const Call& call, int64_t job, bool is_model,
+                       v1::GetReportResponse& report) {
   HONE_RETURN_IF_ERROR(
       call.database.ForEachRecord({.job = job}, [&](const database::Record& record) {
         v1::Record& trial = *report.add_trials();
@@ -55,19 +50,24 @@ absl::Status AddTrials(const Call& call, int64_t job, v1::GetReportResponse& rep
         trial.set_outcome(database::OutcomeName(record.outcome));
         if (record.seconds) trial.set_seconds(*record.seconds);
         if (record.elapsed_seconds) trial.set_elapsed_seconds(*record.elapsed_seconds);
-        if (record.number == 1 && record.seconds) report.set_default_seconds(*record.seconds);
+        if (!is_model && record.number == 1 && record.seconds)
+          report.set_default_seconds(*record.seconds);
       }));
   std::reverse(report.mutable_trials()->pointer_begin(), report.mutable_trials()->pointer_end());
   HONE_ASSIGN_OR_RETURN(const std::vector<database::JobRow> jobs, call.database.Jobs({.id = job}));
-  if (v1::TuneSummary summary;
-      summary.ParseFromString(jobs.at(0).state.summary) && summary.has_default_seconds())
-    report.set_default_seconds(summary.default_seconds());
+  if (v1::TuneSummary summary; summary.ParseFromString(jobs.at(0).state.summary)) {
+    if (summary.has_default_seconds()) report.set_default_seconds(summary.default_seconds());
+    // The database has no more than this of a model.
+    report.set_operations(summary.operations());
+    report.set_bytes(summary.bytes());
+    *report.mutable_kernels() = summary.kernels();
+  }
   report.set_job(std::to_string(job));
   return absl::OkStatus();
 }
 
-absl::Status AddBests(const Call& call, const database::Key& own,
-                      const std::optional<Kernel>& asked, v1::GetReportResponse& report) {
+absl::Status AddBests(const Call& call, const database::Key& own, absl::Span<const Kernel> asked,
+                      v1::GetReportResponse& report) {
   HONE_ASSIGN_OR_RETURN(const auto keys, call.database.Keys({.workload = own.workload}));
   std::set<std::string> listed;
   for (const database::Key& key : keys) {
@@ -83,6 +83,30 @@ absl::Status AddBests(const Call& call, const database::Key& own,
   return absl::OkStatus();
 }
 
+// Or why the compiler refuses it.
+std::string LoopsOfBest(const Call& call, const Subject& subject, const v1::Record& best) {
+  v1::ScheduleFile file;
+  file.set_text(best.schedule());
+  const absl::StatusOr<Choice> choice = Choose(call, subject, &file);
+  return choice.ok() ? lower::Print(choice->loops) : std::string(choice.status().message());
+}
+
+absl::Status AddKernels(const Call& call, const Subject& model, v1::GetReportResponse& report) {
+  HONE_ASSIGN_OR_RETURN(const Design design, Draw(call, model, nullptr));
+  std::vector<std::optional<double>> seconds;
+  for (const Part& part : design.parts) {
+    HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> best, FindBest(call, part.subject));
+    seconds.push_back(best ? best->record.seconds : std::nullopt);
+  }
+  std::optional<Ceilings> ceilings;
+  if (report.has_product_rate()) {
+    HONE_ASSIGN_OR_RETURN(ceilings, Ceilings::Time(call, model, design));
+    ceilings->product_rate = report.product_rate();
+  }
+  *report.mutable_kernels() = MakeProfile(design, seconds, ceilings);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call,
@@ -90,37 +114,32 @@ absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call,
   v1::RecordFilter filter;
   filter.set_job(request.job());
   filter.set_outcome("ok");
-  HONE_ASSIGN_OR_RETURN(const Sought sought, Seek(call, request.workload(), filter));
-  HONE_ASSIGN_OR_RETURN(const auto ids,
-                        call.database.List(sought.scope, database::Order::kNewest, 1));
-  HONE_ASSIGN_OR_RETURN(const auto newest, call.database.Records({.id = ids.empty() ? 0 : ids[0]}));
-  if (newest.empty()) {
-    return absl::FailedPreconditionError(
-        "there is no timed record to report on; run `hone tune` first");
+  HONE_ASSIGN_OR_RETURN(Sought sought, Seek(call, request.workload(), filter));
+  HONE_ASSIGN_OR_RETURN(const database::Record newest, FindNewest(call, sought.scope));
+  const database::Key& key = newest.key;
+  if (sought.kernels.empty()) {
+    HONE_ASSIGN_OR_RETURN(const database::Workload stored, call.database.GetWorkload(key.workload));
+    HONE_ASSIGN_OR_RETURN(sought.kernels.emplace_back(), CompileStored(stored));
   }
-  const database::Key& key = newest[0].key;
+  const Kernel& kernel = sought.kernels[0];
   v1::GetReportResponse report;
-  HONE_RETURN_IF_ERROR(AddTrials(call, newest[0].job, report));
-  HONE_RETURN_IF_ERROR(AddBests(call, key, sought.kernel, report));
+  HONE_RETURN_IF_ERROR(AddTrials(call, newest.job, kernel.is_model, report));
+  HONE_RETURN_IF_ERROR(AddBests(call, key, {&kernel, 1}, report));
+  if (!kernel.program.stages.empty()) {
+    const ir::Work work = ir::CountWork(kernel.program);
+    report.set_operations(work.flops);
+    report.set_bytes(work.bytes);
+  }
 
-  HONE_ASSIGN_OR_RETURN(const database::Workload stored, call.database.GetWorkload(key.workload));
-  v1::ShowRequest show;
-  v1::Workload& workload = *show.mutable_workload();
-  workload = sought.kernel ? request.workload() : ToMessage(stored);
-  workload.set_device(report.best().device());
-  if (key.threads > 0) workload.set_threads(key.threads);
-  workload.set_cache(key.cold ? v1::CACHE_COLD : v1::CACHE_WARM);
-  show.mutable_schedule()->set_text(report.best().schedule());
-  show.set_form(v1::FORM_LOOPS);
-  const absl::StatusOr<v1::ShowResponse> loops = Show(call, show);
-  report.set_loops(loops.ok() ? loops->text() : std::string(loops.status().message()));
-
-  HONE_ASSIGN_OR_RETURN(const Kernel kernel, CompileKernel(workload));
-  const ir::Work work = ir::CountWork(kernel.program);
-  report.set_operations(work.flops);
-  report.set_bytes(work.bytes);
-  report.set_untimed_reason(
-      std::string(AddCeilings(call, workload, key.threads == 0, report).message()));
+  v1::Workload conditions;
+  conditions.set_device(report.best().device());
+  if (key.threads > 0) conditions.set_threads(key.threads);
+  conditions.set_cache(key.cold ? v1::CACHE_COLD : v1::CACHE_WARM);
+  conditions.set_direct(key.direct);
+  HONE_ASSIGN_OR_RETURN(const Subject subject, Situate(call, kernel, conditions));
+  if (!kernel.is_model) report.set_loops(LoopsOfBest(call, subject, report.best()));
+  report.set_untimed_reason(std::string(AddCeilings(call, subject, report).message()));
+  if (kernel.model != nullptr) HONE_RETURN_IF_ERROR(AddKernels(call, subject, report));
   HONE_RETURN_IF_ERROR(call.wanted());
   return report;
 }

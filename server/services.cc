@@ -32,11 +32,15 @@
 namespace hone::server {
 namespace {
 
-// Room for the longest source and a schedule, so that the compiler's own limit is what refuses.
-constexpr int kLongestMessage = 4 * language::kMaxSourceBytes;
+// Room for a model, the longest source and a schedule, so that their own limits are what refuse.
+int LongestMessage(const Settings& settings) {
+  return std::min<int64_t>(settings.most_model_bytes + 4 * language::kMaxSourceBytes, INT32_MAX);
+}
 
-// What a worker may store for a lease besides tensors: libraries.
-constexpr int64_t kCodeBytes = 256 << 20;
+// What a worker may store for a lease besides tensors: libraries, and up to three of a model.
+int64_t MostCodeBytes(const Settings& settings) {
+  return (256 << 20) + 3 * settings.most_model_bytes;
+}
 
 constexpr std::chrono::milliseconds kFarewell(300);
 
@@ -78,7 +82,9 @@ template <typename Request, typename Stream>
 absl::StatusOr<typename Request::Start> ReadStart(Stream& stream, Call& call) {
   Request first;
   if (!stream.Read(&first) || !first.has_start()) {
-    return absl::InvalidArgumentError("the request must begin with a `start` of at most 64 MiB");
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the request must begin with a `start` of at most ", LongestMessage(call.settings()) >> 20,
+        " MiB, of which a model may have ", call.settings().most_model_bytes >> 20));
   }
   call.read = [&stream]() -> std::optional<std::string> {
     Request next;
@@ -95,11 +101,13 @@ class ClientService final : public v1::Hone::Service, public Entrance {
   grpc::Status Tune(grpc::ServerContext* context,
                     grpc::ServerReaderWriter<v1::TuneResponse, v1::TuneRequest>* stream) override {
     return Serve(context, [&](Call& call) -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(const auto start, ReadStart<v1::TuneRequest>(*stream, call));
+      HONE_ASSIGN_OR_RETURN(auto start, ReadStart<v1::TuneRequest>(*stream, call));
+      const bool detach = start.detach();
       v1::TuneResponse response;
-      HONE_ASSIGN_OR_RETURN(*response.mutable_accepted(), options_.jobs.Submit(call, start));
+      HONE_ASSIGN_OR_RETURN(*response.mutable_accepted(),
+                            options_.jobs.Submit(call, std::move(start)));
       stream->Write(response);
-      if (start.detach()) return absl::OkStatus();
+      if (detach) return absl::OkStatus();
       const absl::Status status = Follow(call, response.accepted().job(), *stream);
       if (absl::IsCancelled(status) && call.caller.token == 0) {
         options_.jobs.Cancel(call, response.accepted().job()).IgnoreError();
@@ -231,6 +239,8 @@ class ClientService final : public v1::Hone::Service, public Entrance {
     response->set_version(options_.version);
     response->set_build(options_.build);
     response->set_pid(getpid());
+    if (const Settings& settings = options_.dispatcher.settings(); settings.farm)
+      response->set_most_model_bytes(settings.most_model_bytes);
     return Serve(context, [](const Call&) { return absl::OkStatus(); });
   }
 
@@ -363,7 +373,8 @@ class WorkerService final : public v1::Workers::Service, public Entrance {
       const int64_t token = call.caller.token;
       HONE_ASSIGN_OR_RETURN(const int64_t stored, call.dispatcher.Stored(token, first.lease()));
       // An upload whose answer was lost is stored twice.
-      HONE_RETURN_IF_ERROR(CheckCarried(call, std::max(first.size(), stored / 2) - kCodeBytes));
+      HONE_RETURN_IF_ERROR(
+          CheckCarried(call, std::max(first.size(), stored / 2) - MostCodeBytes(call.settings())));
       std::string bytes = first.data();
       bytes.reserve(first.size());
       for (v1::UploadRequest next; bytes.size() <= first.size() && stream->Read(&next);) {
@@ -419,7 +430,7 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Start(const Options& options
   grpc::ServerBuilder builder;
   if (options.identity) ListenOnTcp(*serving, builder);
   builder.AddListeningPort(options.socket, grpc::InsecureServerCredentials());
-  builder.SetMaxReceiveMessageSize(kLongestMessage);
+  builder.SetMaxReceiveMessageSize(LongestMessage(options.dispatcher.settings()));
   builder.RegisterService(&serving->clients).RegisterService(&serving->workers);
   serving->server = builder.BuildAndStart();
   if (serving->server != nullptr) return serving;

@@ -15,6 +15,7 @@ struct Settings {
   double patience_seconds = 15;  // How long work waits for a device that has no worker.
   double most_budget_seconds = kNever;
   int64_t most_tensor_bytes = std::numeric_limits<int64_t>::max();  // That one call carries.
+  int64_t most_model_bytes = std::numeric_limits<int32_t>::max();   // With its files.
   int most_jobs = std::numeric_limits<int>::max();                  // Of one user, at once.
 };
 

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "server/design.h"
 #include "server/devices.h"
 
 namespace hone::server {
@@ -39,6 +40,32 @@ absl::Status Narrow(const Call& call, const v1::RecordFilter& filter, database::
   return absl::OkStatus();
 }
 
+// Those that the model has on any of the scope's devices, by default or by its records there.
+absl::Status AddKernelsOfModel(const Call& call, Sought& sought) {
+  const std::shared_ptr<const ir::Model> model = sought.kernels[0].model;
+  const std::string name = sought.kernels[0].program.name;
+  database::Scope& scope = sought.scope;
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
+  std::vector<graph::Choices> divided;
+  for (const v1::Device& device : devices) {
+    if (scope.device && scope.device != device.fingerprint()) continue;
+    HONE_ASSIGN_OR_RETURN(
+        std::vector<database::Record> records,
+        call.database.Records({.workload = scope.workload, .device = device.fingerprint()}));
+    records.emplace_back();  // It has the default choices.
+    for (const database::Record& record : records) {
+      const graph::Choices choices = ChoicesIn(record, ToTarget(device.target()));
+      if (std::ranges::contains(divided, choices)) continue;
+      HONE_RETURN_IF_ERROR(call.wanted());
+      for (ir::Program& program : graph::Divide(*model, divided.emplace_back(choices)).kernels) {
+        program.name = absl::StrCat(name, ".", program.name);
+        scope.parts.insert(sought.kernels.emplace_back(KernelOf(std::move(program))).hash);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Sought> Seek(const Call& call, const v1::Workload& workload,
@@ -57,9 +84,11 @@ absl::StatusOr<Sought> Seek(const Call& call, const v1::Workload& workload,
     scope.device = found.device.fingerprint();
     if (found.device.target().has_gpu()) scope.threads.reset();
   }
-  if (!workload.source().empty() || !workload.file().empty()) {
-    HONE_ASSIGN_OR_RETURN(sought.kernel, CompileKernel(workload));
-    scope.workload = sought.kernel->hash;
+  if (!workload.source().empty() || !workload.file().empty() || workload.has_model()) {
+    HONE_RETURN_IF_ERROR(CheckModelSize(call, workload));
+    HONE_ASSIGN_OR_RETURN(sought.kernels.emplace_back(), CompileKernel(workload));
+    scope.workload = sought.kernels[0].hash;
+    if (workload.has_model()) HONE_RETURN_IF_ERROR(AddKernelsOfModel(call, sought));
   } else {
     if (!workload.kernel().empty()) scope.kernel = workload.kernel();
     scope.dims.insert(workload.dims().begin(), workload.dims().end());

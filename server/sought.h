@@ -1,7 +1,7 @@
 // Which records a request means.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "server/subject.h"
 
@@ -9,7 +9,8 @@ namespace hone::server {
 
 struct Sought {
   database::Scope scope;
-  std::optional<Kernel> kernel;  // If the request has its source.
+  // If the request has a source or a model: that, and then the model's kernels.
+  std::vector<Kernel> kernels;
 };
 
 // As ListRecordsRequest says.

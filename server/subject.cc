@@ -1,13 +1,16 @@
 #include "server/subject.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/ir/canonical.h"
 #include "core/ir/work.h"
+#include "core/onnx/import.h"
 #include "core/status/macros.h"
 #include "server/devices.h"
 #include "server/exchange.h"
@@ -17,6 +20,49 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr double kAddressSpace = 0x1p47;
+constexpr size_t kLongestModelName = 160;
+constexpr char kColdConstants[] = "constants=cold";
+
+absl::StatusOr<NamedDevice> FindDevice(const Call& call, const std::string& name,
+                                       const std::vector<Shelf>& shelves) {
+  for (const Shelf& shelf : shelves) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, shelf.database->Devices());
+    const auto shelved = std::ranges::find(devices, name, &v1::Device::name);
+    if (shelved == devices.end()) continue;
+    // Only this machine's own name for it says that its worker is about to be there.
+    absl::StatusOr<NamedDevice> own = server::FindDevice(call, name);
+    return own.ok() && own->device.fingerprint() == shelved->fingerprint() ? *own
+                                                                           : NamedDevice{*shelved};
+  }
+  return server::FindDevice(call, name);
+}
+
+absl::StatusOr<Kernel> ImportModel(const v1::Workload& workload, const language::Options& given,
+                                   const Inputs& values) {
+  if (!workload.source().empty() || !workload.kernel().empty())
+    return absl::InvalidArgumentError("a model takes no source and no --kernel");
+  onnx::Options options{.dimensions = given.dimensions};
+  if (!workload.file().empty()) options.file_name = workload.file();
+  for (const auto& [name, tensor] : given.inputs) {
+    onnx::Input& input = options.inputs[name] = {tensor.type, tensor.shape};
+    if (values.contains(name)) input.bytes = values.at(name);
+  }
+  for (const auto& [location, bytes] : workload.model().files()) options.files[location] = bytes;
+  HONE_ASSIGN_OR_RETURN(onnx::Imported imported, onnx::Import(workload.model().onnx(), options));
+  ir::Program& program = imported.model.program;
+  program.name = Label(std::filesystem::path(workload.file()).stem());
+  if (program.name.empty()) program.name = "model";
+  Kernel kernel{.program = program,
+                .dims = std::move(imported.dimensions),
+                .hash = ir::CanonicalHash(program),
+                .is_model = true};
+  std::erase_if(kernel.program.parameters,
+                [&](int id) { return program.stages[id].role == ir::Role::kConstantInput; });
+  kernel.model = std::make_shared<const ir::Model>(std::move(imported.model));
+  return kernel;
+}
+
+}  // namespace
 
 target::Target ToTarget(const v1::Target& target) {
   return {.isa = static_cast<target::Isa>(target.isa() - v1::ISA_AVX2),
@@ -47,31 +93,24 @@ absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header
                               {header.shape().begin(), header.shape().end()}};
 }
 
-absl::StatusOr<NamedDevice> FindDevice(const Call& call, const std::string& name,
-                                       const std::vector<Shelf>& shelves) {
-  for (const Shelf& shelf : shelves) {
-    HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, shelf.database->Devices());
-    const auto shelved = std::ranges::find(devices, name, &v1::Device::name);
-    if (shelved == devices.end()) continue;
-    // Only this machine's own name for it says that its worker is about to be there.
-    absl::StatusOr<NamedDevice> own = server::FindDevice(call, name);
-    return own.ok() && own->device.fingerprint() == shelved->fingerprint() ? *own
-                                                                           : NamedDevice{*shelved};
-  }
-  return server::FindDevice(call, name);
-}
-
-}  // namespace
-
 std::string Subject::WithThreads() const {
   return threads() == 0 ? "" : absl::StrCat(" with --threads ", threads());
 }
 
 database::Key Subject::Key(std::string timing) const {
+  if (options.cold_constants) timing = kColdConstants;
   return {kernel.hash, fingerprint(), threads(), std::move(timing), options.cold, options.direct};
 }
 
-absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs) {
+Kernel KernelOf(ir::Program program) {
+  Kernel kernel{.program = std::move(program)};
+  kernel.anonymous = ir::Anonymize(kernel.program);
+  kernel.hash = ir::CanonicalHash(kernel.program);
+  return kernel;
+}
+
+absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs,
+                                     const Inputs& values) {
   language::Options options{.kernel = workload.kernel()};
   if (!workload.file().empty()) options.file_name = workload.file();
   for (const auto& [name, value] : workload.dims()) options.dimensions[name] = value;
@@ -81,31 +120,35 @@ absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorH
       return absl::InvalidArgumentError(absl::StrCat("input ", header.name(), " is given twice"));
     }
   }
+  if (workload.has_model()) return ImportModel(workload, options, values);
   HONE_ASSIGN_OR_RETURN(language::Kernel compiled, language::Compile(workload.source(), options));
-  Kernel kernel{.program = std::move(compiled.program), .dims = std::move(compiled.dimensions)};
-  kernel.anonymous = ir::Anonymize(kernel.program);
-  kernel.hash = ir::CanonicalHash(kernel.program);
+  Kernel kernel = KernelOf(std::move(compiled.program));
+  kernel.dims = std::move(compiled.dimensions);
   return kernel;
 }
 
-absl::StatusOr<Kernel> CompileKernel(const database::Workload& stored) {
-  return CompileKernel(ToMessage(stored));
-}
-
-v1::Workload ToMessage(const database::Workload& stored) {
-  v1::Workload workload;
-  workload.set_source(stored.source);
-  workload.set_kernel(stored.kernel);
-  workload.mutable_dims()->insert(stored.dims.begin(), stored.dims.end());
-  return workload;
+absl::Status CheckModelSize(const Call& call, const v1::Workload& workload) {
+  int64_t bytes = workload.model().onnx().size();
+  for (const auto& [location, file] : workload.model().files()) bytes += file.size();
+  if (bytes <= call.settings().most_model_bytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the model has ", bytes,
+                                                 " bytes, which is past this farm's limit of ",
+                                                 call.settings().most_model_bytes));
 }
 
 absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
-                                const TensorHeaders& inputs, const std::string& target) {
-  Subject subject;
+                                const TensorHeaders& inputs, const std::string& target,
+                                const Inputs& values) {
   if (workload.has_threads()) HONE_RETURN_IF_ERROR(CheckThreads(workload.threads()));
-  HONE_ASSIGN_OR_RETURN(subject.kernel, CompileKernel(workload, inputs));
+  HONE_RETURN_IF_ERROR(CheckModelSize(call, workload));
+  HONE_ASSIGN_OR_RETURN(Kernel kernel, CompileKernel(workload, inputs, values));
   HONE_RETURN_IF_ERROR(call.wanted());
+  return Situate(call, std::move(kernel), workload, target);
+}
+
+absl::StatusOr<Subject> Situate(const Call& call, Kernel kernel, const v1::Workload& workload,
+                                const std::string& target) {
+  Subject subject{std::move(kernel)};
   for (const v1::RecordFile& file : workload.records()) {
     HONE_ASSIGN_OR_RETURN(subject.shelves.emplace_back(), Shelve(call, file));
   }
@@ -160,8 +203,8 @@ absl::Status CheckMemory(const Subject& subject, double bytes) {
   const double limit = subject.device ? subject.device->memory_bytes() : kAddressSpace;
   if (bytes <= limit) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
-      "kernel %s does not fit in memory at these dimensions: it needs %.1f GB, and %s has %.1f GB",
-      subject.kernel.program.name, bytes / 1e9,
+      "%s does not fit in memory at these dimensions: it needs %.1f GB, and %s has %.1f GB",
+      subject.kernel.Title(), bytes / 1e9,
       subject.device ? subject.device->name() : "the address space", limit / 1e9));
 }
 
@@ -169,6 +212,10 @@ absl::Status CheckThreads(int threads) {
   if (threads >= 1 && threads <= kMostThreads) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("--threads must be from 1 to ", kMostThreads, ", not ", threads));
+}
+
+std::string Label(const std::string& name) {
+  return absl::CHexEscape(name.substr(0, kLongestModelName));
 }
 
 const char* CacheName(bool cold) { return cold ? "cold" : "warm"; }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/ir/program.h"
+#include "core/ir/model.h"
 #include "core/language/language.h"
 #include "core/rules/space.h"
 #include "core/target/target.h"
@@ -19,11 +20,20 @@ namespace hone::server {
 
 using TensorHeaders = google::protobuf::RepeatedPtrField<v1::TensorHeader>;
 
+// Bytes, by the parameter's name.
+using Inputs = std::map<std::string, std::string>;
+
+// A kernel, or a whole model.
 struct Kernel {
-  ir::Program program;
-  ir::Program anonymous;  // What stored steps are written against.
+  // "kernel matmul" or "model resnet".
+  std::string Title() const { return (is_model ? "model " : "kernel ") + program.name; }
+
+  ir::Program program;    // A model's weights are not among its parameters.
+  ir::Program anonymous;  // What a kernel's stored steps are written against.
   language::Dimensions dims;
   std::string hash;
+  bool is_model = false;
+  std::shared_ptr<const ir::Model> model;  // Null unless a request brought it.
 };
 
 // An export that a request brought, as a database of its own.
@@ -56,17 +66,28 @@ struct Subject {
   database::Key Key(std::string timing = "") const;
 };
 
-// `inputs` must fit the signature, and bind the dimensions that their shapes determine.
-absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload,
-                                     const TensorHeaders& inputs = {});
+Kernel KernelOf(ir::Program program);
 
-absl::StatusOr<Kernel> CompileKernel(const database::Workload& stored);
-v1::Workload ToMessage(const database::Workload& stored);
+// `inputs` must fit the signature, and bind the dimensions that their shapes determine. A model
+// takes for constants those of their `values` that fix a shape or an axis.
+absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs = {},
+                                     const Inputs& values = {});
+
+absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header);
+target::Target ToTarget(const v1::Target& target);
 
 // The kernel, the device or else the kind of hardware called `target`, and the options. It
 // refuses tensors that cannot fit in the device's memory.
 absl::StatusOr<Subject> Resolve(const Call& call, const v1::Workload& workload,
-                                const TensorHeaders& inputs = {}, const std::string& target = "");
+                                const TensorHeaders& inputs = {}, const std::string& target = "",
+                                const Inputs& values = {});
+
+// Likewise for a kernel that is at hand, in place of the workload's.
+absl::StatusOr<Subject> Situate(const Call& call, Kernel kernel, const v1::Workload& workload,
+                                const std::string& target = "");
+
+// InvalidArgument if the workload has a model that is larger than the server takes.
+absl::Status CheckModelSize(const Call& call, const v1::Workload& workload);
 
 // FailedPrecondition, listing the devices that have workers, if the subject's has none that takes
 // work.
@@ -76,6 +97,9 @@ absl::Status CheckAttached(const Call& call, const Subject& subject);
 absl::Status CheckMemory(const Subject& subject, double bytes);
 
 absl::Status CheckThreads(int threads);
+
+// A name from a model, which may be any bytes, as a short line of plain ASCII.
+std::string Label(const std::string& name);
 
 // "cold" or "warm".
 const char* CacheName(bool cold);

@@ -13,7 +13,7 @@ using database::Record;
 absl::StatusOr<Tally> Tally::Recover(database::Database& database, int64_t job) {
   Tally tally{.job = job};
   Record oldest;
-  HONE_RETURN_IF_ERROR(database.ForEachRecord({.job = job}, [&](const Record& record) {
+  HONE_RETURN_IF_ERROR(database.ForEachRecord({.family = job}, [&](const Record& record) {
     tally.Add(record);
     if (record.outcome != v1::OUTCOME_INVALID) oldest = record;
   }));

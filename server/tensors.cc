@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/ir/canonical.h"
+#include "core/ir/linear.h"
 #include "core/ir/serialize.h"
 #include "core/ir/work.h"
 #include "core/reference/checker.h"
@@ -15,6 +17,12 @@
 #include "server/code.h"
 
 namespace hone::server {
+namespace {
+
+// A header may promise more than there is memory for.
+constexpr int64_t kMostReserved = int64_t{1} << 32;
+
+}  // namespace
 
 const ir::Stage* FindParameter(const ir::Program& program, const std::string& name) {
   for (const int id : program.parameters) {
@@ -30,19 +38,23 @@ absl::Status CheckCarried(const Call& call, int64_t bytes) {
                                                  call.settings().most_tensor_bytes));
 }
 
-absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
-                                  const TensorHeaders& headers) {
+absl::Status ReadInputs(const Call& call, const TensorHeaders& headers, Inputs& inputs) {
+  if (!inputs.empty()) return absl::OkStatus();
+  std::vector<int64_t> sizes;
   int64_t total = 0;
   for (const v1::TensorHeader& header : headers) {
-    total += ir::ByteCount(*FindParameter(subject.kernel.program, header.name()));
+    HONE_ASSIGN_OR_RETURN(const language::TensorType tensor, ToTensorType(header));
+    int64_t& size = sizes.emplace_back(ir::Bytes(tensor.type));
+    for (const int64_t extent : tensor.shape)
+      size = ir::SaturatingProduct(size, std::max<int64_t>(extent, 0));
+    total += std::min(size, INT64_MAX - total);
   }
   HONE_RETURN_IF_ERROR(CheckCarried(call, total));
-  Inputs inputs;
-  for (const v1::TensorHeader& header : headers) {
-    const ir::Stage& stage = *FindParameter(subject.kernel.program, header.name());
-    const size_t size = ir::ByteCount(stage);
+  for (const auto& [header, size] : std::views::zip(headers, sizes)) {
+    if (inputs.contains(header.name()))
+      return absl::InvalidArgumentError(absl::StrCat("input ", header.name(), " is given twice"));
     std::string& bytes = inputs[header.name()];
-    bytes.reserve(size);
+    bytes.reserve(std::min(size, kMostReserved));
     while (bytes.size() < size) {
       const std::optional<std::string> piece = call.read();
       HONE_RETURN_IF_ERROR(call.wanted());
@@ -53,11 +65,23 @@ absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
       }
       bytes += *piece;
     }
-    if (stage.types[0] == ir::Type::kBool) {
+    if (header.type() == ir::Name(ir::Type::kBool)) {
       for (char& byte : bytes) byte = byte != 0 ? 1 : 0;
     }
   }
-  return inputs;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Subject> ResolveWithInputs(const Call& call, const v1::Workload& workload,
+                                          const TensorHeaders& headers, Inputs& inputs) {
+  if (workload.has_model()) HONE_RETURN_IF_ERROR(ReadInputs(call, headers, inputs));
+  HONE_ASSIGN_OR_RETURN(Subject subject, Resolve(call, workload, headers, "", inputs));
+  for (const auto& [name, bytes] : inputs) {
+    if (FindParameter(subject.kernel.program, name) != nullptr) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(subject.kernel.Title(), " has no input '", Label(name), "'"));
+  }
+  return subject;
 }
 
 void RequireDirectUnlessFinite(const Inputs& inputs, Subject& subject) {
@@ -87,10 +111,12 @@ absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject
   context.set_seed(seed);
   context.set_threads(subject.options.threads);
   context.set_cold(subject.options.cold);
+  context.set_cold_constants(subject.options.cold_constants);
+  context.set_model(subject.kernel.is_model);
   *context.mutable_program() = blobs.Add(ir::Serialize(program));
   for (auto& [name, bytes] : inputs)
     (*context.mutable_inputs())[name] = blobs.Add(std::move(bytes));
-  if (!reference::Checker::IsSmall(program)) {
+  if (!subject.kernel.is_model && !reference::Checker::IsSmall(program)) {
     HONE_ASSIGN_OR_RETURN(const schedule::Schedule plain,
                           rules::PlainSchedule(reference::ExposeMilestones(program), subject.target,
                                                subject.options.threads));

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,18 +12,19 @@
 
 namespace hone::server {
 
-// Bytes, by the parameter's name.
-using Inputs = std::map<std::string, std::string>;
-
 // Null if there is none.
 const ir::Stage* FindParameter(const ir::Program& program, const std::string& name);
 
 // InvalidArgument if one call may not carry that many.
 absl::Status CheckCarried(const Call& call, int64_t bytes);
 
-// Reads the rest of the request. `headers` are those that the subject was resolved with.
-absl::StatusOr<Inputs> ReadInputs(const Call& call, const Subject& subject,
-                                  const TensorHeaders& headers);
+// Reads the rest of the request into `inputs`, unless they have it.
+absl::Status ReadInputs(const Call& call, const TensorHeaders& headers, Inputs& inputs);
+
+// Resolve, for a request that has inputs. A model's are read first, since their values may shape
+// it. A kernel's are left, so that what is wrong with the request is said at once.
+absl::StatusOr<Subject> ResolveWithInputs(const Call& call, const v1::Workload& workload,
+                                          const TensorHeaders& headers, Inputs& inputs);
 
 // Winograd's algorithm would spread a NaN or an infinity in `inputs`, and so fail its check. If
 // there is one, this leaves the algorithm out.
@@ -33,7 +33,7 @@ void RequireDirectUnlessFinite(const Inputs& inputs, Subject& subject);
 // The `timing` of a record's key. Blind to names, and empty if nothing was supplied.
 std::string TimingWith(const Subject& subject, const Inputs& inputs);
 
-// Good for as long as `blobs` lives.
+// Good for as long as `blobs` lives. A model's lacks its `plain_bitcode`.
 absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject, uint64_t seed,
                                         Inputs inputs, BlobSet& blobs);
 

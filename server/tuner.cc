@@ -49,6 +49,7 @@ class Tuner {
       : call_(call),
         subject_(assignment.subject),
         job_(assignment.job),
+        began_seconds_(assignment.began_seconds),
         context_(std::move(context)),
         work_(ir::CountWork(subject_.kernel.program)),
         show_(show),
@@ -91,6 +92,7 @@ class Tuner {
   const Call& call_;
   const Subject& subject_;
   const database::Job& job_;
+  const double began_seconds_;
   const v1::Context context_;
   const ir::Work work_;
   const ShowProgress& show_;
@@ -161,7 +163,7 @@ void Tuner::ObserveCost(const search::Pace::Cost& cost) {
 void Tuner::Stamp(Record& record, double elapsed) const {
   record.job = call_.job;
   record.key = job_.key;
-  record.elapsed_seconds = elapsed;
+  record.elapsed_seconds = began_seconds_ + elapsed;
 }
 
 // Also stops the clock while the device has no worker.
@@ -336,6 +338,17 @@ absl::StatusOr<v1::TuneSummary> Tune(const Call& call, Assignment assignment,
   HONE_RETURN_IF_ERROR(call.wanted());
   HONE_ASSIGN_OR_RETURN(const Tally tally, Tally::Recover(call.database, call.job));
   return Tuner(call, assignment, std::move(context), tally, show).Run(share);
+}
+
+std::optional<database::JobState> EndOf(const Call& call,
+                                        const absl::StatusOr<v1::TuneSummary>& summary) {
+  if (summary.ok())
+    return database::JobState{"done", summary->trials(), summary->SerializeAsString()};
+  if (absl::IsUnavailable(call.wanted())) return std::nullopt;
+  const auto rows = call.database.Jobs({.id = call.job});
+  return database::JobState{.name = call.wanted().ok() ? "failed" : "cancelled",
+                            .trials = rows.ok() && !rows->empty() ? rows->front().state.trials : 0,
+                            .error = summary.status()};
 }
 
 }  // namespace hone::server

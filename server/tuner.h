@@ -19,4 +19,8 @@ absl::StatusOr<v1::TuneSummary> Tune(const Call& call, Assignment assignment,
                                      const ShowProgress& show,
                                      const std::function<double()>& share);
 
+// How `call.job` ends, given its result. None if it is left for the next server.
+std::optional<database::JobState> EndOf(const Call& call,
+                                        const absl::StatusOr<v1::TuneSummary>& summary);
+
 }  // namespace hone::server

@@ -6,6 +6,7 @@
 #include "clock/clock.h"
 #include "core/status/macros.h"
 #include "hone/v1/worker.pb.h"
+#include "worker/build_limit.h"
 
 namespace hone::worker {
 namespace {
@@ -13,15 +14,18 @@ namespace {
 // LLD keeps a little memory from every link.
 constexpr int kBuildsPerProcess = 1000;
 constexpr size_t kMostKept = 64;
+// What is larger is not kept, and neither is the builder that made it.
+constexpr int64_t kLargeBytes = 4 << 20;
 
-absl::StatusOr<std::string> Artifact(const absl::StatusOr<Message>& reply) {
+absl::StatusOr<File> Artifact(absl::StatusOr<Message> reply) {
   HONE_RETURN_IF_ERROR(reply.status());
-  return reply->file.Read();
+  return std::move(reply->file);
 }
 
-absl::StatusOr<std::string> Unpack(const std::string& serialized) {
+absl::StatusOr<File> Unpack(const File& serialized) {
   v1::Built built;
-  if (built.ParseFromString(serialized) && built.has_library()) return built.library();
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, serialized.Read());
+  if (built.ParseFromString(bytes) && built.has_library()) return File::InMemory(built.library());
   const bool late = built.failure().code() == static_cast<int>(absl::StatusCode::kDeadlineExceeded);
   return absl::Status(late ? absl::StatusCode::kDeadlineExceeded : absl::StatusCode::kInternal,
                       built.failure().message());
@@ -36,22 +40,22 @@ void Builders::StopAll() {
   }
 }
 
-std::vector<absl::StatusOr<std::string>> Builders::Build(absl::Span<const std::string> bitcodes,
-                                                         const BuildOptions& options,
-                                                         const Cancellation& cancellation,
-                                                         absl::FunctionRef<bool(int)> may_start) {
-  std::vector<absl::StatusOr<std::string>> results;
+std::vector<absl::StatusOr<File>> Builders::Build(absl::Span<const File> bitcodes,
+                                                  const BuildOptions& options,
+                                                  const Cancellation& cancellation,
+                                                  absl::FunctionRef<bool(int)> may_start) {
+  std::vector<absl::StatusOr<File>> results;
   Stream(bitcodes, options, cancellation, may_start,
-         [&](int position, const absl::StatusOr<std::string>& result) {
+         [&](int position, absl::StatusOr<File>& result) {
            if (position >= results.size()) results.resize(position + 1);
-           results[position] = result;
+           results[position] = std::move(result);
            return absl::OkStatus();
          })
       .IgnoreError();
   return results;
 }
 
-absl::Status Builders::Stream(absl::Span<const std::string> bitcodes, const BuildOptions& options,
+absl::Status Builders::Stream(absl::Span<const File> bitcodes, const BuildOptions& options,
                               const Cancellation& cancellation,
                               absl::FunctionRef<bool(int)> may_start, OnBuilt on_built) {
   std::deque<Built> ready;
@@ -80,21 +84,21 @@ absl::Status Builders::Stream(absl::Span<const std::string> bitcodes, const Buil
   }
 }
 
-std::optional<Builders::Built> Builders::Start(Builder& builder, int position,
-                                               const std::string& bitcode,
+std::optional<Builders::Built> Builders::Start(Builder& builder, int position, const File& bitcode,
                                                const BuildOptions& options) {
   if (prebuilt_) return Built(position, Unpack(bitcode));
   const bool candidate = options.form == BuildForm::kLibrary && options.name == kCandidateName;
-  if (const std::string* kept = candidate ? FindKept(bitcode) : nullptr) {
-    return Built(position, *kept);
+  if (const File* kept = candidate ? FindKept(bitcode) : nullptr) {
+    return Built(position, kept->Share());
   }
-  absl::StatusOr<File> file = File::InMemory(bitcode);
+  absl::StatusOr<File> file = bitcode.Share();
   if (!file.ok()) return Built(position, file.status());
   if (++builder.builds % kBuildsPerProcess == 0) builder.child.Stop();
   builder.child.Start();
   builder.child.Request(Message::Of(options.form, options.name, *std::move(file)));
   builder.position = position;
-  builder.deadline = Now() + options.limit_seconds;
+  builder.limit_seconds = options.limit_seconds.value_or(BuildLimitSeconds(bitcode.size()));
+  builder.deadline = Now() + builder.limit_seconds;
   return std::nullopt;
 }
 
@@ -117,26 +121,32 @@ std::optional<Builders::Built> Builders::Collect(const BuildOptions& options,
 
   const bool replied = ready >= 0 && ready < busy.size();
   Builder& builder = *busy[replied ? ready : 0];
-  absl::StatusOr<std::string> result = absl::CancelledError();
+  absl::StatusOr<File> result = absl::CancelledError();
   if (replied) {
     result = Artifact(builder.child.Reply());
   } else if (ready < 0 && builder.deadline <= options.deadline) {
     result =
-        absl::DeadlineExceededError(absl::StrFormat("the limit is %.3g s", options.limit_seconds));
+        absl::DeadlineExceededError(absl::StrFormat("the limit is %.4g s", builder.limit_seconds));
   }
   // After any failure, LLVM's or LLD's state is not to be trusted.
-  if (!result.ok()) builder.child.Stop();
+  if (!result.ok() || result->size() > kLargeBytes) builder.child.Stop();
   return Built(std::exchange(builder.position, -1), std::move(result));
 }
 
-void Builders::Keep(const std::string& bitcode, const std::string& library) {
-  if (prebuilt_ || FindKept(bitcode) != nullptr) return;
+void Builders::Keep(const File& bitcode, const File& library) {
+  if (prebuilt_ || bitcode.size() > kLargeBytes || FindKept(bitcode) != nullptr) return;
+  absl::StatusOr<std::string> bytes = bitcode.Read();
+  absl::StatusOr<File> shared = library.Share();
+  if (!bytes.ok() || !shared.ok()) return;
   if (kept_.size() == kMostKept) kept_.pop_front();
-  kept_.emplace_back(bitcode, library);
+  kept_.emplace_back(*std::move(bytes), *std::move(shared));
 }
 
-const std::string* Builders::FindKept(const std::string& bitcode) const {
-  const auto kept = std::ranges::find(kept_, bitcode, &decltype(kept_)::value_type::first);
+const File* Builders::FindKept(const File& bitcode) const {
+  if (bitcode.size() > kLargeBytes) return nullptr;
+  const absl::StatusOr<std::string> bytes = bitcode.Read();
+  if (!bytes.ok()) return nullptr;
+  const auto kept = std::ranges::find(kept_, *bytes, &decltype(kept_)::value_type::first);
   return kept == kept_.end() ? nullptr : &kept->second;
 }
 

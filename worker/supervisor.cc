@@ -30,6 +30,8 @@ constexpr int kMostRounds = 15;
 constexpr double kLongestTurnSeconds = 0.03;
 // Three rounds are run however short the allowance, if they fit in this.
 constexpr double kThreeRoundsSeconds = 0.06;
+// A model is slow to load, so it has fewer rounds, and longer.
+constexpr int kModelRounds = 5;
 
 // For a processor, each takes 75 MB, and with more the timing, which is serial, would dominate.
 constexpr int kMostBuilders = 3;
@@ -46,6 +48,12 @@ int BuilderCount(const Post& post) {
 
 double TrialBuildSeconds(const Post& post) {
   return post.is_gpu() ? kGpuTrialBuildSeconds : kTrialBuildSeconds;
+}
+
+Eviction EvictionOf(const v1::Context& context) {
+  return context.cold()             ? Eviction::kAll
+         : context.cold_constants() ? Eviction::kConstants
+                                    : Eviction::kNone;
 }
 
 bool EveryPosition(int /*position*/) { return true; }
@@ -112,6 +120,7 @@ absl::Status Supervisor::Perform(const v1::Work& work, v1::Result& result) {
 }
 
 void Supervisor::Rest() {
+  plain_ = {};
   ForgetContext();
   if (post_.is_gpu()) builders_.StopAll();
 }
@@ -134,18 +143,18 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
 
   // The yardstick, if there is one, starts building first.
   const int first = work.has_yardstick() ? 1 : 0;
-  HONE_ASSIGN_OR_RETURN(std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
+  HONE_ASSIGN_OR_RETURN(std::vector<File> bitcodes, FetchAll(work.bitcodes()));
   if (work.has_yardstick()) {
-    HONE_ASSIGN_OR_RETURN(*bitcodes.emplace(bitcodes.begin()), FetchBytes(work.yardstick()));
+    HONE_ASSIGN_OR_RETURN(*bitcodes.emplace(bitcodes.begin()), connection_.Fetch(work.yardstick()));
   }
   for (int n = first; n < bitcodes.size(); ++n) result.add_measurements();
 
-  const auto measure = [&](const absl::StatusOr<std::string>& library,
+  const auto measure = [&](const absl::StatusOr<File>& library,
                            double against) -> absl::StatusOr<v1::Measurement> {
     HONE_RETURN_IF_ERROR(UseContext(work.context(), work.context().seed(), result));
-    return Measure(library, {kTrialTimingSeconds, against, work.context().cold()});
+    return Measure(library, {kTrialTimingSeconds, against, EvictionOf(work.context())});
   };
-  std::string yardstick;
+  absl::StatusOr<File> yardstick;
   const auto time_yardstick = [&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const v1::Measurement timed, measure(yardstick, 0));
     if (timed.samples().empty()) return absl::OkStatus();
@@ -159,11 +168,12 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
   int handled = 0;
   double build_seconds = 0;
   // The first candidate is tried even if it does not fit, so that every batch makes progress.
-  const auto try_one = [&](int n, const absl::StatusOr<std::string>& library) -> absl::Status {
+  const auto try_one = [&](int n, const absl::StatusOr<File>& library) -> absl::Status {
     ++handled;
     if (n < first) {
       if (!library.ok()) return absl::OkStatus();
-      builders_.Keep(bitcodes[n], yardstick = *library);
+      builders_.Keep(bitcodes[n], *library);
+      yardstick = library->Share();
       return fits(2) ? time_yardstick() : absl::OkStatus();
     }
     const double began = Now();
@@ -208,25 +218,53 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<absl::StatusOr<File>>> Supervisor::BuildFinalists(
+    const v1::FinalWork& work) {
+  const v1::Context& context = work.context();
+  HONE_ASSIGN_OR_RETURN(std::vector<File> bitcodes, FetchAll(work.bitcodes()));
+  const bool with_plain = context.has_plain_bitcode() && plain_.first != context.id();
+  if (with_plain) {
+    HONE_ASSIGN_OR_RETURN(bitcodes.emplace_back(), connection_.Fetch(context.plain_bitcode()));
+  }
+  auto libraries = builders_.Build(bitcodes, {}, connection_.cancellation(), EveryPosition);
+  HONE_RETURN_IF_ERROR(connection_.cancellation().status());
+  if (with_plain) {
+    if (libraries.back().ok()) {
+      builders_.Keep(bitcodes.back(), *libraries.back());
+      plain_ = {context.id(), *std::move(libraries.back())};
+    }
+    libraries.pop_back();
+  }
+  return libraries;
+}
+
 absl::Status Supervisor::DoFinal(const v1::FinalWork& work, v1::Measurements& result) {
-  const double deadline = Now() + work.allowance_seconds();
-  const uint64_t other_seed = ~work.context().seed();
-  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
-  const std::vector<absl::StatusOr<std::string>> libraries =
-      builders_.Build(bitcodes, {}, connection_.cancellation(), EveryPosition);
-  const auto measure = [&](int i, double seconds) -> absl::StatusOr<v1::Measurement> {
-    HONE_RETURN_IF_ERROR(UseContext(work.context(), other_seed, result));
-    return Measure(libraries[i], {.timing_seconds = seconds, .cold = work.context().cold()});
-  };
+  double deadline = Now() + work.allowance_seconds();
+  const v1::Context& context = work.context();
+  HONE_ASSIGN_OR_RETURN(const auto libraries, BuildFinalists(work));
   const int count = static_cast<int>(libraries.size());
+  const int judged = count - work.baselines();
+  const auto measure = [&](int i, double seconds) -> absl::StatusOr<v1::Measurement> {
+    HONE_RETURN_IF_ERROR(UseContext(context, ~context.seed(), result));
+    return Measure(
+        libraries[i],
+        {.timing_seconds = seconds, .eviction = EvictionOf(context), .judged = i < judged});
+  };
   for (int i = 0; i < count; ++i) {
-    HONE_ASSIGN_OR_RETURN(*result.add_measurements(), measure(i, 0));
+    v1::Measurement& measurement = *result.add_measurements();
+    measurement.set_outcome(v1::OUTCOME_OK);
+    if (i < judged) {
+      HONE_ASSIGN_OR_RETURN(measurement, measure(i, 0));
+    }
   }
   if (work.check_only()) return absl::OkStatus();
 
   const double start = Now();
-  const double turn_seconds = std::clamp((deadline - start) / (kMostRounds * std::max(count, 1)),
-                                         kTrialTimingSeconds, kLongestTurnSeconds);
+  deadline = std::max(deadline, start + work.least_timing_seconds());
+  const double each = (deadline - start) / std::max(count, 1);
+  const double turn_seconds = std::max(
+      kTrialTimingSeconds,
+      context.model() ? each / kModelRounds : std::min(each / kMostRounds, kLongestTurnSeconds));
   for (int rounds = 1; rounds <= kMostRounds; ++rounds) {
     for (int i = 0; i < count; ++i) {
       v1::Measurement& total = *result.mutable_measurements(i);
@@ -263,8 +301,8 @@ absl::Status Supervisor::DoBuild(const v1::BuildWork& work, v1::BuildResult& res
 }
 
 absl::Status Supervisor::DoCross(const v1::CrossWork& work, v1::CrossResult& result) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> bitcodes, FetchAll(work.bitcodes()));
-  const absl::Span<const std::string> all = bitcodes;
+  HONE_ASSIGN_OR_RETURN(const std::vector<File> bitcodes, FetchAll(work.bitcodes()));
+  const absl::Span<const File> all = bitcodes;
   const Cancellation& cancellation = connection_.cancellation();
   auto libraries =
       builders_.Build(all.subspan(0, work.brief()), {.limit_seconds = TrialBuildSeconds(post_)},
@@ -275,7 +313,7 @@ absl::Status Supervisor::DoCross(const v1::CrossWork& work, v1::CrossResult& res
   for (int n = 0; n < libraries.size(); ++n) {
     v1::Built built;
     if (libraries[n].ok()) {
-      built.set_library(*libraries[n]);
+      HONE_ASSIGN_OR_RETURN(*built.mutable_library(), libraries[n]->Read());
       // The yardstick and the plain schedule come again with the next batch.
       if (n >= work.brief()) builders_.Keep(bitcodes[n], *libraries[n]);
     } else {
@@ -287,28 +325,22 @@ absl::Status Supervisor::DoCross(const v1::CrossWork& work, v1::CrossResult& res
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Supervisor::FetchBytes(const v1::Blob& blob) {
-  if (!blob.has_id()) return blob.data();
-  HONE_ASSIGN_OR_RETURN(const File file, connection_.Fetch(blob));
-  return file.Read();
-}
-
-absl::StatusOr<std::vector<std::string>> Supervisor::FetchAll(
+absl::StatusOr<std::vector<File>> Supervisor::FetchAll(
     const google::protobuf::RepeatedPtrField<v1::Blob>& blobs) {
-  std::vector<std::string> contents;
+  std::vector<File> files;
   for (const v1::Blob& blob : blobs) {
-    HONE_ASSIGN_OR_RETURN(contents.emplace_back(), FetchBytes(blob));
+    HONE_ASSIGN_OR_RETURN(files.emplace_back(), connection_.Fetch(blob));
   }
-  return contents;
+  return files;
 }
 
 absl::StatusOr<File> Supervisor::Build(const v1::Blob& bitcode, const BuildOptions& options) {
-  HONE_ASSIGN_OR_RETURN(const std::string bytes, FetchBytes(bitcode));
-  const auto built = builders_.Build({bytes}, options, connection_.cancellation(), EveryPosition);
+  HONE_ASSIGN_OR_RETURN(const File file, connection_.Fetch(bitcode));
+  auto built = builders_.Build({&file, 1}, options, connection_.cancellation(), EveryPosition);
   HONE_RETURN_IF_ERROR(connection_.cancellation().status());
   HONE_RETURN_IF_ERROR(InPhase("build", built[0].status()));
-  if (options.name == kCandidateName) builders_.Keep(bytes, *built[0]);
-  return File::InMemory(*built[0]);
+  if (options.name == kCandidateName) builders_.Keep(file, *built[0]);
+  return std::move(built[0]);
 }
 
 // The runner sets the limits on its own children, so it needs none.
@@ -351,7 +383,8 @@ absl::Status Supervisor::UseContext(const v1::Context& context, uint64_t seed,
   if (alive && context_ == std::pair(context.id(), seed)) return absl::OkStatus();
   const double start = Now();
   HONE_RETURN_IF_ERROR(LoadProgram(context.program(), context.inputs(), context.threads()));
-  const RunnerRequest expect = {.verb = Verb::kExpect, .seed = seed};
+  const RunnerRequest expect = {.verb = context.model() ? Verb::kExpectBits : Verb::kExpect,
+                                .seed = seed};
   absl::Status status = AskRunner(expect).status();
   if (absl::IsFailedPrecondition(status)) {
     HONE_ASSIGN_OR_RETURN(File plain, PlainLibrary(context));
@@ -368,18 +401,17 @@ absl::Status Supervisor::UseContext(const v1::Context& context, uint64_t seed,
 }
 
 absl::StatusOr<File> Supervisor::PlainLibrary(const v1::Context& context) {
-  if (plain_.second.empty() || plain_.first != context.id()) {
-    HONE_ASSIGN_OR_RETURN(const File built, Build(context.plain_bitcode()));
-    HONE_ASSIGN_OR_RETURN(plain_.second, built.Read());
+  if (plain_.second.descriptor() < 0 || plain_.first != context.id()) {
+    HONE_ASSIGN_OR_RETURN(plain_.second, Build(context.plain_bitcode()));
     plain_.first = context.id();
   }
-  return File::InMemory(plain_.second);
+  return plain_.second.Share();
 }
 
-absl::StatusOr<v1::Measurement> Supervisor::Measure(const absl::StatusOr<std::string>& library,
+absl::StatusOr<v1::Measurement> Supervisor::Measure(const absl::StatusOr<File>& library,
                                                     const Plan& plan) {
   if (!library.ok()) return Failed(InPhase("build", library.status()), v1::OUTCOME_BUILD_FAILED);
-  HONE_ASSIGN_OR_RETURN(File file, File::InMemory(*library));
+  HONE_ASSIGN_OR_RETURN(File file, library->Share());
   const absl::StatusOr<Message> reply =
       AskRunner({.verb = Verb::kMeasure, .plan = plan}, std::move(file));
   const absl::Status& status = reply.status();

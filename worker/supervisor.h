@@ -43,12 +43,13 @@ class Supervisor {
   absl::Status Perform(const v1::Work& work, v1::Result& result);
   absl::Status DoTrials(const v1::TrialsWork& work, v1::Measurements& result);
   absl::Status DoFinal(const v1::FinalWork& work, v1::Measurements& result);
+  // The work's programs, and with them the plain one, if that is still to be built.
+  absl::StatusOr<std::vector<absl::StatusOr<File>>> BuildFinalists(const v1::FinalWork& work);
   absl::Status DoRun(const v1::RunWork& work, v1::RunResult& result);
   absl::Status DoBuild(const v1::BuildWork& work, v1::BuildResult& result);
   absl::Status DoCross(const v1::CrossWork& work, v1::CrossResult& result);
 
-  absl::StatusOr<std::string> FetchBytes(const v1::Blob& blob);
-  absl::StatusOr<std::vector<std::string>> FetchAll(
+  absl::StatusOr<std::vector<File>> FetchAll(
       const google::protobuf::RepeatedPtrField<v1::Blob>& blobs);
   absl::StatusOr<File> Build(const v1::Blob& bitcode, const BuildOptions& options = {});
 
@@ -61,8 +62,7 @@ class Supervisor {
   // Builds only on the first call for a context, so a runner can be replaced amid other builds.
   absl::StatusOr<File> PlainLibrary(const v1::Context& context);
   // Fails only if the work cannot go on.
-  absl::StatusOr<v1::Measurement> Measure(const absl::StatusOr<std::string>& library,
-                                          const Plan& plan);
+  absl::StatusOr<v1::Measurement> Measure(const absl::StatusOr<File>& library, const Plan& plan);
 
   // Adds the phase and the worker to a time-out.
   absl::Status InPhase(const char* phase, const absl::Status& status) const;
@@ -74,7 +74,7 @@ class Supervisor {
   Child runner_{"hone-runner"};
   bool runner_used_ = false;
   std::optional<std::pair<std::string, uint64_t>> context_;  // The runner's: its id and seed.
-  std::pair<std::string, std::string> plain_;                // A context's id, and its library.
+  std::pair<std::string, File> plain_;                       // A context's id, and its library.
   double check_seconds_ = 0;  // What a GPU's candidates lately took to load, check and time.
 };
 

@@ -122,6 +122,7 @@ class Reader {
     Transfer(node);
     --depth_;
     expr = known_.emplace_back(std::move(node));
+    failed_ |= expr->depth > 2 * kMaxDepth;  // Even destroying it recurses.
   }
 
   bool complete() const { return !failed_ && rest_.empty(); }

@@ -169,7 +169,12 @@ std::vector<Tensor> MakeInputs(const ir::Program& program, uint64_t seed,
       }))
     styles[0] = kNearOne;
 
-  const bool probe = (!program.checks.empty() || MayGiveNaN(program)) &&
+  // A model's weights are not at hand.
+  const auto is_input = [](const ir::Stage& stage) {
+    return stage.role <= ir::Role::kConstantInput;
+  };
+  const bool probe = std::ranges::count_if(program.stages, is_input) == ids.size() &&
+                     (!program.checks.empty() || MayGiveNaN(program)) &&
                      CheckFit(program, ids, Views(inputs)).ok();
   std::array<double, kStyles.size()> badness;
   for (size_t n = 0; n < styles.size(); ++n) {

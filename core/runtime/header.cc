@@ -136,6 +136,12 @@ const char* @NAME@_set_stream(@NAME@_instance* instance, void* stream);
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
+// A model's names are any bytes. These are escaped if they could open or close a comment, form a
+// trigraph or upset a compiler.
+std::string InComment(const std::string& name) {
+  return absl::StrReplaceAll(absl::CEscape(name), {{"*", "\\052"}, {"?", "\\077"}});
+}
+
 // Lines of a comment, one for each parameter that is, or is not, a constant.
 std::string ListTensors(const ir::Program& program, bool constants) {
   std::string lines;
@@ -143,9 +149,7 @@ std::string ListTensors(const ir::Program& program, bool constants) {
   for (const int id : program.parameters) {
     const ir::Stage& stage = program.stages[id];
     if ((stage.role == ir::Role::kConstantInput) != constants) continue;
-    std::string name = stage.name;
-    std::ranges::replace_if(name, [](char c) { return !IsNameCharacter(c); }, '_');
-    absl::StrAppend(&lines, " *   [", position++, "] ", name, ": ",
+    absl::StrAppend(&lines, " *   [", position++, "] ", InComment(stage.name), ": ",
                     std::string(ir::Name(stage.types[0])), "[",
                     absl::StrJoin(ir::Shape(stage), ", "), "]",
                     stage.role == ir::Role::kOutput ? ", an output\n" : "\n");

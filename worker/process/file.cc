@@ -1,5 +1,6 @@
 #include "worker/process/file.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,6 +29,12 @@ absl::StatusOr<File> File::InMemory(std::string_view contents) {
   File file(memfd_create("hone", MFD_CLOEXEC));
   if (file.descriptor() < 0) return SystemError("making a file in memory");
   HONE_RETURN_IF_ERROR(file.Append(contents));
+  return file;
+}
+
+absl::StatusOr<File> File::Share() const {
+  File file(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
+  if (file.descriptor() < 0) return SystemError("sharing a file in memory");
   return file;
 }
 

@@ -28,6 +28,9 @@ class File {
   // A file with no name on any disk, which goes with its last descriptor.
   static absl::StatusOr<File> InMemory(std::string_view contents = {});
 
+  // Another descriptor of the same file.
+  absl::StatusOr<File> Share() const;
+
   int descriptor() const { return descriptor_; }
   std::string path() const;  // For what will only open a file by name, in this process.
   int64_t size() const;

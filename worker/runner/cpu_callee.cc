@@ -6,10 +6,10 @@
 
 namespace hone::worker {
 
-CpuCallee::CpuCallee(const Library& library, const std::vector<Argument>& outputs, bool cold,
-                     const Limits& limits, Report& report)
-    : library_(library), outputs_(outputs), limits_(limits), report_(report) {
-  if (cold) KeepOtherThreadsAwake();
+CpuCallee::CpuCallee(const Library& library, const std::vector<Argument>& outputs,
+                     Eviction eviction, const Limits& limits, Report& report)
+    : library_(library), outputs_(outputs), eviction_(eviction), limits_(limits), report_(report) {
+  if (eviction != Eviction::kNone) KeepOtherThreadsAwake();
 }
 
 absl::Status CpuCallee::Reset(bool /*first*/, uint8_t poison) {
@@ -27,7 +27,8 @@ absl::StatusOr<double> CpuCallee::Time(int64_t calls) {
 }
 
 absl::Status CpuCallee::Evict() {
-  library_.EvictInputs();
+  library_.EvictConstants();
+  if (eviction_ == Eviction::kAll) library_.EvictInputs();
   return absl::OkStatus();
 }
 

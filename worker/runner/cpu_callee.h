@@ -11,7 +11,7 @@ namespace hone::worker {
 
 class CpuCallee final : public Callee {
  public:
-  CpuCallee(const Library& library, const std::vector<Argument>& outputs, bool cold,
+  CpuCallee(const Library& library, const std::vector<Argument>& outputs, Eviction eviction,
             const Limits& limits, Report& report);
 
   absl::Status Reset(bool first, uint8_t poison) override;
@@ -23,6 +23,7 @@ class CpuCallee final : public Callee {
  private:
   const Library& library_;
   const std::vector<Argument>& outputs_;
+  Eviction eviction_;
   Limits limits_;
   Report& report_;
 };

@@ -51,7 +51,9 @@ absl::StatusOr<Timing> Exercise(Callee& callee, const std::vector<Argument>& out
   if (plan.timing_seconds == 0) {
     HONE_RETURN_IF_ERROR(callee.Call());
   } else {
-    const auto run = [&](int64_t calls) { return RunBurst(callee, calls, plan.cold); };
+    const auto run = [&](int64_t calls) {
+      return RunBurst(callee, calls, plan.eviction != Eviction::kNone);
+    };
     HONE_ASSIGN_OR_RETURN(timing, Time(plan, run));
   }
   HONE_ASSIGN_OR_RETURN(const std::vector<size_t> last, Digests(callee, outputs));

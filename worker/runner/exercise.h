@@ -26,7 +26,7 @@ class Callee {
   virtual absl::Status Call() = 0;
   // The seconds that so many calls take.
   virtual absl::StatusOr<double> Time(int64_t calls) = 0;
-  // Puts the inputs and the constants out of every cache.
+  // Puts what the plan's eviction names out of every cache.
   virtual absl::Status Evict() = 0;
   // Brings what the calls have written to the outputs' buffers.
   virtual absl::Status Collect() = 0;

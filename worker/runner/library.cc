@@ -1,6 +1,7 @@
 #include "worker/runner/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +19,21 @@ namespace {
 bool creating_instance = false;
 // The runtime opens the arena of its constants last.
 std::span<const std::byte> last_arena;
+
+// A model reads from there the weights that it has not packed.
+std::vector<std::span<const std::byte>> ReadOnlyData(void* handle) {
+  link_map* map = nullptr;
+  dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map));
+  const auto* base = std::bit_cast<const std::byte*>(map->l_addr);
+  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(base);
+  std::vector<std::span<const std::byte>> data;
+  for (const Elf64_Phdr& segment :
+       std::span(reinterpret_cast<const Elf64_Phdr*>(base + header.e_phoff), header.e_phnum)) {
+    if (segment.p_type == PT_LOAD && segment.p_flags == PF_R)
+      data.emplace_back(base + segment.p_vaddr, segment.p_memsz);
+  }
+  return data;
+}
 
 }  // namespace
 
@@ -60,6 +76,7 @@ absl::StatusOr<Library> Library::Load(const File& file, const Arguments& argumen
   HONE_ASSIGN_OR_RETURN(const Entries entries, Entries::Of(file));
   Library library;
   library.run_ = entries.run;
+  if (arguments.has_weights) library.constants_ = ReadOnlyData(entries.handle);
   HONE_RETURN_IF_ERROR(sandbox.Enter());
 
   std::vector<runtime::DlTensor> constants;
@@ -75,12 +92,16 @@ absl::StatusOr<Library> Library::Load(const File& file, const Arguments& argumen
                                        &options, &library.instance_);
   creating_instance = false;
   HONE_RETURN_IF_ERROR(CallStatus(message));
-  if (!constants.empty()) library.inputs_.push_back(last_arena);
+  if (!constants.empty() || arguments.has_weights) library.constants_.push_back(last_arena);
   return library;
 }
 
 absl::Status Library::Run() const {
   return CallStatus(run_(instance_, tensors_.data(), static_cast<int32_t>(tensors_.size())));
+}
+
+void Library::EvictConstants() const {
+  for (const std::span<const std::byte> constants : constants_) Evict(constants);
 }
 
 void Library::EvictInputs() const {

@@ -28,6 +28,7 @@ struct Argument {
 struct Arguments {
   std::vector<Argument> inputs;  // Const or not, in the signature's order.
   std::vector<Argument> outputs;
+  bool has_weights = false;  // Whether the library brings constants of its own.
 };
 
 // The argument, in the CPU's memory.
@@ -57,7 +58,9 @@ class Library {
 
   absl::Status Run() const;
 
-  // Puts the inputs, and the instance's copy of the const ones, out of every cache.
+  // Each puts out of every cache: the instance's constants with a model's weights, and the other
+  // inputs.
+  void EvictConstants() const;
   void EvictInputs() const;
 
  private:
@@ -65,6 +68,7 @@ class Library {
   runtime::Instance* instance_ = nullptr;
   std::vector<runtime::DlTensor> tensors_;
   std::vector<std::span<const std::byte>> inputs_;
+  std::vector<std::span<const std::byte>> constants_;
 };
 
 }  // namespace hone::worker

@@ -12,6 +12,9 @@ namespace hone::worker {
 // The name under which a library is built for the runner.
 inline constexpr char kCandidateName[] = "candidate";
 
+// What each timed call finds out of cache. A GPU makes no difference between the last two.
+enum class Eviction : uint8_t { kNone, kConstants, kAll };
+
 // How to try one library.
 struct Plan {
   // 0 only checks it, with each tensor ending at a page that faults, however that aligns it; on a
@@ -20,8 +23,9 @@ struct Plan {
   double timing_seconds = 0;
   // The time to race against; 0 for none.
   double best_seconds = 0;
-  // Whether each timed call finds the inputs and the constants out of cache.
-  bool cold = false;
+  Eviction eviction = Eviction::kNone;
+  // Whether its outputs must be the expected ones.
+  bool judged = true;
 };
 
 struct RunnerRequest {
@@ -33,6 +37,8 @@ struct RunnerRequest {
     // Draws the other inputs from `seed` and computes the expected outputs. FailedPrecondition if
     // that needs the plain schedule's library as the file: ask again with it.
     kExpect,
+    // Likewise for a model: what the library in the file gives is expected, bit for bit.
+    kExpectBits,
     // Tries the library in the file by `plan`. The reply is a Timing, or
     // FailedPrecondition if the library cannot be loaded.
     kMeasure,

@@ -3,6 +3,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <set>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/ir/serialize.h"
@@ -26,6 +29,22 @@ std::vector<reference::TensorView> Views(const std::vector<Argument>& arguments)
   return views;
 }
 
+std::vector<reference::Tensor> Copies(const std::vector<Argument>& arguments) {
+  std::vector<reference::Tensor> tensors;
+  tensors.reserve(arguments.size());
+  for (const auto& [stage, shape, buffer] : arguments) {
+    tensors.push_back({stage->types[0], shape, {buffer.data(), buffer.data() + buffer.size()}});
+  }
+  return tensors;
+}
+
+// An index that is out of range is not the user's fault if they supplied no input.
+absl::Status BlameInputs(const absl::Status& status, bool all_seeded) {
+  if (!absl::IsOutOfRange(status) || !all_seeded) return status;
+  return absl::InvalidArgumentError(
+      absl::StrCat("on generated inputs, ", status.message(), kAskForInputs));
+}
+
 absl::StatusOr<Message> DescribeGpus(target::Isa isa) {
   HONE_ASSIGN_OR_RETURN(const std::vector<GpuInfo> gpus, ListGpus(isa));
   HONE_ASSIGN_OR_RETURN(File file, File::InMemory({reinterpret_cast<const char*>(gpus.data()),
@@ -46,6 +65,9 @@ absl::StatusOr<Message> Runner::Answer(Message& message) {
       return Message();
     case RunnerRequest::Verb::kExpect:
       HONE_RETURN_IF_ERROR(Expect(request.seed, std::move(message.file)));
+      return Message();
+    case RunnerRequest::Verb::kExpectBits:
+      HONE_RETURN_IF_ERROR(ExpectBits(request.seed, std::move(message.file)));
       return Message();
     case RunnerRequest::Verb::kMeasure: {
       HONE_ASSIGN_OR_RETURN(const Timing timing, Measure(std::move(message.file), request.plan));
@@ -70,6 +92,12 @@ absl::Status Runner::SetProgram(const File& file, const RunnerRequest& request) 
   threads_ = request.threads;
   memory_bytes_ = request.memory_bytes;
   interpreter_seconds_ = 2e-9 * ir::CountWork(program_).nodes;
+  const std::set<int> parameters(std::from_range, program_.parameters);
+  for (int id = 0; id < program_.stages.size(); ++id) {
+    if (program_.stages[id].role == ir::Role::kConstantInput && !parameters.contains(id))
+      weight_bytes_ += ir::ByteCount(program_.stages[id]);
+  }
+  arguments_.has_weights = weight_bytes_ > 0;
   HONE_ASSIGN_OR_RETURN(report_, Buffer::Shared(sizeof(Report)));
   HONE_RETURN_IF_ERROR(ForbidNetwork());
   if (const auto isa = static_cast<target::Isa>(request.isa); isa >= target::Isa::kCuda) {
@@ -110,17 +138,36 @@ absl::Status Runner::Expect(uint64_t seed, File plain_library) {
   absl::StatusOr<reference::Checker> checker =
       small ? reference::Checker::FromInterpreter(program_, Views(arguments_.inputs))
             : ConfirmOutputsOf(std::move(plain_library), seed);
-  if (absl::IsOutOfRange(checker.status()) && all_seeded) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("on generated inputs, ", checker.status().message(), kAskForInputs));
-  }
-  HONE_RETURN_IF_ERROR(checker.status());
+  HONE_RETURN_IF_ERROR(BlameInputs(checker.status(), all_seeded));
   if (checker->ExpectsOnlyNaN()) {
     return absl::InvalidArgumentError(absl::StrCat(
         "every output is NaN, so a right program cannot be told from a wrong one", kAskForInputs));
   }
   checker_ = *std::move(checker);
   return gpu_ ? gpu_->Start(LimitsFor(0)) : absl::OkStatus();
+}
+
+absl::Status Runner::ExpectBits(uint64_t seed, File library) {
+  if (library.descriptor() < 0) return absl::FailedPreconditionError("a model is not interpreted");
+  HONE_RETURN_IF_ERROR(CheckFits(2 * static_cast<double>(ir::ParameterBytes(program_))));
+  const bool all_seeded = supplied_.empty();
+  HONE_RETURN_IF_ERROR(MakeArguments(seed));
+  for (const Argument& output : arguments_.outputs) output.buffer.Fill(kPoison);
+  HONE_RETURN_IF_ERROR(BlameInputs(RunOnce(std::move(library)), all_seeded));
+  expected_bits_ = Copies(arguments_.outputs);
+  return absl::OkStatus();
+}
+
+std::optional<std::string> Runner::FindOtherBits() const {
+  for (size_t n = 0; n < expected_bits_.size(); ++n) {
+    const auto& [stage, shape, buffer] = arguments_.outputs[n];
+    const std::vector<std::byte>& expected = expected_bits_[n].bytes;
+    const auto other = std::mismatch(expected.begin(), expected.end(), buffer.data()).first;
+    if (other == expected.end()) continue;
+    return absl::StrCat("element ", (other - expected.begin()) / ir::Bytes(stage->types[0]), " of ",
+                        stage->name, " is not what it is when no tensor takes another's place");
+  }
+  return std::nullopt;
 }
 
 absl::Status Runner::AddOutput(const ir::Stage& stage) {
@@ -161,11 +208,7 @@ absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(File library, uint64
   }
   for (const Argument& output : arguments_.outputs) output.buffer.Fill(kPoison);
   HONE_RETURN_IF_ERROR(RunOnce(std::move(library)));
-  std::vector<reference::Tensor> outputs;
-  outputs.reserve(arguments_.outputs.size());
-  for (const auto& [stage, shape, buffer] : arguments_.outputs) {
-    outputs.push_back({stage->types[0], shape, {buffer.data(), buffer.data() + buffer.size()}});
-  }
+  std::vector<reference::Tensor> outputs = Copies(arguments_.outputs);
   arguments_.outputs.erase(arguments_.outputs.begin() + own_outputs, arguments_.outputs.end());
   return reference::Checker::FromOutputs(program_, Views(arguments_.inputs), std::move(outputs),
                                          seed);
@@ -175,7 +218,9 @@ absl::StatusOr<Timing> Runner::Measure(File library, const Plan& plan) {
   const Limits limits = LimitsFor(plan.best_seconds);
   HONE_ASSIGN_OR_RETURN(const Timing timing, gpu_ ? gpu_->Measure(std::move(library), plan, limits)
                                                   : MeasureOnCpu(library, plan, limits));
-  const std::optional<std::string> mismatch = checker_->FindMismatch(Views(arguments_.outputs));
+  if (!plan.judged) return timing;
+  const std::optional<std::string> mismatch =
+      checker_ ? checker_->FindMismatch(Views(arguments_.outputs)) : FindOtherBits();
   if (!mismatch.has_value()) return timing;
   if (gpu_) gpu_->Stop();
   return absl::DataLossError(*mismatch);
@@ -191,7 +236,7 @@ absl::StatusOr<Timing> Runner::MeasureOnCpu(const File& file, const Plan& plan,
     for (Argument& input : arguments_.inputs) input.buffer.SetFlush(plan.timing_seconds == 0);
     HONE_ASSIGN_OR_RETURN(const Library library,
                           Library::Load(file, arguments_, threads_, sandbox_));
-    CpuCallee callee(library, arguments_.outputs, plan.cold, limits, report());
+    CpuCallee callee(library, arguments_.outputs, plan.eviction, limits, report());
     HONE_ASSIGN_OR_RETURN(report().timing, Exercise(callee, arguments_.outputs, plan));
     return absl::OkStatus();
   }));
@@ -250,7 +295,7 @@ Limits Runner::LimitsFor(double best_seconds) const {
   // With nothing to compare with, compiled code should at least keep up with the interpreter.
   const double call = best_seconds > 0 ? 0.3 + 4 * best_seconds : 10 + 5 * interpreter_seconds_;
   // For packing constants, poisoning and hashing.
-  return {call, call + 1 + 5e-8 * static_cast<double>(ir::ParameterBytes(program_))};
+  return {call, call + 1 + 5e-8 * (ir::ParameterBytes(program_) + weight_bytes_)};
 }
 
 }  // namespace hone::worker

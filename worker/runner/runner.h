@@ -31,9 +31,11 @@ class Runner {
   absl::StatusOr<File> TakeSupplied(const ir::Stage& input);
 
   absl::Status Expect(uint64_t seed, File plain_library);
+  absl::Status ExpectBits(uint64_t seed, File library);
   absl::Status AddOutput(const ir::Stage& stage);
   absl::Status MakeArguments(uint64_t seed);
   absl::StatusOr<reference::Checker> ConfirmOutputsOf(File library, uint64_t seed);
+  std::optional<std::string> FindOtherBits() const;
   absl::StatusOr<Timing> Measure(File library, const Plan& plan);
   absl::StatusOr<Timing> MeasureOnCpu(const File& file, const Plan& plan, const Limits& limits);
   absl::Status RunOnSuppliedInputs(File library);
@@ -49,12 +51,14 @@ class Runner {
   int threads_ = 1;
   int64_t memory_bytes_ = 0;
   double interpreter_seconds_ = 0;
+  double weight_bytes_ = 0;  // Of a model's, which are not among its parameters.
   Sandbox sandbox_;
   Buffer report_;
   std::map<std::string, File> supplied_;
   Arguments arguments_;
   std::optional<GpuChild> gpu_;
   std::optional<reference::Checker> checker_;
+  std::vector<reference::Tensor> expected_bits_;  // In place of that, for a model.
   std::deque<Message> unsent_outputs_;
 };
 

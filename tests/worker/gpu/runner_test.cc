@@ -96,7 +96,9 @@ TEST_F(OpenClRunner, RightLibrariesAreCheckedAndTimedInOneContext) {
   const pid_t process = ContextsProcess();
   EXPECT_EQ(Measure(right_, {}).value().count, 0);
   for (const bool cold : {false, true}) {
-    const Timing timing = Measure(right_, {.timing_seconds = 1e-3, .cold = cold}).value();
+    const Timing timing = Measure(right_, {.timing_seconds = 1e-3,
+                                           .eviction = cold ? Eviction::kAll : Eviction::kNone})
+                              .value();
     EXPECT_GT(timing.count, 0);
     EXPECT_GT(timing.samples[0], 0);
   }
