@@ -201,6 +201,8 @@ Value Builder::Reduce(Op op, Type type, const Shape& shape, const Shape& extents
   CheckShape(shape);
   const int64_t terms = Count(extents);
   Require(terms <= kMaxElements, "a reduction has more than %d terms", kMaxElements);
+  Require(shape.size() + extents.size() <= kMaxStageIndices, "it has more than %d indices",
+          kMaxStageIndices);
   if (Count(shape) == 0) return {type, shape};
   if (terms == 0) return {type, shape, -1, IdentityOf(op, type)};
   if (extents.empty()) return Map(type, shape, [&](const Index& at) { return term(at, {}); });

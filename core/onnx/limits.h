@@ -13,6 +13,7 @@ inline constexpr int64_t kMaxStages = 1'000'000;
 inline constexpr int kMaxNesting = 32;  // Of branches and calls of functions.
 
 inline constexpr int kMaxTensorRank = 8;
+inline constexpr int kMaxStageIndices = 32;  // A reduction's among them.
 inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 
 // Of a stride, a dilation, a padding or the like. Index arithmetic on them cannot overflow.

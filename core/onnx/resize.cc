@@ -47,10 +47,11 @@ float SourceCoordinate(std::string_view mode, const Stretch& stretch, int64_t po
   return shift + (x + 0.5F) / stretch.scale - 0.5F;
 }
 
-float Nearest(std::string_view rounding, float x) {
+double Nearest(std::string_view rounding, double x) {
+  constexpr double kTie = 0.5 + 1e-6;  // A half may have been rounded either way.
   if (rounding == "floor") return std::floor(x);
   if (rounding == "ceil") return std::ceil(x);
-  return rounding == "round_prefer_floor" ? std::ceil(x - 0.5F) : std::floor(x + 0.5F);
+  return rounding == "round_prefer_floor" ? std::ceil(x - kTie) : std::floor(x + kTie);
 }
 
 double FilterWeight(bool cubic, double a, double distance) {

@@ -1,5 +1,5 @@
 # run.sh builds these with Clang, as programs. Any other build only compiles them.
-foreach(name kernel schedule npy)
+foreach(name kernel schedule npy onnx)
   if(HONE_FUZZ)
     add_executable(fuzz_${name} ${name}.cc)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
@@ -11,6 +11,7 @@ endforeach()
 target_link_libraries(fuzz_kernel PRIVATE hone_language)
 target_link_libraries(fuzz_schedule PRIVATE hone_language hone_schedule)
 target_link_libraries(fuzz_npy PRIVATE hone_process)
+target_link_libraries(fuzz_onnx PRIVATE hone_onnx)
 if(HONE_FUZZ)
   # The rest of the client is slow to compile.
   target_sources(fuzz_npy PRIVATE ../../client/npy.cc ../../client/output_file.cc)

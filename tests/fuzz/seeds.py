@@ -39,12 +39,19 @@ def write_arrays(folder: Path) -> None:
                 np.lib.format.write_array(file, array, (1 + number % 3, 0))  # type: ignore[no-untyped-call,unused-ignore]
 
 
+def write_models(folder: Path) -> None:
+    """ONNX's own tests."""
+    for model in Path("/usr/share/libonnx-testdata/data").glob("*/*/model.onnx"):
+        (folder / f"{model.parent.name}.onnx").write_bytes(model.read_bytes())
+
+
 def main(program: Path, root: Path) -> None:
-    for name in ("kernel", "schedule", "npy"):
+    for name in ("kernel", "schedule", "npy", "onnx"):
         (root / name).mkdir(parents=True, exist_ok=True)
     write_kernels(root / "kernel")
     write_schedules(root / "schedule", program)
     write_arrays(root / "npy")
+    write_models(root / "onnx")
 
 
 if __name__ == "__main__":

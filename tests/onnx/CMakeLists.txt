@@ -1,0 +1,1 @@
+hone_test(onnx_test hone_onnx onnx_proto)
