@@ -19,6 +19,7 @@ namespace {
 
 // How `node` is listed among those that are not supported; empty if it is supported.
 std::string Objection(const Node& node) {
+  if (node.op.empty()) return "one with no name";
   const Operator* row = FindOperator(node.op);
   if (row == nullptr && node.op != "If") return Printable(node.op);
   if (node.opset >= (row != nullptr ? row->since : 1) && node.opset <= kNewestOpset) return "";

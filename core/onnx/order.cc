@@ -1,5 +1,6 @@
 #include "core/onnx/order.h"
 
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -11,15 +12,23 @@ namespace {
 
 constexpr int kNoNode = -1;
 
-// A branch may read the tensors around its node. Its own are listed too, which does no harm, since
-// it may not reuse their names.
+// A branch may read the tensors around its node.
 void ListReads(const Node& node, std::vector<std::string_view>& names) {
   names.insert(names.end(), node.inputs.begin(), node.inputs.end());
   for (const auto& [name, attribute] : node.attributes) {
     if (!attribute->graph) continue;
     const Graph& branch = *attribute->graph;
-    names.insert(names.end(), branch.outputs.begin(), branch.outputs.end());
-    for (const Node& inner : branch.nodes) ListReads(inner, names);
+    std::vector<std::string_view> reads(branch.outputs.begin(), branch.outputs.end());
+    std::set<std::string_view> own;
+    for (const Declaration& input : branch.inputs) own.insert(input.name);
+    for (const auto& [constant, tensor] : branch.initializers) own.insert(constant);
+    for (const Node& inner : branch.nodes) {
+      ListReads(inner, reads);
+      own.insert(inner.outputs.begin(), inner.outputs.end());
+    }
+    for (std::string_view read : reads) {
+      if (!own.contains(read)) names.push_back(read);
+    }
   }
 }
 

@@ -99,6 +99,7 @@ Results ConvTranspose(const Call& call) {
 
 Window PoolWindow(const Call& call) {
   const Value& x = call.Ranked(0, 3);
+  Require(Count(From(x.shape, 2)) > 0, "its image is empty");
   Require(call.Says("kernel_shape"), "its attribute kernel_shape is missing");
   return {call, x.shape, call.Steps("kernel_shape", x.rank() - 2, 1)};
 }

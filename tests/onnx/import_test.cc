@@ -47,6 +47,7 @@ TEST(Import, RefusesWhatItWouldMisread) {
   EXPECT_THAT(refusal("Add", {"x", "n"}), HasSubstr("y (Add): its operands have different types"));
   EXPECT_THAT(refusal("Add", {"x", "long"}), HasSubstr("[2] and [3] do not broadcast"));
   EXPECT_THAT(refusal("Add", {"x"}), HasSubstr("input 1 is missing"));
+  EXPECT_THAT(refusal("", {"x"}), HasSubstr("one with no name, in y"));
   EXPECT_THAT(refusal("Exp", {"n"}), HasSubstr("operands of type i32"));
   EXPECT_THAT(refusal("Exp", {"x", "x"}), HasSubstr("at most 1"));
   EXPECT_THAT(refusal("Exp", {"ghost"}), HasSubstr("nothing defines the tensor 'ghost'"));
@@ -165,7 +166,7 @@ TEST(Graph, NodesMayComeInAnyOrderButNotInACycle) {
 TEST(Graph, AConstantConditionChoosesABranch) {
   const auto run = [](double condition) {
     const auto branch = [](const char* op) {
-      return ModelText().Add(op, {"outer"}, {"z"}).Out("z").proto.graph();
+      return ModelText().Add(op, {"outer"}, {"y"}).Out("y").proto.graph();
     };
     return ModelText()
         .In("x", {1})
