@@ -287,7 +287,8 @@ ir::Weight Builder::Evaluate(int id, int64_t& budget) const {
       std::string_view bytes = data_[old]->bytes;
       if (reinterpret_cast<uintptr_t>(bytes.data()) % Bytes(stage.types[0]) != 0)
         bytes = aligned.emplace_back(bytes);
-      inputs.push_back({stage.types[0], shapes.emplace_back(ir::Shape(stage)), bytes.data()});
+      const void* elements = bytes.data();
+      inputs.push_back({stage.types[0], shapes.emplace_back(ir::Shape(stage)), elements});
     }
     if (old == id) stage.role = ir::Role::kOutput;
     if (stage.role != ir::Role::kTemporary) part.parameters.push_back(position);

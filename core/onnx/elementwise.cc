@@ -119,7 +119,7 @@ Results Power(const Call& call) {
           }
         }
         const Type type = real ? x->type : Type::kF64;
-        const Expr raised = Make(Op::kPow, {Cast(type, x), Cast(type, y)});
+        Expr raised = Make(Op::kPow, {Cast(type, x), Cast(type, y)});
         if (real || IsFloat(y->type)) return raised;
         // A device's pow may fall just short of a whole number.
         return Select(Less(y, Zero(y->type)), raised, Apply(Op::kRound, raised));

@@ -113,11 +113,11 @@ Value IntegerProduct(const Call& call, const Value& a, const Value& b, int a_zer
   const Value a_zero = ForEachRow(call, ZeroPoint(call, a_zero_input, a.type));
   const Value b_zero = ForEachColumn(call, ZeroPoint(call, b_zero_input, b.type));
   const MatrixProduct product(a.shape, b.shape);
-  const Value sum = build.Reduce(Op::kAdd, Type::kI32, product.shape(), {product.depth()},
-                                 [&](const Index& i, const Index& k) {
-                                   return Widened(a.Broadcast(product.Left(i, k[0]))) *
-                                          Widened(b.Broadcast(product.Right(i, k[0])));
-                                 });
+  Value sum = build.Reduce(Op::kAdd, Type::kI32, product.shape(), {product.depth()},
+                           [&](const Index& i, const Index& k) {
+                             return Widened(a.Broadcast(product.Left(i, k[0]))) *
+                                    Widened(b.Broadcast(product.Right(i, k[0])));
+                           });
   if (a_zero.Is(0) && b_zero.Is(0)) return sum;
 
   Require((a.rank() > 1 && b.rank() > 1) || (a_zero.size() == 1 && b_zero.size() == 1),
@@ -164,8 +164,8 @@ Value IntegerConvolution(const Call& call, const Value& x, const Value& given, i
       filter_zero.Is(0) ? given : build.Map(Type::kI32, given.shape, [&](const Index& i) {
         return Centred(given(i), OfFeature(filter_zero, given, i[0]));
       });
-  const Value sum = Convolve(call, Type::kI32, x, filter, x_zero.Only(),
-                             [](const Expr& a, const Expr& b) { return Widened(a) * Widened(b); });
+  Value sum = Convolve(call, Type::kI32, x, filter, x_zero.Only(),
+                       [](const Expr& a, const Expr& b) { return Widened(a) * Widened(b); });
   if (x_zero.Is(0)) return sum;
   const Value total =
       Rows(build, filter.shape, Span(1, filter.rank()))

@@ -25,7 +25,7 @@ struct Cell {
 
   // The shares of `state` in `count` gates, with their biases.
   Value Recur(const Value& state, int first, int count) const {
-    const Value sum = call.build.Reduce(
+    Value sum = call.build.Reduce(
         Op::kAdd, inputs.type, {state.shape[0], count * width}, {width},
         [&](const Index& i, const Index& k) {
           return state({i[0], k[0]}) * call[kRecurrence]({direction, i[1] + first * width, k[0]});

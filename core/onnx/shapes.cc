@@ -80,12 +80,11 @@ Results Reshape(const Call& call) {
     if (shape[n] == 0 && !call.Flag("allowzero")) shape[n] = x.shape[Position(n, x.rank())];
   }
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    const Shape given = shape;
-    *open = 1;
-    CheckShape(shape);
-    if (Count(shape) == 0 || x.size() % Count(shape) != 0)
-      Refuse("it cannot reshape %s to %s", Text(x.shape), Text(given));
-    *open = x.size() / Count(shape);
+    const Shape others = With(shape, static_cast<int>(open - shape.begin()), 1);
+    CheckShape(others);
+    if (Count(others) == 0 || x.size() % Count(others) != 0)
+      Refuse("it cannot reshape %s to %s", Text(x.shape), Text(shape));
+    *open = x.size() / Count(others);
   }
   return {Reshaped(call.build, x, shape)};
 }
