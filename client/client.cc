@@ -152,6 +152,7 @@ struct Followed {
 // Unavailable only if the job has been accepted, or there is no use in trying again.
 absl::Status StartJob(Connection& connection, v1::TuneRequest::Start start,
                       absl::Span<const TensorFile> inputs, Followed& job) {
+  HONE_RETURN_IF_ERROR(connection.CheckSize(start.workload()));
   start.set_request_id(access::NewSecret());
   absl::Status status;
   HONE_RETURN_IF_ERROR(PersistWithFiles(connection, inputs, {}, [&]() -> absl::Status {
@@ -252,6 +253,7 @@ absl::StatusOr<v1::Job> Client::CancelJob(const std::string& id) {
 
 absl::StatusOr<v1::BenchResponse> Client::Bench(v1::BenchRequest::Start start,
                                                 absl::Span<const TensorFile> inputs) {
+  HONE_RETURN_IF_ERROR(connection_->CheckSize(start.workload()));
   v1::BenchResponse response;
   HONE_RETURN_IF_ERROR(PersistWithFiles(*connection_, inputs, {}, [&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(std::vector<NpyReader> readers, OpenInputs(inputs, start));
@@ -265,6 +267,7 @@ absl::StatusOr<v1::BenchResponse> Client::Bench(v1::BenchRequest::Start start,
 absl::StatusOr<v1::RunSummary> Client::Run(v1::RunRequest::Start start,
                                            absl::Span<const TensorFile> inputs,
                                            absl::Span<const TensorFile> outputs) {
+  HONE_RETURN_IF_ERROR(connection_->CheckSize(start.workload()));
   for (const TensorFile& output : outputs) start.add_outputs(output.name);
   v1::RunSummary summary;
   HONE_RETURN_IF_ERROR(PersistWithFiles(*connection_, inputs, outputs, [&]() -> absl::Status {
@@ -288,6 +291,7 @@ absl::StatusOr<v1::RunSummary> Client::Run(v1::RunRequest::Start start,
 absl::StatusOr<v1::ExportSummary> Client::Export(const v1::ExportRequest& request,
                                                  const std::filesystem::path& directory) {
   HONE_RETURN_IF_ERROR(CheckWritable(directory));
+  HONE_RETURN_IF_ERROR(connection_->CheckSize(request.workload()));
   v1::ExportSummary summary;
   std::vector<OutputFile> files;
   HONE_RETURN_IF_ERROR(connection_->Persist([&] {
@@ -314,6 +318,7 @@ absl::StatusOr<v1::BackupSummary> Client::Backup(const std::string& path) {
 
 absl::StatusOr<int> Client::ExportRecords(const v1::ExportRecordsRequest& request,
                                           const std::string& path) {
+  HONE_RETURN_IF_ERROR(connection_->CheckSize(request.workload()));
   const auto open = [&](Stub& stub, grpc::ClientContext* context) {
     return stub.ExportRecords(context, request);
   };

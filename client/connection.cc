@@ -3,6 +3,7 @@
 #include <grpcpp/create_channel_posix.h>
 
 #include <chrono>
+#include <cmath>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
@@ -78,6 +79,18 @@ bool Connection::cancelled() {
   return cancelled_;
 }
 
+absl::Status Connection::CheckSize(const v1::Workload& workload) {
+  if (!is_farm() || !workload.has_model()) return absl::OkStatus();
+  HONE_RETURN_IF_ERROR(Persist([&] { return Reach(); }));
+  int64_t bytes = std::ssize(workload.model().onnx());
+  for (const auto& [location, file] : workload.model().files()) bytes += std::ssize(file);
+  const int64_t limit = std::llround(farm_server_.most_model_bytes());
+  if (!farm_server_.has_most_model_bytes() || bytes <= limit) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(workload.file(), " has ", bytes,
+                   " bytes with its weights, which is past this farm's limit of ", limit));
+}
+
 absl::Status Connection::Reach() {
   if (is_farm()) return ReachFarm();
   HONE_ASSIGN_OR_RETURN(const std::string build, local().Build());
@@ -97,8 +110,7 @@ absl::Status Connection::ReachFarm() {
     farm_channel_ = access::Dial(farm().address, farm().token);
     stub_ = v1::Hone::NewStub(farm_channel_);
   }
-  v1::GetServerResponse server;
-  grpc::Status greeted = stub_->GetServer(NewBriefContext(), {}, &server);
+  grpc::Status greeted = stub_->GetServer(NewBriefContext(), {}, &farm_server_);
   if (greeted.error_code() == grpc::DEADLINE_EXCEEDED) greeted = {grpc::UNAVAILABLE, "no answer"};
   if (greeted.ok()) ++farm_greetings_;
   return Explain(greeted);

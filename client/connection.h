@@ -31,8 +31,13 @@ class Connection {
   // answered, and else for minutes.
   absl::Status Persist(absl::FunctionRef<absl::Status()> attempt);
 
+  // InvalidArgument if its model is larger than a farm takes, which saves sending it.
+  absl::Status CheckSize(const v1::Workload& workload);
+
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(Method<Request, Response> method, const Request& request) {
+    if constexpr (requires { request.workload(); })
+      HONE_RETURN_IF_ERROR(CheckSize(request.workload()));
     Response response;
     HONE_RETURN_IF_ERROR(Persist([&] {
       HONE_RETURN_IF_ERROR(Reach());
@@ -81,6 +86,7 @@ class Connection {
   const Server server_;
   std::shared_ptr<grpc::Channel> farm_channel_;
   int farm_greetings_ = 0;
+  v1::GetServerResponse farm_server_;
   std::unique_ptr<Stub> stub_;
   std::mutex mutex_;
   std::unique_ptr<grpc::ClientContext> context_;  // Guarded by mutex_.

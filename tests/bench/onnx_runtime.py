@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 
+import onnx
 from bench.race import THREADS, Contender, new_output, writing_to
 from bench.results import ONNX_RUNTIME
 from harness import onnx_graph

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
 
 from harness.onnx_graph import Graph, move_out, save
 from harness.references import mismatch
 from harness.small_models import classifier, pointing_at, save_apart
 from harness.steps import refusal, run, save_inputs, write
+from onnx import helper, numpy_helper
 
 FOUR = np.arange(4, dtype=np.float32)
 
@@ -128,6 +128,13 @@ def test_a_subgraphs_external_data_is_confined_too(hone, folder):
 def test_a_short_weight_file_is_named(hone, folder):
     FOUR[:3].tofile(folder / "short.bin")
     assert "short.bin" in refused(hone, pointing_at("short.bin", folder / "m.onnx"))
+
+
+def test_a_model_past_a_farms_limit_is_refused_by_every_command(farm):
+    user = farm.serve("--max-model=1M").client()
+    os.truncate(write("big.onnx", ""), 2_000_000)
+    for words in ("tune", "run", "bench", "export --name=k", "show --as=ir", "records export -o r"):
+        assert "big.onnx has 2000000 bytes" in refusal(user, *words.split(), "big.onnx")
 
 
 def test_a_model_past_the_limit_is_refused_unread(hone):

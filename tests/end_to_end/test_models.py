@@ -15,9 +15,10 @@ from harness import conformance
 from harness.onnx_graph import Graph, save
 from harness.references import mismatch
 from harness.small_models import classifier, encoder, save_apart
-from harness.steps import assert_all_right, call_from_c, records, run, save_inputs, write
+from harness.steps import assert_all_right, call_from_c, records, refusal, run, save_inputs, write
 
-HOSTILE = '*/ "\\ <img src=x> %s\x1b[2J\n#error é'
+HOSTILE = '*/ " <img src=x> %s ??/ é \\'
+UNPRINTABLE = "\x1b[2J\n#error"
 
 
 def assert_right(hone, problem, *workload):
@@ -55,7 +56,7 @@ def test_no_window_of_a_pool_starts_in_the_padding(hone):
 
 def test_an_index_out_of_range_fails_the_run_and_names_its_node(hone):
     g = Graph()
-    rows = g("Gather", np.ones((5, 3), np.float32), g.input("at", 2, dtype=np.int64), name="lookup")
+    rows = g("Gather", np.eye(5, dtype=np.float32), g.input("at", 2, dtype=np.int64), name="lookup")
     failed = hone.attempt("run", save(g.model(rows)), *save_inputs({"at": np.int64([1, 5])}))
     assert failed.returncode == 2 and "lookup" in failed.stderr
 
@@ -182,7 +183,9 @@ def test_flags_take_the_names_that_exporters_write(hone):
 def test_hostile_names_stay_text(fresh, cc):
     g = Graph()
     x = g.input(f"x{HOSTILE}", 4, 8)
-    y = g("MatMul", x, np.ones((8, 8), np.float32), output=f"y{HOSTILE}", name=HOSTILE)
+    y = g(
+        "MatMul", x, np.ones((8, 8), np.float32), output=f"y{HOSTILE}", name=HOSTILE + UNPRINTABLE
+    )
     model = save(g.model(y), "a *<b>.onnx")
     printed = fresh.text("tune", model, "--trials", 1) + fresh.text("bench", model, "--profile")
     assert "\x1b" not in printed and "\n#error" not in printed
@@ -195,6 +198,12 @@ def test_hostile_names_stay_text(fresh, cc):
 
     page = fresh.text("report", "-o", "/dev/stdout")
     assert "&lt;img" in page and "<img" not in page and "<b>" not in page
+
+
+def test_an_unprintable_input_name_is_refused(hone):
+    g = Graph()
+    message = refusal(hone, "bench", save(g.model(g("Neg", g.input(UNPRINTABLE, 2)))))
+    assert "printable" in message and "\x1b" not in message
 
 
 def test_a_sample_of_onnxs_own_tests_pass_or_are_refused(hone):

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import numpy_helper
 
+import onnx
 from harness.command import DEFAULT_PROGRAM, Hone, serving
 from harness.references import Array
+from onnx import numpy_helper
 
 NODE_TESTS = Path("/usr/share/libonnx-testdata/data/node")
 PASSED, REFUSED, WRONG, CRASHED = "passed", "refused", "wrong", "crashed"

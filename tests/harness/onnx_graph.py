@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import DTypeLike
-from onnx import helper, numpy_helper
 
+import onnx
 from harness.references import Array
+from onnx import helper, numpy_helper
 
 IR_VERSION = 9
 

@@ -129,7 +129,7 @@ class Farm:
             return probe.connect_ex(("127.0.0.1", int(self.address.split(":")[1]))) == 0
 
     def serve(self):
-        self.server = self._start(*self._data, "serve", "--listen", self.address)
+        self.server = self._start(*self._data, "serve", "--listen", self.address, "--max-model=1M")
         until(self._listens)
 
     def token(self, role):
@@ -140,6 +140,11 @@ class Farm:
 def farm(tmp_path_factory):
     with ExitStack() as stack:
         yield Farm(tmp_path_factory.mktemp("farm"), stack)
+
+
+def test_a_farm_refuses_a_model_past_its_limit(farm):
+    with pytest.raises(hone.InputError, match=r"<model> has 2000000 bytes .* farm's limit"):
+        farm.client.load(bytes(2_000_000))
 
 
 def test_a_farm_tunes_and_gives_a_library(farm, monkeypatch):

@@ -4,12 +4,12 @@ import os
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
 
 import hone
 from harness.onnx_graph import Graph, move_out, save
 from harness.references import mismatch
 from harness.small_models import classifier, encoder, pointing_at, save_apart
+from onnx import helper, numpy_helper
 
 FOUR = np.arange(4, dtype=np.float32)
 

@@ -11,7 +11,7 @@ import grpc
 
 from hone import workload
 from hone.connection import Farm, Local
-from hone.errors import HoneError
+from hone.errors import HoneError, InputError
 from hone.kernel import EXPORTED_NAME, Kernel
 from hone.progress import Bar
 from hone.tensors import Tensor, Upload
@@ -50,7 +50,7 @@ class Client:
         self, source: Source, *, progress: bool | None = None, **options: Unpack[TuneOptions]
     ) -> api.TuneSummary:
         """Searches until `budget` or `trials` is spent. An interrupt cancels the job."""
-        requests = _tune_requests(source, options, detach=False)
+        requests = self._tune_requests(source, options, detach=False)
         accepted: list[str] = []
         try:
             return self._follow(
@@ -63,7 +63,7 @@ class Client:
 
     def submit(self, source: Source, **options: Unpack[TuneOptions]) -> str:
         """Starts a job that goes on by itself, and returns its id."""
-        requests = _tune_requests(source, options, detach=True)
+        requests = self._tune_requests(source, options, detach=True)
         return self._connection.call(lambda stub: list(stub.Tune(requests())))[0].accepted.job
 
     def watch(self, job: str, *, progress: bool | None = None) -> api.TuneSummary:
@@ -91,7 +91,7 @@ class Client:
         request = api.ExportRequest(
             name=EXPORTED_NAME, require_tuned=options.get("require_tuned", False)
         )
-        workload.describe(request.workload, source, options)
+        self._describe(request.workload, source, options)
         if schedule := options.get("schedule"):
             request.schedule.text = workload.read(schedule)
             request.schedule.file = workload.printable(schedule)
@@ -108,14 +108,14 @@ class Client:
         """The newest first. What is not given may be anything."""
         workload.check_names(options, Options)
         request = api.ListRecordsRequest(limit=limit)
-        workload.describe(request.workload, source, options)
+        self._describe(request.workload, source, options)
         return list(self._connection.call(lambda stub: stub.ListRecords(request)).records)
 
     def best(self, source: Source, **options: Unpack[Options]) -> api.Record:
         """The record that `load` would use."""
         workload.check_names(options, Options)
         request = api.GetBestRecordRequest()
-        workload.describe(request.workload, source, options)
+        self._describe(request.workload, source, options)
         return self._connection.call(lambda stub: stub.GetBestRecord(request))
 
     def record(self, id: str) -> api.Record:
@@ -158,26 +158,35 @@ class Client:
         with suppress(HoneError):
             self._connection.call(attempt)
 
+    def _describe(self, message: api.Workload, source: Source | None, options: Options) -> None:
+        """Refuses a model that is larger than a farm takes, which saves sending it."""
+        if size := workload.describe(message, source, options):
+            server = self._connection.call(lambda stub: stub.GetServer(api.GetServerRequest()))
+            if server.HasField("most_model_bytes") and size > server.most_model_bytes:
+                raise InputError(
+                    f"{message.file} has {size} bytes with its weights, which is past this farm's "
+                    f"limit of {server.most_model_bytes:.0f}"
+                )
 
-def _tune_requests(
-    source: Source, options: TuneOptions, detach: bool
-) -> Callable[[], Iterator[api.TuneRequest]]:
-    """However often they are sent, they start one job."""
-    workload.check_names(options, TuneOptions)
-    inputs = Upload(options.get("inputs", {}))
-    start = api.TuneRequest.Start(
-        budget_seconds=options.get("budget"),
-        trials=options.get("trials"),
-        seed=options.get("seed", 0),
-        inputs=inputs.headers,
-        detach=detach,
-        request_id=secrets.token_hex(16),
-    )
-    first = api.TuneRequest(start=start)
-    workload.describe(first.start.workload, source, options)
+    def _tune_requests(
+        self, source: Source, options: TuneOptions, detach: bool
+    ) -> Callable[[], Iterator[api.TuneRequest]]:
+        """However often they are sent, they start one job."""
+        workload.check_names(options, TuneOptions)
+        inputs = Upload(options.get("inputs", {}))
+        start = api.TuneRequest.Start(
+            budget_seconds=options.get("budget"),
+            trials=options.get("trials"),
+            seed=options.get("seed", 0),
+            inputs=inputs.headers,
+            detach=detach,
+            request_id=secrets.token_hex(16),
+        )
+        first = api.TuneRequest(start=start)
+        self._describe(first.start.workload, source, options)
 
-    def requests() -> Iterator[api.TuneRequest]:
-        yield first
-        yield from (api.TuneRequest(data=piece) for piece in inputs.pieces())
+        def requests() -> Iterator[api.TuneRequest]:
+            yield first
+            yield from (api.TuneRequest(data=piece) for piece in inputs.pieces())
 
-    return requests
+        return requests

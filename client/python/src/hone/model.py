@@ -17,8 +17,8 @@ _MAX_BYTES = 2000 << 20
 _LOCATION_KEY = b"location"
 
 
-def read(model: api.Model, source: bytes | Path, name: str) -> None:
-    """Fills in `model`. Whether the bytes are a valid one is for the server to say."""
+def read(model: api.Model, source: bytes | Path, name: str) -> int:
+    """Fills in `model`, and returns its size. Whether it is valid is for the server to say."""
     with _reading(name):
         size = len(source) if isinstance(source, bytes) else _size(source)
         _check_fits(name, size)
@@ -31,12 +31,13 @@ def read(model: api.Model, source: bytes | Path, name: str) -> None:
             if isinstance(source, bytes):
                 raise _Refusal("bytes have no folder, so give the model's path")
             path = _find(source.parent, location)
-            size += len(location) + _size(path)
+            size += _size(path)
         _check_fits(name, size)
         files.append((location.decode(), path, title))
     for key, path, title in files:
         with _reading(title):
             model.files[key] = path.read_bytes()
+    return size
 
 
 class _Refusal(Exception):

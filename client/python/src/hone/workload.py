@@ -52,8 +52,9 @@ def read(path: File) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def describe(workload: api.Workload, source: Source | None, options: Options) -> None:
-    """Fills in a request's own `workload`, since a copy of one would copy a model."""
+def describe(workload: api.Workload, source: Source | None, options: Options) -> int:
+    """Fills in a request's own `workload`, since a copy of one would copy a model. Returns the size
+    of its model, or 0."""
     if (cache := options.get("cache")) not in _CACHES:
         raise InputError(f"cache is 'warm' or 'cold', not {cache!r}")
     settings = api.Workload(
@@ -68,18 +69,19 @@ def describe(workload: api.Workload, source: Source | None, options: Options) ->
     if isinstance(source, str) and "{" in source and not os.path.isfile(source):
         workload.source, workload.file = source.encode(), "<source>"
     elif isinstance(source, bytes):
-        _add_model(workload, source, "<model>")
+        return _add_model(workload, source, "<model>")
     elif source is not None and Path(source).suffix.lower() == ".onnx":
-        _add_model(workload, Path(source), printable(source))
+        return _add_model(workload, Path(source), printable(source))
     elif source is not None:
         workload.source, workload.file = read(source), printable(source)
+    return 0
 
 
-def _add_model(workload: api.Workload, source: bytes | Path, name: str) -> None:
+def _add_model(workload: api.Workload, source: bytes | Path, name: str) -> int:
     if workload.kernel:
         raise InputError(f"kernel= chooses from a .hone file, and {name} is a model")
     workload.file = name
-    model.read(workload.model, source, name)
+    return model.read(workload.model, source, name)
 
 
 def printable(path: File) -> str:
