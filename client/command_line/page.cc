@@ -64,11 +64,9 @@ std::string Heading(const v1::GetReportResponse& report) {
 
 std::string Kernels(const v1::GetReportResponse& report) {
   constexpr int kMostNodes = 20;
-  if (report.kernels().empty()) return "";
   std::string text = Row("th", {"Kernel", "Calls", "Each", "Of model", "Of peak", "Nodes"});
   for (const auto& cells : ProfileRows(report.kernels(), kMostNodes)) text += Row("td", cells);
   return absl::StrCat(
-      Element("h2", "Its kernels"),
       Element("p", "Each has the time of its best record, and the nodes of its first call."),
       "<figure><table class=kernels>", text, "</table></figure>\n");
 }
@@ -184,6 +182,16 @@ std::string Devices(const v1::GetReportResponse& report) {
   return absl::StrCat("<figure><table>", text, "</table></figure>\n");
 }
 
+std::string Section(const char* title, const std::string& content) {
+  return Element("h2", title) + content;
+}
+
+// A model's trials are those of its kernels, whose times no one chart could compare.
+std::string Search(const v1::GetReportResponse& report) {
+  if (!report.kernels().empty()) return Section("Its kernels", Kernels(report));
+  return Section("The best so far", BestSoFar(report)) + Section("Every trial", Trials(report));
+}
+
 }  // namespace
 
 std::string Page(const v1::GetReportResponse& report) {
@@ -192,12 +200,12 @@ std::string Page(const v1::GetReportResponse& report) {
       "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
       "<meta name=viewport content=\"width=device-width, initial-scale=1\">\n",
       Element("title", std::format("{} on {}", best.kernel(), best.device())), "<style>",
-      kPageStyle, "</style>\n", Heading(report), Kernels(report), Element("h2", "The best so far"),
-      BestSoFar(report), Element("h2", "Every trial"), Trials(report), Element("h2", "Roofline"),
-      Roofline(report), Element("h2", "Across devices"), Devices(report),
-      Element("h2", "The winning schedule"),
-      Element("p", std::format("Record {}, from job {}.", best.id(), best.job())),
-      Element("pre", best.schedule()), Element("h2", "Its loops"), Element("pre", report.loops()),
+      kPageStyle, "</style>\n", Heading(report), Search(report),
+      Section("Roofline", Roofline(report)), Section("Across devices", Devices(report)),
+      Section("The winning schedule",
+              Element("p", std::format("Record {}, from job {}.", best.id(), best.job())) +
+                  Element("pre", best.schedule())),
+      report.loops().empty() ? "" : Section("Its loops", Element("pre", report.loops())),
       "</html>\n");
 }
 
