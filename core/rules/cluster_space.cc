@@ -13,6 +13,7 @@ namespace {
 constexpr double kLightGroup = 0.05;
 // Nor are the other structures of one with less than this worth a trial each.
 constexpr double kMinorGroup = 0.2;
+constexpr int64_t kPreloadedTerms = 128;
 constexpr int64_t kNarrowTile = 3;  // In registers.
 // The sizes of a slice, in elements of the groups that it cuts.
 constexpr int64_t kMinSlice = 12;
@@ -205,6 +206,12 @@ void ClusterSpace::Optimize(int group, Setting& setting, const Slot* held) const
     set(&Tiling::columns, columns);
     for (auto field : {&Tiling::rows, &Tiling::unroll, &Tiling::parallel}) set(field, 1);
     set(&Tiling::pack_columns, kForEachBlock);
+    // A wide tile needs blocks, or else waits long for its first weights.
+    if (const Slot* depth = free(&Tiling::depth_blocks); depth != nullptr && given.preload != 0) {
+      const int64_t blocks =
+          std::max<int64_t>(cluster_.groups[group].main.terms / kPreloadedTerms, 1);
+      start.depth_blocks = *std::prev(std::ranges::upper_bound(depth->knob.values, blocks));
+    }
     if (!cluster_.groups[group].main.reduces()) set(&Tiling::rows_outer, 1);
     const double cycles = Descend(group, start, bands, held);
     if (cycles < least) {
