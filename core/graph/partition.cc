@@ -9,6 +9,8 @@ namespace {
 // Larger kernels are slow to build and to search, and are seldom equal to others.
 constexpr int kMostStages = 16;
 constexpr int kMostProducts = 3;
+// A sum of this many terms takes far longer than storing it and loading it again.
+constexpr double kManyTerms = 192;
 
 class Partitioner {
  public:
@@ -103,7 +105,11 @@ class Partitioner {
     const int64_t bytes = ir::ByteCount(stages_[id]);
     const bool bulges = choices_.chains && kernel.reduces && bytes > ir::ByteCount(stages_[root]) &&
                         bytes >= kernel.weight_bytes + (product < 0 ? 0 : WeightBytes(product));
-    if (product >= 0) return bulges && kernel.products < kMostProducts;
+    if (product >= 0) {
+      const double terms = ir::Evaluations(stages_[product]) / ir::ElementCount(stages_[product]);
+      return bulges && kernel.products < kMostProducts &&
+             (terms < kManyTerms || WeightBytes(product) == 0);
+    }
     if (kernel.products == 0) return true;
     const std::vector<int> producers = ir::Producers(stages_[id]);
     if (stages_[id].reduction) {

@@ -7,7 +7,11 @@
 namespace hone::onnx {
 namespace {
 
-Expr IsNegative(const Expr& x) { return Less(x, Zero(x->type)); }
+// x where it is positive, and else `tail(x)`, which is 0 at 0. A comparison would say that the last
+// bit of x can make the result leap, and so rule out Winograd's algorithm ahead of it.
+Expr WithTail(const Expr& x, absl::FunctionRef<Expr(const Expr&)> tail) {
+  return Max(x, Zero(x->type)) + tail(Min(x, Zero(x->type)));
+}
 Expr UnitClamp(const Expr& x) { return Clamp(x, Zero(x->type), Number(x->type, 1)); }
 
 Expr SoftplusOf(const Expr& x) {
@@ -37,7 +41,7 @@ Results Clip(const Call& call) {
 
 Results LeakyRelu(const Call& call) {
   return Unary(call, call.Floats(0), [&](const Expr& x) {
-    return Select(IsNegative(x), x * call.Real("alpha", 0.01F), x);
+    return WithTail(x, [&](const Expr& low) { return low * call.Real("alpha", 0.01F); });
   });
 }
 
@@ -45,7 +49,7 @@ Results PRelu(const Call& call) {
   const Value& x = call[0];
   CheckBroadcast(call[1].shape, x.shape);
   return {call.build.Map(x.type, x.shape, [&](const Index& i) {
-    return Select(IsNegative(x(i)), x(i) * call[1].Broadcast(i), x(i));
+    return WithTail(x(i), [&](const Expr& low) { return low * call[1].Broadcast(i); });
   })};
 }
 
@@ -57,7 +61,8 @@ Results ThresholdedRelu(const Call& call) {
 
 Results Elu(const Call& call) {
   return Unary(call, call.Floats(0), [&](const Expr& x) {
-    return Select(IsNegative(x), call.Real("alpha", 1) * (Apply(Op::kExp, x) - 1.0), x);
+    return WithTail(
+        x, [&](const Expr& low) { return call.Real("alpha", 1) * (Apply(Op::kExp, low) - 1.0); });
   });
 }
 
@@ -65,14 +70,16 @@ Results Selu(const Call& call) {
   const double alpha = call.Real("alpha", 1.67326319217681884765625);
   const double gamma = call.Real("gamma", 1.05070102214813232421875);
   return Unary(call, call.Floats(0), [&](const Expr& x) {
-    return gamma * Select(IsNegative(x), alpha * (Apply(Op::kExp, x) - 1.0), x);
+    return gamma *
+           WithTail(x, [&](const Expr& low) { return alpha * (Apply(Op::kExp, low) - 1.0); });
   });
 }
 
 Results Celu(const Call& call) {
   const double alpha = call.Real("alpha", 1);
   return Unary(call, call.Floats(0), [&](const Expr& x) {
-    return Select(IsNegative(x), alpha * (Apply(Op::kExp, x / alpha) - 1.0), x);
+    return WithTail(x,
+                    [&](const Expr& low) { return alpha * (Apply(Op::kExp, low / alpha) - 1.0); });
   });
 }
 

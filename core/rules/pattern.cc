@@ -159,7 +159,7 @@ double Access::Footprint(absl::Span<const int64_t> box) const {
       }
     }
     span *= looked_up;
-    count *= std::floor(span + 1e-9);
+    count *= static_cast<double>(static_cast<int64_t>(std::min(span, 1e18) + 1e-9));
   }
   return bytes * std::min<double>(count, elements);
 }
