@@ -15,8 +15,8 @@ constexpr double kHalfwayTrials = 40;
 // product.
 constexpr double kLeastRoom = 0.1;
 constexpr double kNegligibleShare = 0.002;
-// Setting up and the final timing cost about half as many.
-constexpr double kFewestTrials = 24;
+// Setting up and the final timing cost about a third as many.
+constexpr double kFewestTrials = 30;
 constexpr int kBisections = 100;
 
 }  // namespace

@@ -24,7 +24,7 @@ class BlobStore {
   std::map<std::string, std::shared_ptr<const std::string>> blobs_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Keeps some blobs on offer for as long as it lives.
+// Keeps some blobs on offer for as long as it lives. Several threads may add at once.
 class BlobSet {
  public:
   explicit BlobSet(BlobStore& store) : store_(store) {}

@@ -53,6 +53,10 @@ std::vector<v1::Blob*> BitcodesOf(v1::Work& work) {
   if (work.has_trials()) add(*work.mutable_trials());
   if (work.trials().has_yardstick()) blobs.push_back(work.mutable_trials()->mutable_yardstick());
   if (work.has_final()) add(*work.mutable_final());
+  for (int n = 0; n < work.final().contexts_size(); ++n) {
+    v1::Context& context = *work.mutable_final()->mutable_contexts(n);
+    if (context.has_plain_bitcode()) blobs.push_back(context.mutable_plain_bitcode());
+  }
   if (work.has_run()) blobs.push_back(work.mutable_run()->mutable_bitcode());
   return blobs;
 }

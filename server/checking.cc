@@ -1,6 +1,7 @@
 #include "server/checking.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,8 @@
 
 namespace hone::server {
 namespace {
+
+constexpr size_t kCheckedTogether = 64;
 
 emit::Module EmitAlone(const Part& part) {
   return emit::EmitBitcode(part.choice->loops, part.subject.target, part.subject.options.threads);
@@ -42,22 +45,62 @@ absl::StatusOr<double> MeasureCode(const Call& call, const Subject& subject, std
   return done.result.final().measurements(0).seconds();
 }
 
-absl::StatusOr<std::string> WhyPartUnchecked(const Call& call, const Part& part,
-                                             absl::FunctionRef<bool()> attached) {
-  const Subject& subject = part.subject;
-  emit::Module module = EmitAlone(part);
-  HONE_ASSIGN_OR_RETURN(const bool checked,
-                        call.database.WasChecked(subject.Key(), module.code_hash));
-  if (checked) return "";
-  if (!attached()) {
-    // A file's word counts only where there is no device to ask.
-    for (const Shelf& shelf : subject.shelves) {
-      if (shelf.database->WasChecked(subject.Key(), module.code_hash).value_or(false)) return "";
-    }
-    return absl::StrCat("the device '", subject.device->name(), "' is not attached");
+// A kernel whose code nothing has shown to be right.
+struct Unchecked {
+  const Part* part;
+  emit::Module module;
+};
+
+absl::StatusOr<std::vector<Unchecked>> FindUnvouched(const Call& call,
+                                                     absl::Span<const Part> parts) {
+  std::vector<emit::Module> modules(parts.size());
+  ParallelFor(parts.size(), [&](int n) { modules[n] = EmitAlone(parts[n]); });
+  std::vector<Unchecked> unchecked;
+  for (const auto& [part, module] : std::views::zip(parts, modules)) {
+    HONE_ASSIGN_OR_RETURN(const bool checked,
+                          call.database.WasChecked(part.subject.Key(), module.code_hash));
+    if (!checked) unchecked.push_back({&part, std::move(module)});
   }
-  const absl::Status status =
-      part.About(MeasureCode(call, subject, std::move(module.bitcode), 0, {}).status());
+  return unchecked;
+}
+
+// Drops those that pass, in one piece of work. It does not say what is wrong with the others.
+void DropThoseThatPass(const Call& call, std::vector<Unchecked>& unchecked) {
+  BlobSet blobs(call.dispatcher.blobs());
+  std::vector<absl::StatusOr<v1::Context>> contexts(unchecked.size());
+  ParallelFor(unchecked.size(), [&](int n) {
+    contexts[n] = MakeContext(call, unchecked[n].part->subject, /*seed=*/0, {}, blobs);
+  });
+  v1::Work work;
+  v1::FinalWork& final = *work.mutable_final();
+  final.set_check_only(true);
+  for (size_t n = 0; n < unchecked.size(); ++n) {
+    if (!contexts[n].ok()) return;
+    *final.add_contexts() = *std::move(contexts[n]);
+    *final.add_bitcodes() = blobs.Add(unchecked[n].module.bitcode);
+  }
+  const Subject& first = unchecked[0].part->subject;
+  const absl::StatusOr<Done> done =
+      PerformInTurn(call, first.OrderAt(first.place(), call), std::move(work));
+  for (int n = std::ssize(unchecked) - 1; done.ok() && n >= 0; --n) {
+    if (done->result.final().measurements(n).outcome() == v1::OUTCOME_OK)
+      unchecked.erase(unchecked.begin() + n);
+  }
+}
+
+// A file's word counts only where there is no device to ask.
+std::string WhyNotShelved(const Unchecked& kernel) {
+  const Subject& subject = kernel.part->subject;
+  for (const Shelf& shelf : subject.shelves) {
+    if (shelf.database->WasChecked(subject.Key(), kernel.module.code_hash).value_or(false))
+      return "";
+  }
+  return absl::StrCat("the device '", subject.device->name(), "' is not attached");
+}
+
+absl::StatusOr<std::string> WhyUncheckable(const Call& call, Unchecked kernel) {
+  const absl::Status status = kernel.part->About(
+      MeasureCode(call, kernel.part->subject, std::move(kernel.module.bitcode), 0, {}).status());
   if (absl::IsInvalidArgument(status) || absl::IsOutOfRange(status)) {
     // Export has no such flag of its own.
     return absl::StrReplaceAll(status.message(), {{"--input", "`hone tune --input`"}});
@@ -76,29 +119,31 @@ absl::StatusOr<double> MeasurePart(const Call& call, const Part& part, double se
   return time;
 }
 
-absl::Status CheckParts(const Call& call, const Design& design) {
-  for (const Part& part : design.parts) {
-    HONE_ASSIGN_OR_RETURN(const std::string reason,
-                          WhyPartUnchecked(call, part, [] { return true; }));
-    if (!reason.empty()) return absl::InvalidArgumentError(reason);
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<std::string> WhyUnchecked(const Call& call, const Subject& subject,
                                          const Design& design) {
   if (!subject.device) return "--target names no device to check it on";
-  std::optional<bool> attached;  // Finding out may take a wait.
   std::string reason;
-  for (const Part& part : design.parts) {
+  for (size_t at = 0; at < design.parts.size(); at += kCheckedTogether) {
     HONE_RETURN_IF_ERROR(call.wanted());
-    HONE_ASSIGN_OR_RETURN(std::string own, WhyPartUnchecked(call, part, [&] {
-                            if (!attached) attached = CheckAttached(call, subject).ok();
-                            return *attached;
-                          }));
-    if (reason.empty()) reason = std::move(own);
+    HONE_ASSIGN_OR_RETURN(
+        std::vector<Unchecked> unchecked,
+        FindUnvouched(call, absl::MakeConstSpan(design.parts).subspan(at, kCheckedTogether)));
+    const bool attached = !unchecked.empty() && CheckAttached(call, subject).ok();
+    if (attached && unchecked.size() > 1) DropThoseThatPass(call, unchecked);
+    for (Unchecked& kernel : unchecked) {
+      HONE_ASSIGN_OR_RETURN(std::string own, attached ? WhyUncheckable(call, std::move(kernel))
+                                                      : WhyNotShelved(kernel));
+      if (reason.empty()) reason = std::move(own);
+    }
   }
   return reason;
+}
+
+absl::Status CheckParts(const Call& call, const Subject& subject, const Design& design) {
+  HONE_ASSIGN_OR_RETURN(const std::string reason, WhyUnchecked(call, subject, design));
+  if (reason.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat(subject.kernel.Title(), " cannot be checked: ", reason));
 }
 
 absl::StatusOr<ModelTimes> MeasureModel(const Call& call, const Subject& subject,

@@ -14,13 +14,13 @@ namespace hone::server {
 absl::StatusOr<double> MeasurePart(const Call& call, const Part& part, double seconds,
                                    Inputs inputs = {});
 
-// Checks each kernel that no record vouches for. The device must be attached.
-absl::Status CheckParts(const Call& call, const Design& design);
-
-// Likewise, but a kernel that cannot be checked is no error. Gives why one could not be, or nothing
-// if all are now known to be right.
+// Checks each kernel that no record vouches for. Gives why one could not be checked, or nothing if
+// all are now known to be right. An error if one is wrong.
 absl::StatusOr<std::string> WhyUnchecked(const Call& call, const Subject& subject,
                                          const Design& design);
+
+// Likewise, but a kernel that cannot be checked is FailedPrecondition.
+absl::Status CheckParts(const Call& call, const Subject& subject, const Design& design);
 
 struct ModelTrial {
   const Design& design;

@@ -85,7 +85,7 @@ absl::Status CheckTuned(const Subject& subject, const Design& design) {
 absl::StatusOr<double> BenchModel(const Call& call, const Subject& subject, const Design& design,
                                   Inputs inputs, Profile* profile) {
   if (profile == nullptr) {
-    HONE_RETURN_IF_ERROR(CheckParts(call, design));
+    HONE_RETURN_IF_ERROR(CheckParts(call, subject, design));
   } else {
     std::vector<std::optional<double>> seconds;
     for (const Part& part : design.parts) {

@@ -45,8 +45,10 @@ absl::Status Part::About(const absl::Status& status) const {
       absl::IsUnavailable(status)) {
     return status;
   }
-  return {status.code(), absl::StrCat(status.message(), " (kernel ", subject.kernel.program.name,
-                                      ", ", Origin(), ")")};
+  // No flag reaches the inputs of a model's kernel.
+  const absl::string_view cause = status.message().substr(0, status.message().find("; supply "));
+  return {status.code(),
+          absl::StrCat(cause, " (kernel ", subject.kernel.program.name, ", ", Origin(), ")")};
 }
 
 std::string Part::Origin() const {

@@ -58,6 +58,7 @@ absl::StatusOr<Standings> TimeFinalists(const Call& call, const Subject& subject
     records.push_back(finalist.record);
   }
   std::optional<size_t> winner;
+  double waited_seconds = 0;
   HONE_RETURN_IF_ERROR(call.dispatcher.Perform(
       subject.OrderAt(subject.place(), call), std::move(work), call.wanted, [&](const Done& done) {
         for (size_t n = 0; n < records.size(); ++n) {
@@ -65,9 +66,10 @@ absl::StatusOr<Standings> TimeFinalists(const Call& call, const Subject& subject
           SetMeasurement(record, done.result.final().measurements(n), done.worker);
           if (record.seconds && (!winner || record.seconds < records[*winner].seconds)) winner = n;
         }
+        waited_seconds = done.waited_seconds;
         return call.database.AddFinal(absl::MakeSpan(records), winner);
       }));
-  if (winner) return Standings{std::move(records), *winner};
+  if (winner) return Standings{std::move(records), *winner, waited_seconds};
   return absl::InternalError(absl::StrCat(
       "every finalist for kernel ", subject.kernel.program.name, " failed its second check (",
       database::OutcomeName(records[0].outcome), "): ", records[0].message));

@@ -24,6 +24,7 @@ std::vector<Trial> CompileFinalists(const Subject& subject, const database::Key&
 struct Standings {
   std::vector<database::Record> records;
   size_t winner;
+  double waited_seconds;  // For a worker.
 };
 absl::StatusOr<Standings> TimeFinalists(const Call& call, const Subject& subject,
                                         const v1::Context& context,

@@ -24,19 +24,24 @@ constexpr double kModelAim = 0.97;
 // How long each kernel is timed at the start.
 constexpr double kSurveySeconds = 0.02;
 
+// Costs are reckoned in visits, so that they follow the machine's speed. A visit is what it takes
+// to build, check and time a kernel on fresh inputs. These stand in until one has been measured.
+constexpr double kCpuVisitSeconds = 0.2;
+constexpr double kGpuVisitSeconds = 2;
 // What a trial costs besides its calls, and how many those are.
-constexpr double kCpuTrialSeconds = 0.025;
-constexpr double kGpuTrialSeconds = 0.4;
+constexpr double kVisitsPerTrial = 0.2;
 constexpr int kCallsPerTrial = 6;
 // With less time left than these take, no search is started.
-constexpr int kTrialsWorthStarting = 12;
+constexpr int kVisitsWorthStarting = 4;
 
-// What the end of the job takes, for three libraries to be built, sent and loaded, and then called.
-constexpr double kEndSeconds = 0.3;
-constexpr double kEndSecondsPerByte = 5e-8;
-constexpr int kEndTrialsPerKernel = 4;
-constexpr int kEndCalls = 24;
-constexpr double kEndTimingSeconds = 0.2;
+// The end of the job builds, sends and loads three libraries, and calls them. Besides this, it
+// takes a visit for each kernel.
+constexpr double kEndSeconds = 0.2;
+constexpr double kEndSecondsPerByte = 3e-8;
+constexpr int kEndCalls = 16;
+// How long it times them, at least and at most.
+constexpr double kShortestEndTiming = 0.2;
+constexpr double kLongestEndTiming = 3;
 
 class ModelTuner {
  public:
@@ -59,9 +64,8 @@ class ModelTuner {
   using Visit = absl::FunctionRef<absl::StatusOr<v1::TuneSummary>(const Call&, Assignment&)>;
 
   double Elapsed() const { return Now() - start_; }
-  double TrialOverhead() const {
-    return subject_.target.is_gpu() ? kGpuTrialSeconds : kCpuTrialSeconds;
-  }
+  double VisitSeconds() const;
+  double EndSeconds() const;
   double SumOfKernels() const;
   double SecondsToSearch() const;
   void Show(const std::string& phase, int more_trials = 0);
@@ -88,6 +92,8 @@ class ModelTuner {
   std::optional<double> paused_;   // When the latest progress said that it was waiting.
   std::optional<double> untuned_;  // The sum of the kernels' defaults, if all were timed.
   bool surveyed_ = false;
+  int visits_ = 0;
+  double visited_seconds_ = 0;
 };
 
 absl::StatusOr<v1::TuneSummary> ModelTuner::Run() {
@@ -123,12 +129,18 @@ double ModelTuner::SumOfKernels() const {
   return sum;
 }
 
+double ModelTuner::VisitSeconds() const {
+  if (visits_ > 0) return visited_seconds_ / visits_;
+  return subject_.target.is_gpu() ? kGpuVisitSeconds : kCpuVisitSeconds;
+}
+
+double ModelTuner::EndSeconds() const {
+  return kEndSeconds + kEndSecondsPerByte * design_.graph->weight_bytes +
+         VisitSeconds() * design_.parts.size() + kEndCalls * SumOfKernels() + kShortestEndTiming;
+}
+
 double ModelTuner::SecondsToSearch() const {
-  if (!job_.budget_seconds) return kNever;
-  const double end = kEndSeconds + kEndSecondsPerByte * design_.graph->weight_bytes +
-                     kEndTrialsPerKernel * TrialOverhead() * design_.parts.size() +
-                     kEndCalls * SumOfKernels() + kEndTimingSeconds;
-  return kModelAim * *job_.budget_seconds - Elapsed() - end;
+  return kModelAim * job_.budget_seconds.value_or(kNever) - Elapsed() - EndSeconds();
 }
 
 void ModelTuner::Show(const std::string& phase, int more_trials) {
@@ -170,6 +182,7 @@ absl::Status ModelTuner::Survey(int kernel) {
   const auto time = [&](const Call& child, Assignment&) -> absl::StatusOr<v1::TuneSummary> {
     Tally tally{.job = child.job};
     HONE_RETURN_IF_ERROR(InTurn(child, [&](const Call& call) -> absl::Status {
+      const double began = Now();
       BlobSet blobs(call.dispatcher.blobs());
       HONE_ASSIGN_OR_RETURN(const v1::Context context,
                             MakeContext(call, part.subject, job_.seed, {}, blobs));
@@ -177,6 +190,8 @@ absl::Status ModelTuner::Survey(int kernel) {
       if (is_new) std::tie(record.job, record.elapsed_seconds) = std::pair(call.job, Elapsed());
       HONE_ASSIGN_OR_RETURN(const Standings standings,
                             TimeFinalists(call, part.subject, context, trials, kSurveySeconds));
+      visited_seconds_ += Now() - began - standings.waited_seconds;
+      ++visits_;
       if (is_new) tally.Add(standings.records[0]);
       tally.best = standings.records[0];
       return absl::OkStatus();
@@ -192,17 +207,18 @@ absl::StatusOr<const char*> ModelTuner::Search() {
     // The whole model's is the last trial.
     const double trials = job_.trial_limit ? *job_.trial_limit - tally_.trials - 1 : kNever;
     if (trials < 1) return "trials";
-    if (SecondsToSearch() < kTrialsWorthStarting * TrialOverhead()) return "budget";
+    if (SecondsToSearch() < kVisitsWorthStarting * VisitSeconds()) return "budget";
     if (!ceilings_) {
       HONE_ASSIGN_OR_RETURN(ceilings_, Ceilings::Time(call_, subject_, design_));
       for (size_t n = 0; n < prospects_.size(); ++n)
         prospects_[n].least_seconds = ceilings_->LeastSeconds(design_.parts[n].subject);
       continue;
     }
-    for (Prospect& each : prospects_)
-      each.trial_seconds = TrialOverhead() + kCallsPerTrial * each.seconds;
-    const double seconds = SecondsToSearch();
-    const double pool = std::min(seconds, trials * TrialOverhead());
+    const double overhead = kVisitsPerTrial * VisitSeconds();
+    for (Prospect& each : prospects_) each.trial_seconds = overhead + kCallsPerTrial * each.seconds;
+    // A slice's own clock starts once its inputs and expected outputs are ready.
+    const double seconds = SecondsToSearch() - VisitSeconds();
+    const double pool = std::min(seconds, trials * overhead);
     const std::optional<Slice> slice = NextSlice(prospects_, pool);
     if (!slice) return "exhausted";
     const double share = slice->seconds / pool;
@@ -265,12 +281,13 @@ absl::Status ModelTuner::Conclude() {
     }));
     HONE_RETURN_IF_ERROR(ChooseParts(call, subject_, design_));
     // Another job may have changed a kernel's best, and not yet have confirmed it.
-    HONE_RETURN_IF_ERROR(CheckParts(call, design_));
-    const double deadline = start_ + kModelAim * job_.budget_seconds.value_or(0);
+    HONE_RETURN_IF_ERROR(CheckParts(call, subject_, design_));
+    const double end = std::min(kModelAim * job_.budget_seconds.value_or(0),
+                                Elapsed() + EndSeconds() + kLongestEndTiming);
     HONE_ASSIGN_OR_RETURN(const ModelTimes times,
                           MeasureModel(call, subject_,
                                        {design_, &untuned, std::move(inputs_), job_.seed,
-                                        SecondsToSearch() > 1 ? 0 : deadline, kEndTimingSeconds}));
+                                        start_ + end, kShortestEndTiming}));
     database::Record record{
         .job = call.job,
         .key = job_.key,

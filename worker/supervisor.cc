@@ -15,7 +15,6 @@ namespace {
 
 using Verb = RunnerRequest::Verb;
 
-constexpr double kTrialTimingSeconds = 3e-3;
 // A candidate that takes longer to build costs the search a hundred others.
 constexpr double kTrialBuildSeconds = 3;
 constexpr double kGpuTrialBuildSeconds = 10;
@@ -23,15 +22,6 @@ constexpr double kGpuTrialBuildSeconds = 10;
 constexpr double kDisturbed = 1.12;
 // Of the latest candidate, in the moving average of what a check takes.
 constexpr double kCheckWeight = 0.5;
-
-// Each round of a final timing gives each program a process of its own, so that no other's threads
-// are spinning and its memory is laid out afresh.
-constexpr int kMostRounds = 15;
-constexpr double kLongestTurnSeconds = 0.03;
-// Three rounds are run however short the allowance, if they fit in this.
-constexpr double kThreeRoundsSeconds = 0.06;
-// A model is slow to load, so it has fewer rounds, and longer.
-constexpr int kModelRounds = 5;
 
 // For a processor, each takes 75 MB, and with more the timing, which is serial, would dominate.
 constexpr int kMostBuilders = 3;
@@ -49,14 +39,6 @@ int BuilderCount(const Post& post) {
 double TrialBuildSeconds(const Post& post) {
   return post.is_gpu() ? kGpuTrialBuildSeconds : kTrialBuildSeconds;
 }
-
-Eviction EvictionOf(const v1::Context& context) {
-  return context.cold()             ? Eviction::kAll
-         : context.cold_constants() ? Eviction::kConstants
-                                    : Eviction::kNone;
-}
-
-bool EveryPosition(int /*position*/) { return true; }
 
 // About how long a good candidate takes to check and time.
 double TrialSeconds(double best_seconds) { return 2 * kTrialTimingSeconds + 4 * best_seconds; }
@@ -112,11 +94,17 @@ v1::Result Supervisor::Do(const v1::Work& work) {
 
 absl::Status Supervisor::Perform(const v1::Work& work, v1::Result& result) {
   if (work.has_trials()) return DoTrials(work.trials(), *result.mutable_trials());
+  if (!work.final().contexts().empty()) return DoChecks(work.final(), *result.mutable_final());
   if (work.has_final()) return DoFinal(work.final(), *result.mutable_final());
   if (work.has_run()) return DoRun(work.run(), *result.mutable_run());
   if (work.has_build()) return DoBuild(work.build(), *result.mutable_build());
   if (work.has_cross()) return DoCross(work.cross(), *result.mutable_cross());
   return absl::UnimplementedError("this worker does not know that kind of work");
+}
+
+Eviction Supervisor::EvictionOf(const v1::Context& context) {
+  if (context.cold()) return Eviction::kAll;
+  return context.cold_constants() ? Eviction::kConstants : Eviction::kNone;
 }
 
 void Supervisor::Rest() {
@@ -215,68 +203,6 @@ absl::Status Supervisor::DoTrials(const v1::TrialsWork& work, v1::Measurements& 
     costs.set_build_seconds(build_seconds);
     costs.set_check_seconds(check_seconds_);
   }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<absl::StatusOr<File>>> Supervisor::BuildFinalists(
-    const v1::FinalWork& work) {
-  const v1::Context& context = work.context();
-  HONE_ASSIGN_OR_RETURN(std::vector<File> bitcodes, FetchAll(work.bitcodes()));
-  const bool with_plain = context.has_plain_bitcode() && plain_.first != context.id();
-  if (with_plain) {
-    HONE_ASSIGN_OR_RETURN(bitcodes.emplace_back(), connection_.Fetch(context.plain_bitcode()));
-  }
-  auto libraries = builders_.Build(bitcodes, {}, connection_.cancellation(), EveryPosition);
-  HONE_RETURN_IF_ERROR(connection_.cancellation().status());
-  if (with_plain) {
-    if (libraries.back().ok()) {
-      builders_.Keep(bitcodes.back(), *libraries.back());
-      plain_ = {context.id(), *std::move(libraries.back())};
-    }
-    libraries.pop_back();
-  }
-  return libraries;
-}
-
-absl::Status Supervisor::DoFinal(const v1::FinalWork& work, v1::Measurements& result) {
-  double deadline = Now() + work.allowance_seconds();
-  const v1::Context& context = work.context();
-  HONE_ASSIGN_OR_RETURN(const auto libraries, BuildFinalists(work));
-  const int count = static_cast<int>(libraries.size());
-  const int judged = count - work.baselines();
-  const auto measure = [&](int i, double seconds) -> absl::StatusOr<v1::Measurement> {
-    HONE_RETURN_IF_ERROR(UseContext(context, ~context.seed(), result));
-    return Measure(
-        libraries[i],
-        {.timing_seconds = seconds, .eviction = EvictionOf(context), .judged = i < judged});
-  };
-  for (int i = 0; i < count; ++i) {
-    v1::Measurement& measurement = *result.add_measurements();
-    measurement.set_outcome(v1::OUTCOME_OK);
-    if (i < judged) {
-      HONE_ASSIGN_OR_RETURN(measurement, measure(i, 0));
-    }
-  }
-  if (work.check_only()) return absl::OkStatus();
-
-  const double start = Now();
-  deadline = std::max(deadline, start + work.least_timing_seconds());
-  const double each = (deadline - start) / std::max(count, 1);
-  const double turn_seconds = std::max(
-      kTrialTimingSeconds,
-      context.model() ? each / kModelRounds : std::min(each / kMostRounds, kLongestTurnSeconds));
-  for (int rounds = 1; rounds <= kMostRounds; ++rounds) {
-    for (int i = 0; i < count; ++i) {
-      v1::Measurement& total = *result.mutable_measurements(i);
-      if (total.outcome() != v1::OUTCOME_OK) continue;
-      HONE_ASSIGN_OR_RETURN(const v1::Measurement turn, measure(i, turn_seconds));
-      total.add_samples(turn.seconds());
-      if (turn.outcome() != v1::OUTCOME_OK) total = turn;
-    }
-    const double next_end = Now() + (Now() - start) / rounds;
-    if (next_end > deadline && (rounds >= 3 || next_end > start + kThreeRoundsSeconds)) break;
-  }
-  LevelRounds(result);
   return absl::OkStatus();
 }
 

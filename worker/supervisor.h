@@ -40,11 +40,17 @@ class Supervisor {
  private:
   using Blobs = google::protobuf::Map<std::string, v1::Blob>;
 
+  static constexpr double kTrialTimingSeconds = 3e-3;
+
+  static bool EveryPosition(int /*position*/) { return true; }
+  static Eviction EvictionOf(const v1::Context& context);
+
   absl::Status Perform(const v1::Work& work, v1::Result& result);
   absl::Status DoTrials(const v1::TrialsWork& work, v1::Measurements& result);
   absl::Status DoFinal(const v1::FinalWork& work, v1::Measurements& result);
   // The work's programs, and with them the plain one, if that is still to be built.
   absl::StatusOr<std::vector<absl::StatusOr<File>>> BuildFinalists(const v1::FinalWork& work);
+  absl::Status DoChecks(const v1::FinalWork& work, v1::Measurements& result);
   absl::Status DoRun(const v1::RunWork& work, v1::RunResult& result);
   absl::Status DoBuild(const v1::BuildWork& work, v1::BuildResult& result);
   absl::Status DoCross(const v1::CrossWork& work, v1::CrossResult& result);

@@ -21,7 +21,7 @@ bool creating_instance = false;
 std::span<const std::byte> last_arena;
 
 // A model reads from there the weights that it has not packed.
-std::vector<std::span<const std::byte>> ReadOnlyData(void* handle) {
+std::vector<std::span<const std::byte>> DataOf(void* handle) {
   link_map* map = nullptr;
   dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map));
   const auto* base = std::bit_cast<const std::byte*>(map->l_addr);
@@ -29,7 +29,7 @@ std::vector<std::span<const std::byte>> ReadOnlyData(void* handle) {
   std::vector<std::span<const std::byte>> data;
   for (const Elf64_Phdr& segment :
        std::span(reinterpret_cast<const Elf64_Phdr*>(base + header.e_phoff), header.e_phnum)) {
-    if (segment.p_type == PT_LOAD && segment.p_flags == PF_R)
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) == 0)
       data.emplace_back(base + segment.p_vaddr, segment.p_memsz);
   }
   return data;
@@ -76,7 +76,7 @@ absl::StatusOr<Library> Library::Load(const File& file, const Arguments& argumen
   HONE_ASSIGN_OR_RETURN(const Entries entries, Entries::Of(file));
   Library library;
   library.run_ = entries.run;
-  if (arguments.has_weights) library.constants_ = ReadOnlyData(entries.handle);
+  if (arguments.has_weights) library.constants_ = DataOf(entries.handle);
   HONE_RETURN_IF_ERROR(sandbox.Enter());
 
   std::vector<runtime::DlTensor> constants;
