@@ -15,6 +15,9 @@
 
 namespace hone::worker {
 
+// How long a candidate is timed.
+inline constexpr double kTrialTimingSeconds = 3e-3;
+
 // One device, and where it sits.
 struct Post {
   v1::Device device;
@@ -39,8 +42,6 @@ class Supervisor {
 
  private:
   using Blobs = google::protobuf::Map<std::string, v1::Blob>;
-
-  static constexpr double kTrialTimingSeconds = 3e-3;
 
   static bool EveryPosition(int /*position*/) { return true; }
   static Eviction EvictionOf(const v1::Context& context);

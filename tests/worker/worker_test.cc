@@ -391,6 +391,41 @@ TEST_F(Worker, CheckingAloneGivesNoTime) {
   EXPECT_EQ(result.measurements(0).seconds(), 0);
 }
 
+TEST_F(Worker, ChecksSeveralKernelsEachInItsOwnContext) {
+  v1::Work work;
+  v1::FinalWork& checks = *work.mutable_final();
+  checks.set_check_only(true);
+  for (const char* value :
+       {"A[i] + W[i]", "A[i] - W[i]", "sum[k < 200000]((A[i] + W[i]) * i32(k == 7))"}) {
+    v1::Context& context = *checks.add_contexts() = context_;
+    context.set_id(value);
+    *context.mutable_program() = Program(1001, value);
+    *checks.add_bitcodes() = Bitcode("None");
+  }
+  *checks.mutable_contexts(2)->mutable_plain_bitcode() = Bitcode("Slow");
+  EXPECT_THAT(Outcomes(server_.Do(work).final()),
+              ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_WRONG_RESULT, v1::OUTCOME_OK));
+}
+
+TEST_F(Worker, AModelMustGiveThePlainLibrarysBitsButItsBaselineNeedNot) {
+  *context_.mutable_program() =
+      Program(1001, "A[i] - W[i]");  // Were it interpreted, all would fail.
+  *context_.mutable_plain_bitcode() = Bitcode("Slow");
+  context_.set_model(true);
+  context_.set_cold_constants(true);
+  v1::Work work;
+  v1::FinalWork& finals = *work.mutable_final();
+  *finals.mutable_context() = context_;
+  for (const char* name : {"None", "ReadsScratch", "ReadsScratch"})
+    *finals.add_bitcodes() = Bitcode(name);
+  finals.set_baselines(1);
+  const v1::Measurements result = server_.Do(work).final();
+  ASSERT_THAT(Outcomes(result),
+              ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_WRONG_RESULT, v1::OUTCOME_OK));
+  EXPECT_THAT(result.measurements(1).message(), HasSubstr("element 0 of Y"));
+  EXPECT_GT(result.measurements(2).seconds(), 0);
+}
+
 TEST_F(Worker, RunsOnTensorsLargerThanAMessage) {
   const v1::Result result = RunOnce("Long", 2'000'000, 2'000'000);
   EXPECT_TRUE(server_.Get(result.run().outputs().at("Y")) == Ramp(2'000'000, 7, 4));

@@ -132,6 +132,13 @@ TEST(Header, ListsTheTensorsInTheOrderOfEachCall) {
   EXPECT_THAT(header, HasSubstr("[0] Row: i64[1000]\n *   [1] Y: f32[1000], an output\n"));
 }
 
+TEST(Header, KeepsAnyTensorsNameWithinItsComment) {
+  ir::Program program = Lookup();
+  program.stages[program.parameters.back()].name = "/a/b:0 */ ?\?/\n";
+  EXPECT_THAT(Header("lookup", program, kCpu).value(),
+              HasSubstr(R"([1] /a/b:0 \052/ \077\077/\n: f32)"));
+}
+
 TEST(Header, RefusesANameThatIsNotAFreeIdentifier) {
   for (const char* name : {"", "3d", "a-b", "a b", "../a", "a;b", "pthread", "timer", "aio",
                            "features", "m", "c", "math", "time", "stdint", "stdio", "wordexp"}) {

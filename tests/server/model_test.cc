@@ -1,0 +1,216 @@
+// A model's job, with the real compiler and database and a worker that makes up its measurements.
+#include <set>
+#include <thread>
+
+#include "core/ir/canonical.h"
+#include "core/ir/work.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "server/apportion.h"
+#include "server/checking.h"
+#include "server/definition.h"
+#include "server/model_tuner.h"
+
+namespace hone::server {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+// The first two layers are equal.
+constexpr char kLayers[] = R"(
+kernel net(X: f32[16, N], A: const f32[N, N], B: const f32[N, N], C: const f32[N, 8])
+    -> (Y: f32[16, 8]) {
+  let P[i < 16, j < N] = sum[k < N](X[i, k] * A[k, j])
+  let Q[i < 16, j < N] = sum[k < N](P[i, k] * B[k, j])
+  Y[i, j] = sum[k < N](Q[i, k] * C[k, j])
+})";
+
+Kernel LayersOfWidth(int64_t width) {
+  ir::Model model{language::Compile(kLayers, {.dimensions = {{"N", width}}})->program};
+  Kernel kernel{
+      .program = model.program, .hash = ir::CanonicalHash(model.program), .is_model = true};
+  for (const ir::Stage& stage : model.program.stages) {
+    const int id = std::ssize(model.origins);
+    model.origins.push_back(stage.computed() ? stage.name + "\n (MatMul)" : "");
+    if (stage.role != ir::Role::kConstantInput) continue;
+    const auto bytes = std::make_shared<std::string>(ir::ByteCount(stage), static_cast<char>(id));
+    model.weights[id] = {*bytes, bytes};
+    std::erase(kernel.program.parameters, id);
+  }
+  kernel.model = std::make_shared<const ir::Model>(std::move(model));
+  return kernel;
+}
+
+class ModelTest : public testing::Test {
+ protected:
+  absl::StatusOr<v1::TuneSummary> TuneModelFor(int64_t trials) {
+    const database::Job job{.key = subject_.Key(), .trial_limit = trials};
+    EXPECT_TRUE(database_->AddWorkload(DefineModel(subject_.kernel)).ok());
+    Call call = call_;
+    call.job = database_->StartJob(job).value();
+    return TuneModel(call, {subject_, job}, [](auto&) {}, [] { return 1; });
+  }
+
+  absl::StatusOr<Design> DrawWith(const std::string& text) {
+    v1::ScheduleFile file;
+    file.set_file("my.steps");
+    file.set_text(text);
+    return Draw(call_, subject_, &file);
+  }
+
+  std::function<bool(const v1::Context&)> is_wrong_ = [](auto&) { return false; };
+  int programs_checked_ = 0;
+  std::set<bool> cold_constants_in_trials_;
+
+  const std::unique_ptr<database::Database> database_ =
+      database::Database::Open(":memory:").value();
+  Dispatcher dispatcher_{*database_, Settings()};
+  Call call_{*database_, dispatcher_, Caller::Local(), [] { return absl::OkStatus(); }};
+  std::jthread worker_{[this](const std::stop_token& stop) { Serve(stop); }};
+  Subject subject_ = Situate(call_, LayersOfWidth(256), {}).value();
+
+ private:
+  void Measure(const v1::Context& context, v1::Measurements& result) {
+    v1::Measurement& measurement = *result.add_measurements();
+    measurement.set_outcome(is_wrong_(context) ? v1::OUTCOME_WRONG_RESULT : v1::OUTCOME_OK);
+    measurement.set_seconds(1e-3);
+  }
+
+  void Serve(const std::stop_token& stop) {
+    v1::SyncRequest request;
+    request.set_worker_id("id");
+    request.set_local_name(kLocalProcessor);
+    request.set_worker_name(kLocalWorker);
+    v1::Device& device = *request.mutable_device();
+    device.set_name("zen");
+    device.set_fingerprint("aaaaaaaa");
+    device.set_memory_bytes(1 << 30);
+    v1::Target& target = *device.mutable_target();
+    target.set_isa(v1::ISA_AVX2);
+    target.set_triple("x86_64-unknown-linux-gnu");
+    target.set_cpu("x86-64-v3");
+    target.set_tune("x86-64-v3");
+    target.set_vector_bytes(32);
+    target.set_vector_registers(16);
+    target.set_l1_bytes(32 << 10);
+    target.set_l2_bytes(256 << 10);
+    target.set_cores(2);
+    const Wanted wanted = [&] {
+      return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
+    };
+    for (absl::StatusOr<v1::SyncResponse> answer;
+         (answer = dispatcher_.Sync(0, request, wanted)).ok();) {
+      const v1::TrialsWork& trials = answer->work().trials();
+      const v1::FinalWork& final = answer->work().final();
+      v1::Result& result = *request.mutable_result() = {};
+      result.set_lease(answer->work().lease());
+      for (int n = 0; n < trials.bitcodes_size(); ++n) {
+        cold_constants_in_trials_.insert(trials.context().cold_constants());
+        Measure(trials.context(), *result.mutable_trials());
+      }
+      for (int n = 0; n < final.bitcodes_size(); ++n, ++programs_checked_)
+        Measure(final.contexts().empty() ? final.context() : final.contexts(n),
+                *result.mutable_final());
+    }
+  }
+};
+
+TEST_F(ModelTest, AJobLeavesARecordThatVouchesForEachKernelAndOneOfItsOwn) {
+  const v1::TuneSummary summary = TuneModelFor(12).value();
+  EXPECT_EQ(summary.trials(), 12);
+  EXPECT_EQ(summary.stopped_by(), "trials");
+  EXPECT_EQ(std::to_string(database_->Best(subject_.Key()).value()->id), summary.record());
+  const std::vector<database::JobRow> jobs = database_->Jobs({}).value();
+  ASSERT_EQ(jobs.size(), 1);
+  EXPECT_EQ(jobs[0].state.trials, 12);
+
+  const Design design = Draw(call_, subject_, nullptr).value();
+  EXPECT_EQ(design.Source(), "record");
+  EXPECT_EQ(summary.kernels_size(), design.parts.size());
+  programs_checked_ = 0;
+  EXPECT_EQ(WhyUnchecked(call_, subject_, design).value(), "");
+  EXPECT_EQ(programs_checked_, 0);
+}
+
+TEST_F(ModelTest, OnlyWeightsThatLeaveTheCacheAreTimedCold) {
+  ASSERT_TRUE(TuneModelFor(6).ok());
+  EXPECT_THAT(std::exchange(cold_constants_in_trials_, {}), testing::ElementsAre(true));
+  EXPECT_EQ(Outline(call_, subject_)->parts[0].subject.Key().timing, "constants=cold");
+  subject_.kernel = LayersOfWidth(32);
+  ASSERT_TRUE(TuneModelFor(6).ok());
+  EXPECT_THAT(cold_constants_in_trials_, testing::ElementsAre(false));
+}
+
+TEST_F(ModelTest, AWrongKernelIsNamedWithItsNodes) {
+  is_wrong_ = [](auto&) { return true; };
+  const auto names_it =
+      AllOf(HasSubstr("wrong_result"), HasSubstr("kernel k0"), HasSubstr("P\\n (MatMul)"));
+  const Design design = Draw(call_, subject_, nullptr).value();
+  EXPECT_THAT(WhyUnchecked(call_, subject_, design).status().ToString(), names_it);
+  EXPECT_THAT(TuneModelFor(1).status().ToString(), names_it);
+}
+
+TEST_F(ModelTest, AWholeThatIsWrongLeavesNoRecord) {
+  is_wrong_ = [](const v1::Context& context) { return context.model(); };
+  EXPECT_THAT(TuneModelFor(1).status().ToString(), HasSubstr("model net failed its check"));
+  EXPECT_FALSE(database_->Best(subject_.Key()).value().has_value());
+}
+
+TEST_F(ModelTest, ItsRecordKeepsItsChoices) {
+  ASSERT_TRUE(TuneModelFor(1).ok());
+  database::Record record = *database_->Best(subject_.Key()).value();
+  record.id = 0;
+  record.steps = "chains false\n";
+  ASSERT_TRUE(database_->AddFinal({&record, 1}, 0).ok());
+  EXPECT_FALSE(Outline(call_, subject_)->given.choices.chains);
+  EXPECT_TRUE(DrawWith("chains true")->given.choices.chains);
+}
+
+TEST_F(ModelTest, AScheduleIsTakenBackWholeOrInPart) {
+  const std::string text = PrintSchedule(Draw(call_, subject_, nullptr).value(), true);
+  const Design whole = DrawWith(text).value();
+  EXPECT_EQ(whole.Source(), "schedule");
+  EXPECT_EQ(PrintSchedule(whole, true), text);
+  EXPECT_EQ(DrawWith("chains false\r\nkernel k0\r\n")->Source(), "mixed");
+}
+
+TEST_F(ModelTest, AFaultInAScheduleIsGivenByItsLine) {
+  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+           {"chains maybe", "my.steps:1: `chains` takes"},
+           {"\nsplit t0 a0 4", "my.steps:2: a model's schedule has no choice `split`"},
+           {"kernel", "my.steps:1: `kernel` is written"},
+           {"kernel k0\nkernel k0", "my.steps:2: kernel k0 has its steps already"},
+           {"kernel k0\n\nkernel k9", "my.steps:3: the model has no kernel `k9`"},
+           {"# Mine\nkernel k0\n\nshuffle", "my.steps:4: there is no step `shuffle`"}}) {
+    EXPECT_THAT(DrawWith(text).status().ToString(),
+                AllOf(HasSubstr("INVALID_ARGUMENT"), HasSubstr(message)));
+  }
+}
+
+TEST(NextSlice, GivesMostToTheKernelWithMostToGain) {
+  const Prospect slow = {.seconds = 1e-3, .least_seconds = 2e-4, .trial_seconds = 0.03};
+  Prospect near_its_bound = slow;
+  near_its_bound.least_seconds = 9e-4;
+  Prospect tuned_before = slow;
+  tuned_before.trials = 200;
+  Prospect called_often = slow;
+  called_often.calls = 4;
+  EXPECT_EQ(NextSlice({near_its_bound, slow}, 30)->kernel, 1);
+  EXPECT_EQ(NextSlice({tuned_before, slow}, 30)->kernel, 1);
+  const Slice slice = *NextSlice({slow, called_often}, 30);
+  EXPECT_EQ(slice.kernel, 1);
+  EXPECT_THAT(slice.seconds, AllOf(testing::Gt(15), testing::Lt(24)));
+}
+
+TEST(NextSlice, MakesFewSlicesAndNoneForWhatCannotMatter) {
+  Prospect slow = {.seconds = 1e-3, .trial_seconds = 0.03};
+  const Prospect tiny = {.seconds = 1e-7, .trial_seconds = 0.03};
+  EXPECT_EQ(NextSlice({tiny, slow}, 1000)->seconds, 1000);
+  EXPECT_GT(NextSlice(std::vector(50, slow), 2)->seconds, 0.5);
+  slow.exhausted = true;
+  EXPECT_FALSE(NextSlice({tiny, slow}, 1000).has_value());
+}
+
+}  // namespace
+}  // namespace hone::server
