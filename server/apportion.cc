@@ -51,8 +51,10 @@ std::optional<Slice> NextSlice(absl::Span<const Prospect> kernels, double second
     (divide(middle) >= seconds ? low : high) = middle;
   }
   const double sum = divide(low);
-  const auto longest = std::ranges::max_element(parts);
-  return Slice{static_cast<int>(longest - parts.begin()), seconds * (*longest / sum)};
+  const int longest = std::ranges::max_element(parts) - parts.begin();
+  // Kernels that are alike all come in at one price, which may be too many for the time.
+  const double shortest = std::min(seconds, kFewestTrials * kernels[longest].trial_seconds);
+  return Slice{longest, std::max(seconds * (parts[longest] / sum), shortest)};
 }
 
 }  // namespace hone::server

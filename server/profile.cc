@@ -16,8 +16,10 @@ kernel product(A: f32[N, N], B: const f32[N, N]) -> (C: f32[N, N]) {
 }
 kernel copy(X: f32[N]) -> (Y: f32[N]) { Y[i] = X[i] }
 )";
-constexpr int64_t kProductOnCpu = 768;
-constexpr int64_t kProductOnGpu = 2048;
+constexpr int64_t kSmallProduct = 768;
+// For a GPU with enough multiprocessors that a smaller one would leave some idle.
+constexpr int64_t kLargeProduct = 2048;
+constexpr int kManyMultiprocessors = 8;
 // Past every cache.
 constexpr double kMostCopiedBytes = 512 << 20;
 
@@ -49,7 +51,8 @@ absl::StatusOr<ir::Work> TimeCeiling(const Call& call, const Subject& like, cons
 }  // namespace
 
 absl::StatusOr<double> TimeProduct(const Call& call, const Subject& like, double seconds) {
-  const int64_t size = like.target.is_gpu() ? kProductOnGpu : kProductOnCpu;
+  const bool wide = like.target.is_gpu() && like.target.cores >= kManyMultiprocessors;
+  const int64_t size = wide ? kLargeProduct : kSmallProduct;
   HONE_ASSIGN_OR_RETURN(const ir::Work rates,
                         TimeCeiling(call, like, "product", size, /*cold=*/false, seconds));
   return rates.flops;

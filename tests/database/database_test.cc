@@ -82,17 +82,18 @@ TEST_F(DatabaseTest, AModelsJobStandsForItsChildren) {
   const int64_t model = job_;
   Add(Timed("whole", 3));
   ASSERT_TRUE(database_->AddWorkload({"part", "definition", "matmul.k0"}).ok());
-  key_.workload = "part";
-  job_ = database_->StartJob({.key = key_, .parent = model}).value();
-  Add(Timed("a", 1));
-  Add(Timed("b", 2));
+  Record part = Timed("a", 1);
+  part.key.workload = "part";
+  part.job = database_->StartJob({.key = part.key, .parent = model}).value();
+  Add(part);
+  Add(part);
 
   const std::vector<JobRow> jobs = database_->Jobs({}).value();
   ASSERT_THAT(jobs, ElementsAre(Field(&JobRow::id, model)));
   EXPECT_EQ(jobs[0].state.trials, 3);
-  EXPECT_EQ(database_->Jobs({.id = job_}).value().at(0).parent, model);
+  EXPECT_EQ(database_->Jobs({.id = part.job}).value().at(0).parent, model);
   EXPECT_EQ(database_->Records({.family = model})->size(), 3);
-  EXPECT_EQ(database_->CountRecords(key_).value(), 2);
+  EXPECT_EQ(database_->CountRecords(part.key).value(), 2);
   EXPECT_EQ(database_->List({.job = model}, Order::kNewest)->size(), 3);
   EXPECT_EQ(database_->List({.workload = "hash"}, Order::kNewest)->size(), 1);
   EXPECT_EQ(database_->List({.workload = "hash", .parts = {"part"}}, Order::kNewest)->size(), 3);
