@@ -136,7 +136,7 @@ TEST(Header, KeepsAnyTensorsNameWithinItsComment) {
   ir::Program program = Lookup();
   program.stages[program.parameters.back()].name = "/a/b:0 */ ?\?/\n";
   EXPECT_THAT(Header("lookup", program, kCpu).value(),
-              HasSubstr(R"([1] /a/b:0 \052/ \077\077/\n: f32)"));
+              HasSubstr(R"([2] /a/b:0 \052/ \077\077/\n: bool)"));
 }
 
 TEST(Header, RefusesANameThatIsNotAFreeIdentifier) {
