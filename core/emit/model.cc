@@ -12,44 +12,64 @@
 namespace hone::emit {
 namespace {
 
-// What a model's calls share: code, and packed weights.
-struct Sharing {
-  struct Site {
+// The scratch memory starts with the arena, and the constants with what the preparations leave.
+HoneAddress ToAbi(const graph::Address& address) {
+  switch (address.home) {
+    case graph::Home::kArgument:
+      return {static_cast<int32_t>(address.offset), 0};
+    case graph::Home::kWeights:
+      return {HoneAddress::kWeights, address.offset};
+    case graph::Home::kPrepared:
+      return {HoneAddress::kConstants, address.offset};
+    case graph::Home::kArena:
+      return {HoneAddress::kScratch, address.offset};
+  }
+  std::unreachable();
+}
+
+// The order in which a library calls its kernels' functions. Calls share code, and packed weights.
+struct Itinerary {
+  struct Stop {
     int version;
+    bool packs;         // Whether the function is the kernel's `prepare`, or its `run`.
     int64_t constants;  // Where its own start.
-    bool prepares;      // Whether it is the first to use them.
+    std::vector<HoneAddress> tensors;
   };
 
-  Sharing(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels) {
+  Itinerary(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels)
+      : memory{.constant_bytes = graph.prepared_bytes} {
     std::map<std::pair<int, std::vector<int>>, int> known;
     std::map<std::pair<int, std::vector<graph::Address>>, int64_t> packed;
-    for (const graph::Call& call : graph.calls) {
+    const auto add = [&](const graph::Call& call, std::vector<Stop>& phase) {
       const lower::LoopProgram& kernel = kernels[call.kernel];
       const auto [version, is_new] = known.try_emplace({call.kernel, call.checks}, versions.size());
       if (is_new) versions.push_back(&call);
-      const auto [constants, prepares] =
+      const auto [constants, is_first] =
           packed.try_emplace({call.kernel, call.constants}, memory.constant_bytes);
-      if (prepares) memory.constant_bytes += kernel.constant_bytes;
-      sites.push_back({version->second, constants->second, prepares && !kernel.prepare.empty()});
+      const auto stop = [&](bool packs, const std::vector<graph::Address>& tensors) {
+        return Stop{version->second,
+                    packs,
+                    constants->second,
+                    {std::from_range, tensors | std::views::transform(ToAbi)}};
+      };
+      if (is_first && !kernel.prepare.empty()) prepare.push_back(stop(true, call.constants));
+      phase.push_back(stop(false, call.tensors));
+      if (is_first) memory.constant_bytes += kernel.constant_bytes;
       memory.scratch_bytes =
           std::max(memory.scratch_bytes, graph.arena_bytes + kernel.scratch_bytes);
       memory.thread_scratch_bytes =
           std::max(memory.thread_scratch_bytes, kernel.thread_scratch_bytes);
-    }
+    };
+    for (const graph::Call& call : graph.preparations) add(call, prepare);
+    for (const graph::Call& call : graph.calls) add(call, run);
   }
 
   // The first call of each piece of code. One that checks indices names its own nodes if it fails.
   std::vector<const graph::Call*> versions;
-  std::vector<Site> sites;  // For each call.
+  std::vector<Stop> prepare;
+  std::vector<Stop> run;
   ModelMemory memory;
 };
-
-// The scratch memory starts with the arena, and each kernel's own follows that.
-HoneAddress ToAbi(const graph::Address& address) {
-  if (address.home == graph::Home::kArgument) return {static_cast<int32_t>(address.offset), 0};
-  return {address.home == graph::Home::kWeights ? HoneAddress::kWeights : HoneAddress::kScratch,
-          address.offset};
-}
 
 class ModelEmitter {
  public:
@@ -58,7 +78,7 @@ class ModelEmitter {
       : graph_(graph),
         kernels_(kernels),
         target_(target),
-        sharing_(graph, kernels),
+        itinerary_(graph, kernels),
         whole_(Signature()),
         builder_(whole_, target) {}
 
@@ -77,12 +97,17 @@ class ModelEmitter {
   }
 
  private:
+  struct Functions {
+    llvm::Function* prepare;
+    llvm::Function* run;
+  };
+
   lower::LoopProgram Signature() const {
     lower::LoopProgram whole{.name = graph_.whole.name,
                              .checks = graph_.whole.checks,
-                             .constant_bytes = sharing_.memory.constant_bytes,
-                             .scratch_bytes = sharing_.memory.scratch_bytes,
-                             .thread_scratch_bytes = sharing_.memory.thread_scratch_bytes};
+                             .constant_bytes = itinerary_.memory.constant_bytes,
+                             .scratch_bytes = itinerary_.memory.scratch_bytes,
+                             .thread_scratch_bytes = itinerary_.memory.thread_scratch_bytes};
     for (const int id : graph_.whole.parameters) {
       const ir::Stage& stage = graph_.whole.stages[id];
       whole.parameters.push_back({stage.name, stage.role, stage.types[0], ir::Shape(stage)});
@@ -113,41 +138,39 @@ class ModelEmitter {
 
   void AddCalls() {
     llvm::Module& module = builder_.module();
-    std::vector<llvm::Function*> prepares;
-    std::vector<llvm::Function*> runs;
-    for (const graph::Call* call : sharing_.versions) {
+    std::vector<Functions> functions;
+    for (const graph::Call* call : itinerary_.versions) {
       const lower::LoopProgram kernel = VersionFor(*call);
-      const std::string name = absl::StrCat("k", call->kernel);
-      prepares.push_back(
-          EmitFunction(module, kernel, target_, kernel.prepare, (name + ".prepare").c_str()));
-      runs.push_back(EmitFunction(module, kernel, target_, kernel.run, (name + ".run").c_str()));
+      const auto emit = [&](const std::vector<lower::Block>& blocks, const char* phase) {
+        return EmitFunction(module, kernel, target_, blocks,
+                            absl::StrCat("k", call->kernel, phase).c_str());
+      };
+      functions.push_back({emit(kernel.prepare, ".prepare"), emit(kernel.run, ".run")});
       // A kernel finds its tables by name, and must not find an earlier kernel's.
       for (llvm::GlobalVariable& table : module.globals()) table.setName("");
     }
-    llvm::Function* prepare = AddPhase(prepares, true);
-    builder_.SetFunctions(prepare, AddPhase(runs, false));
+    llvm::Function* prepare = AddPhase("prepare", itinerary_.prepare, functions);
+    builder_.SetFunctions(prepare, AddPhase("run", itinerary_.run, functions));
   }
 
   // A function that passes a table to the runtime, which compiles at once however long it is.
-  llvm::Function* AddPhase(const std::vector<llvm::Function*>& functions, bool prepares) {
+  llvm::Function* AddPhase(const char* name, const std::vector<Itinerary::Stop>& stops,
+                           const std::vector<Functions>& functions) {
     llvm::IRBuilder<>& b = builder_.b();
     std::vector<llvm::Constant*> rows;
     size_t most = 0;
-    for (const auto& [call, site] : std::views::zip(graph_.calls, sharing_.sites)) {
-      if (prepares && !site.prepares) continue;
-      const auto addresses = (prepares ? call.constants : call.tensors) |
-                             std::views::transform(ToAbi) | std::ranges::to<std::vector>();
-      most = std::max(most, addresses.size());
+    for (const auto& [version, packs, constants, tensors] : stops) {
+      most = std::max(most, tensors.size());
       rows.push_back(llvm::ConstantStruct::getAnon(
-          {functions[site.version], builder_.Addresses(addresses), b.getInt64(site.constants),
-           b.getInt32(addresses.size())}));
+          {packs ? functions[version].prepare : functions[version].run, builder_.Addresses(tensors),
+           b.getInt64(constants), b.getInt32(tensors.size())}));
     }
     llvm::Constant* table = builder_.Record({builder_.Record(rows), b.getInt64(graph_.arena_bytes),
                                              b.getInt32(rows.size()), b.getInt32(most)});
     llvm::Module& module = builder_.module();
-    auto* function = llvm::Function::Create(
-        llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy()}, false),
-        llvm::GlobalValue::InternalLinkage, prepares ? "prepare" : "run", module);
+    auto* function =
+        llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy()}, false),
+                               llvm::GlobalValue::InternalLinkage, name, module);
     b.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
     b.CreateCall(
         module.getOrInsertFunction("hone_call_kernels", b.getVoidTy(), b.getPtrTy(), b.getPtrTy()),
@@ -159,36 +182,32 @@ class ModelEmitter {
   void AddLaunches() {
     std::string source = DevicePrelude(target_);
     std::vector<DeviceCode> codes;
-    for (const graph::Call* call : sharing_.versions) {
+    for (const graph::Call* call : itinerary_.versions) {
       codes.push_back(
           EmitDeviceKernels(VersionFor(*call), target_, absl::StrCat("k", codes.size(), "_")));
       source += codes.back().source;
     }
-    std::vector<PlacedLaunch> prepare;
-    std::vector<PlacedLaunch> run;
-    for (const auto& [call, site] : std::views::zip(graph_.calls, sharing_.sites)) {
-      const auto place = [&](const Launch& launch, const std::vector<graph::Address>& arguments) {
-        PlacedLaunch placed = Place(kernels_[call.kernel], launch);
-        for (HoneAddress& address : placed.addresses) {
-          if (address.base == HoneAddress::kConstants) address.offset += site.constants;
-          if (address.base == HoneAddress::kScratch) address.offset += graph_.arena_bytes;
-          if (address.base >= 0) address = ToAbi(arguments[address.base]);
+    const auto launches = [&](const std::vector<Itinerary::Stop>& stops) {
+      std::vector<PlacedLaunch> placed;
+      for (const auto& [version, packs, constants, tensors] : stops) {
+        for (const Launch& launch : packs ? codes[version].prepare : codes[version].run) {
+          placed.push_back(Place(kernels_[itinerary_.versions[version]->kernel], launch));
+          for (HoneAddress& address : placed.back().addresses) {
+            if (address.base == HoneAddress::kConstants) address.offset += constants;
+            if (address.base == HoneAddress::kScratch) address.offset += graph_.arena_bytes;
+            if (address.base >= 0) address = tensors[address.base];
+          }
         }
-        return placed;
-      };
-      for (const Launch& launch : codes[site.version].prepare) {
-        if (site.prepares) prepare.push_back(place(launch, call.constants));
       }
-      for (const Launch& launch : codes[site.version].run)
-        run.push_back(place(launch, call.tensors));
-    }
-    builder_.SetDeviceCode(source, prepare, run);
+      return placed;
+    };
+    builder_.SetDeviceCode(source, launches(itinerary_.prepare), launches(itinerary_.run));
   }
 
   const graph::Graph& graph_;
   const absl::Span<const lower::LoopProgram> kernels_;
   const target::Target& target_;
-  const Sharing sharing_;
+  const Itinerary itinerary_;
   const lower::LoopProgram whole_;
   ModuleBuilder builder_;
 };
@@ -201,7 +220,7 @@ Module EmitModel(const graph::Graph& graph, absl::Span<const lower::LoopProgram>
 }
 
 ModelMemory MemoryOf(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels) {
-  return Sharing(graph, kernels).memory;
+  return Itinerary(graph, kernels).memory;
 }
 
 }  // namespace hone::emit

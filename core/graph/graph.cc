@@ -37,9 +37,9 @@ std::vector<std::string> NodesOf(const ir::Model& model, const Flow& flow, const
   return nodes;
 }
 
-// Gives each call its addresses.
-void PlanMemory(const ir::Model& model, const Flow& flow, const std::vector<Cutting>& cuttings,
-                Reuse reuse, Graph& graph) {
+// Gives each operand a place.
+void AddCalls(const ir::Model& model, const Flow& flow, const std::vector<Cutting>& cuttings,
+              Reuse reuse, Graph& graph) {
   const std::vector<ir::Stage>& stages = flow.program.stages;
   std::vector<int> last_use(stages.size(), static_cast<int>(cuttings.size()));
   for (int now = 0; now < cuttings.size() && reuse == Reuse::kYes; ++now) {
@@ -51,21 +51,29 @@ void PlanMemory(const ir::Model& model, const Flow& flow, const std::vector<Cutt
   ir::Arena arena;
   const auto place = [&](int id, int now) -> Address {
     const int64_t bytes = ir::RoundUp(ir::ByteCount(stages[id]), target::kCacheLine);
-    if (stages[id].role == ir::Role::kTemporary)
-      return {Home::kArena, arena.Take(bytes, now, last_use[id])};
+    const auto append = [&](int64_t& size) { return std::exchange(size, size + bytes); };
+    if (stages[id].role == ir::Role::kTemporary) {
+      return cuttings[now].constant ? Address{Home::kPrepared, append(graph.prepared_bytes)}
+                                    : Address{Home::kArena, arena.Take(bytes, now, last_use[id])};
+    }
     if (stages[id].role != ir::Role::kConstantInput)
       return {Home::kArgument, arguments[flow.sources[id]]};
     graph.weights.push_back({graph.weight_bytes, model.weights.at(flow.sources[id])});
-    return {Home::kWeights, std::exchange(graph.weight_bytes, graph.weight_bytes + bytes)};
+    return {Home::kWeights, append(graph.weight_bytes)};
   };
   std::vector<std::optional<Address>> addresses(stages.size());
   for (int now = 0; now < cuttings.size(); ++now) {
-    Call& call = graph.calls[now];
-    for (const int id : cuttings[now].operands) {
+    const Cutting& cutting = cuttings[now];
+    Call call{
+        .kernel = cutting.kernel, .checks = cutting.checks, .nodes = NodesOf(model, flow, cutting)};
+    for (const int id : cutting.operands) {
       const Address address =
           addresses[id] ? *addresses[id] : addresses[id].emplace(place(id, now));
-      (address.home == Home::kWeights ? call.constants : call.tensors).push_back(address);
+      const bool constant = (address.home == Home::kWeights || address.home == Home::kPrepared) &&
+                            id != cutting.operands.back();
+      (constant ? call.constants : call.tensors).push_back(address);
     }
+    (cutting.constant ? graph.preparations : graph.calls).push_back(std::move(call));
   }
   graph.arena_bytes = arena.size();
 }
@@ -73,7 +81,7 @@ void PlanMemory(const ir::Model& model, const Flow& flow, const std::vector<Cutt
 }  // namespace
 
 Choices DefaultChoices(const target::Target& target) {
-  // A GPU's families chain products only where each row stands alone, and find those themselves.
+  // A GPU's threads run along an image's rows, which are long even where channels are few.
   return {.features_last = !target.is_gpu()};
 }
 
@@ -86,14 +94,10 @@ Graph Divide(const ir::Model& model, const Choices& choices, Reuse reuse) {
   KernelCutter cutter(flow.program, stored);
   std::vector<Cutting> cuttings;
   for (int id = 0; id < stored.size(); ++id) {
-    if (!stored[id]) continue;
-    const Cutting& cutting = cuttings.emplace_back(cutter.Cut(id));
-    graph.calls.push_back({.kernel = cutting.kernel,
-                           .checks = cutting.checks,
-                           .nodes = NodesOf(model, flow, cutting)});
+    if (stored[id]) cuttings.push_back(cutter.Cut(id));
   }
   graph.kernels = std::move(cutter).kernels();
-  PlanMemory(model, flow, cuttings, reuse, graph);
+  AddCalls(model, flow, cuttings, reuse, graph);
   return graph;
 }
 

@@ -26,6 +26,7 @@ Choices DefaultChoices(const target::Target& target);
 enum class Home : uint8_t {
   kArgument,  // The caller's tensor number `offset`.
   kWeights,   // At `offset` in the library's weights.
+  kPrepared,  // At `offset` among what the preparations leave.
   kArena,     // At `offset` in the instance's scratch memory.
 };
 
@@ -55,8 +56,12 @@ struct Graph {
   // No two have one canonical hash. Kernel n is called `kn`, and its stages have made-up names.
   std::vector<ir::Program> kernels;
   std::vector<Call> calls;
+  // These run once, before any kernel packs its constants: the parts of long chains of constant
+  // stages.
+  std::vector<Call> preparations;
   std::vector<StoredWeight> weights;  // In the order of their offsets, and of their first use.
   int64_t weight_bytes = 0;
+  int64_t prepared_bytes = 0;
   int64_t arena_bytes = 0;
 };
 

@@ -47,7 +47,10 @@ struct Copier {
   int AddInput(int id) {
     const ir::Stage& stage = model.stages[id];
     if (!stage.computed()) return Copy(id, stage.role);
-    return flow.Add({.role = Role::kInput, .types = stage.types, .axes = stage.axes}, id);
+    return flow.Add({.role = constant[id] ? Role::kConstantInput : Role::kInput,
+                     .types = stage.types,
+                     .axes = stage.axes},
+                    id);
   }
 
   int CheckFor(int check) {
@@ -58,6 +61,7 @@ struct Copier {
 
   const ir::Program& model;
   const std::vector<bool>& stored;
+  const std::vector<bool>& constant;
   Flow flow;
   Cutting cutting;
   absl::flat_hash_map<int, int> copies;
@@ -66,11 +70,12 @@ struct Copier {
 }  // namespace
 
 Cutting KernelCutter::Cut(int root) {
-  Copier copier{model_, stored_};
+  Copier copier{model_, stored_, constant_};
   copier.Copy(root, Role::kOutput);
   Cutting& cutting = copier.cutting;
   const auto [known, is_new] = as_cut_.try_emplace(ir::Serialize(copier.flow.program));
   if (is_new) known->second = Finish(copier.flow, static_cast<int>(cutting.checks.size()));
+  cutting.constant = constant_[root];
   cutting.kernel = known->second.kernel;
   for (const int id : known->second.parameters) cutting.operands.push_back(copier.flow.sources[id]);
   return std::move(cutting);

@@ -12,6 +12,7 @@ namespace hone::graph {
 // One use of a kernel.
 struct Cutting {
   int kernel;
+  bool constant;              // Whether it gives the same on every call.
   std::vector<int> operands;  // The model's stage for each of the kernel's parameters.
   std::vector<int> checks;    // The model's id for each of the kernel's.
   std::vector<int> stages;    // Those of the model that it computes.
@@ -21,7 +22,7 @@ class KernelCutter {
  public:
   // `stored` is Partition's. Both must outlive it.
   KernelCutter(const ir::Program& model, const std::vector<bool>& stored)
-      : model_(model), stored_(stored) {}
+      : model_(model), stored_(stored), constant_(ir::ConstantStages(model)) {}
 
   // The kernel whose output is stage `root`.
   Cutting Cut(int root);
@@ -38,6 +39,7 @@ class KernelCutter {
 
   const ir::Program& model_;
   const std::vector<bool>& stored_;
+  const std::vector<bool> constant_;
   std::vector<ir::Program> kernels_;
   absl::flat_hash_map<std::string, Known> as_cut_;
   absl::flat_hash_map<std::string, int> by_hash_;

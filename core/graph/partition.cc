@@ -8,6 +8,7 @@ namespace {
 
 // Larger kernels are slow to build and to search, and are seldom equal to others.
 constexpr int kMostStages = 16;
+constexpr int kMostConstantStages = 8;
 constexpr int kMostProducts = 3;
 // A sum of this many terms takes far longer than storing it and loading it again.
 constexpr double kManyTerms = 192;
@@ -18,14 +19,12 @@ class Partitioner {
       : stages_(program.stages),
         choices_(choices),
         readers_(ir::Readers(program)),
-        constant_(stages_.size()),
+        constant_(ir::ConstantStages(program)),
         kernel_of_(stages_.size(), -1),
-        kernels_(stages_.size()) {
-    FindConstants();
-  }
+        kernels_(stages_.size()) {}
 
   std::vector<bool> Run() {
-    std::vector<bool> stored(stages_.size());
+    std::vector<bool> stored = StoredConstants();
     for (int id = static_cast<int>(stages_.size()) - 1; id >= 0; --id) {
       const ir::Stage& stage = stages_[id];
       const bool is_output = stage.role == ir::Role::kOutput;
@@ -57,20 +56,18 @@ class Partitioner {
     int64_t weight_bytes = 0;
   };
 
-  // Each kernel that reads a constant stage has a copy of it, so a long chain of them runs as any
-  // other stages do.
-  void FindConstants() {
-    std::vector<int64_t> sizes(stages_.size());
+  // Each kernel that reads a constant stage has a copy of it, so long chains of them are cut.
+  std::vector<bool> StoredConstants() const {
+    std::vector<bool> stored(stages_.size());
+    std::vector<int> sizes(stages_.size());
     for (int id = 0; id < stages_.size(); ++id) {
-      const ir::Stage& stage = stages_[id];
-      constant_[id] = stage.role != ir::Role::kInput && stage.role != ir::Role::kOutput;
-      sizes[id] = stage.computed();
-      for (const int producer : ir::Producers(stage)) {
-        constant_[id] = constant_[id] && constant_[producer];
-        if (constant_[id]) sizes[id] += sizes[producer];
-      }
-      if (sizes[id] > kMostStages) constant_[id] = false;
+      if (!constant_[id] || !stages_[id].computed()) continue;
+      int64_t size = 1;
+      for (const int producer : ir::Producers(stages_[id])) size += sizes[producer];
+      stored[id] = size > kMostConstantStages && stages_[id].types.size() == 1;
+      sizes[id] = stored[id] ? 0 : std::min<int64_t>(size, kMostConstantStages);
     }
+    return stored;
   }
 
   // The product that stage `id` is, or whose tiles it can finish; else -1.
@@ -95,6 +92,12 @@ class Partitioner {
     return bytes;
   }
 
+  // Whether stage `id` has so much to do with its weights that it gains nothing from a chain.
+  bool IsLong(int id) const {
+    return ir::Evaluations(stages_[id]) >= kManyTerms * ir::ElementCount(stages_[id]) &&
+           WeightBytes(id) > 0;
+  }
+
   bool Joins(int id, int product) const {
     const int root = kernel_of_[readers_[id][0]];
     const Kernel& kernel = kernels_[root];
@@ -106,9 +109,9 @@ class Partitioner {
     const bool bulges = choices_.chains && kernel.reduces && bytes > ir::ByteCount(stages_[root]) &&
                         bytes >= kernel.weight_bytes + (product < 0 ? 0 : WeightBytes(product));
     if (product >= 0) {
-      const double terms = ir::Evaluations(stages_[product]) / ir::ElementCount(stages_[product]);
-      return bulges && kernel.products < kMostProducts &&
-             (terms < kManyTerms || WeightBytes(product) == 0);
+      const auto slides = [&](int reader) { return Pads(stages_[reader], id) && IsLong(reader); };
+      return bulges && kernel.products < kMostProducts && !IsLong(product) &&
+             std::ranges::none_of(readers_[id], slides);
     }
     if (kernel.products == 0) return true;
     const std::vector<int> producers = ir::Producers(stages_[id]);
@@ -128,7 +131,7 @@ class Partitioner {
   const std::vector<ir::Stage>& stages_;
   const Choices choices_;
   const std::vector<std::vector<int>> readers_;
-  std::vector<bool> constant_;
+  const std::vector<bool> constant_;
   std::vector<int> kernel_of_;  // The last stage of its kernel.
   std::vector<Kernel> kernels_;
 };

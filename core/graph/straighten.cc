@@ -12,6 +12,7 @@ using ir::Op;
 using ir::Variable;
 
 constexpr int kMostAxes = 8;
+constexpr int64_t kShortestRow = 16;
 
 struct Use {
   Expr read;
@@ -66,8 +67,20 @@ std::optional<Shaping> UndoDivisions(const ir::Program& program, int id, const i
   return std::nullopt;
 }
 
-// A variable that is used as v / n and v % n becomes two.
-std::optional<Shaping> SplitVariable(const ir::Program&, int, const ir::Stage& stage) {
+bool FeedsReduction(const ir::Program& program, int id) {
+  const std::vector<std::vector<int>> readers = ir::Readers(program);
+  std::vector<bool> feeds(readers.size());
+  for (const int stage : ir::TopologicalOrder(program) | std::views::reverse) {
+    feeds[stage] = std::ranges::any_of(readers[stage], [&](int reader) {
+      return feeds[reader] || program.stages[reader].reduction;
+    });
+  }
+  return feeds[id];
+}
+
+// A variable that is used as v / n and v % n becomes two. A stage's readers follow suit, so it does
+// not leave a later reduction with short rows.
+std::optional<Shaping> SplitVariable(const ir::Program& program, int id, const ir::Stage& stage) {
   if (!stage.computed()) return std::nullopt;
   std::optional<Shaping> found;
   ir::Visit(stage.values[0], [&](const Expr& node) {
@@ -77,7 +90,8 @@ std::optional<Shaping> SplitVariable(const ir::Program&, int, const ir::Stage& s
     const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
     const Expr quotient = node[0] / node[1];
     if (size > 1 && extent > size && extent % size == 0 &&
-        (variable >= stage.rank() || stage.rank() < kMostAxes) &&
+        (variable >= stage.rank() ||
+         (stage.rank() < kMostAxes && (size >= kShortestRow || !FeedsReduction(program, id)))) &&
         ir::Contains(stage.values[0], [&](const Expr& other) { return other == quotient; }))
       found = Splitting(stage, variable, size);
   });

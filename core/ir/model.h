@@ -21,7 +21,7 @@ struct Model {
   // Its parameters are the inputs, then the weights, then the outputs. Stages' names are any text.
   Program program;
   std::map<int, Weight> weights;  // One for each const input, by its id.
-  // For each stage, the node that it came from, as in "conv1 (Conv)"; empty for an input or a weight.
+  // The node that each stage came from, as in "conv1 (Conv)"; empty for an input or a weight.
   std::vector<std::string> origins;
 };
 

@@ -21,7 +21,14 @@ bool Value::Is(double number) const {
 Expr Value::operator()(Index index) const {
   Require(index.size() == shape.size(), "an operand of shape %s must have rank %d", Text(shape),
           index.size());
-  if (literal.defined()) return Literal(Computed(type), literal->bits);
+  if (literal.defined()) {
+    Expr value = Literal(Computed(type), literal->bits);
+    for (const Expr& at : index) {
+      // An index out of range fails the call, whatever the elements are.
+      if (HasCheck(at)) value = Select(LessEqual(0, at), value, Zero(value->type));
+    }
+    return value;
+  }
   Require(stage >= 0, "it needs an element of a tensor of shape %s, which has none", Text(shape));
   return Cast(Computed(type), Read(type, stage, std::move(index)));
 }

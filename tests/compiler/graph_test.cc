@@ -50,14 +50,18 @@ struct Specimen {
     for (const int id : reference::OutputIds(graph.whole))
       arguments.push_back(reference::Zeros(graph.whole.stages[id]));
     std::vector<std::byte> arena(graph.arena_bytes);
+    std::vector<std::byte> prepared(graph.prepared_bytes);
     std::vector<std::byte> weights(graph.weight_bytes);
     for (const auto& [offset, weight] : graph.weights)
       std::memcpy(&weights[offset], weight.bytes.data(), weight.bytes.size());
     const auto locate = [&](const graph::Address& address) {
       if (address.home == graph::Home::kArgument) return arguments[address.offset].bytes.data();
+      if (address.home == graph::Home::kPrepared) return &prepared[address.offset];
       return &(address.home == graph::Home::kArena ? arena : weights)[address.offset];
     };
-    for (const graph::Call& call : graph.calls) {
+    std::vector<graph::Call> calls = graph.preparations;
+    calls.append_range(graph.calls);
+    for (const graph::Call& call : calls) {
       const ir::Program& kernel = graph.kernels[call.kernel];
       std::vector<graph::Address> addresses = call.constants;
       addresses.append_range(call.tensors);
@@ -198,6 +202,20 @@ TEST(Graph, AScaleGoesIntoTheWeightsAndPixelsBecomeRows) {
   const ir::Stage& output = kernel.stages[kernel.parameters.back()];
   EXPECT_THAT(ir::Shape(output), ElementsAre(16, 16));
   EXPECT_TRUE(std::ranges::none_of(ir::Producers(output), [&](int id) { return constant[id]; }));
+}
+
+TEST(Graph, ALongChainOfConstantStagesRunsOnce) {
+  std::string body;
+  for (int n = 1; n <= 40; ++n)
+    body += absl::Substitute("let T$0[i < 9] = sum[k < 9](T$1[k] * W[k, i]) / 2\n", n, n - 1);
+  const Specimen chain(
+      absl::Substitute("kernel f(X: f32[9], T0: const f32[9], W: const f32[9, 9]) -> (Y: f32[9]) "
+                       "{\n$0 Y[i] = X[i] * T40[i] }",
+                       body));
+  EXPECT_THAT(chain.graph.calls, SizeIs(1));
+  EXPECT_THAT(chain.graph.preparations, SizeIs(8));
+  EXPECT_EQ(chain.Mismatch([&] { return chain.Interpret(); }), "");
+  EXPECT_EQ(chain.Mismatch([&] { return chain.Execute(RunnableTargets()[0]).value(); }), "");
 }
 
 TEST(Graph, ACallThatFailsACheckNamesItsOwnRead) {

@@ -19,7 +19,7 @@ class ModelWriter : Picker {
   std::string Run() {
     Sizes shape(Pick({2, 3, 3, 4}));
     for (int64_t& extent : shape) extent = Pick({1, 2, 3, 4, 6, 8});
-    values_.push_back(Input("f32", shape));
+    values_.push_back(Input(Pick({"f32", "f32", "f32", "const f32"}), shape));
     for (int left = 3 + random_() % 12; left > 0; --left) {
       const Value from = Any();
       const auto write =

@@ -61,6 +61,19 @@ TEST(Operator, AnIndexOutOfRangeNamesItsNode) {
               HasSubstr("out of range in y (Gather)"));
 }
 
+TEST(Operator, AnIndexIsCheckedEvenIfAllTheElementsAreEqual) {
+  const auto imported = ModelText()
+                            .List("x", {7, 7, 7})
+                            .In("i", {1}, Type::kI32)
+                            .Add("Gather", {"x", "i"}, {"y"})
+                            .Out("y")
+                            .Import();
+  ASSERT_TRUE(imported.ok());
+  const std::vector inputs = {TensorOf(Type::kI32, {1}, {3})};
+  EXPECT_THAT(Evaluate(imported->model, reference::Views(inputs)).status().ToString(),
+              HasSubstr("out of range in y (Gather)"));
+}
+
 TEST(Operator, NoWindowStartsInThePaddingUnderCeilMode) {
   const std::vector<double> y = ModelText()
                                     .In("x", {1, 1, 17, 17})

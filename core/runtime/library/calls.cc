@@ -15,6 +15,7 @@ void ReleaseWeights() {
 
 char* Base(const HoneCall& call, int32_t base) {
   if (base == HoneAddress::kWeights) return const_cast<char*>(hone_program.weights);
+  if (base == HoneAddress::kConstants) return call.constants;
   return base == HoneAddress::kScratch ? call.scratch : static_cast<char*>(call.tensors[base]);
 }
 
@@ -28,13 +29,15 @@ void hone_call_kernels(HoneCall* call, const HoneKernelCalls* calls) {
   inner.scratch += calls->arena_bytes;
   for (int32_t i = 0; i < calls->count && inner.failed_check == 0; ++i) {
     const HoneKernelCall& kernel = calls->calls[i];
-    for (int32_t n = 0; n < kernel.address_count; ++n)
+    bool has_weights = false;
+    for (int32_t n = 0; n < kernel.address_count; ++n) {
+      has_weights |= kernel.addresses[n].base == HoneAddress::kWeights;
       tensors[n] =
           hone::runtime::Base(*call, kernel.addresses[n].base) + kernel.addresses[n].offset;
+    }
     inner.constants = call->constants + kernel.constants;
     kernel.function(&inner);
-    if (kernel.address_count > 0 && kernel.addresses[0].base == HoneAddress::kWeights)
-      hone::runtime::ReleaseWeights();
+    if (has_weights) hone::runtime::ReleaseWeights();
   }
   call->failed_check = inner.failed_check;
 }
