@@ -220,9 +220,9 @@ void ClusterSpace::Optimize(int group, Setting& setting, const Slot* held) const
     }
   };
   // Rows and columns trade against each other, so a descent rarely leaves the shape it starts in.
-  // Only the best form tries the broad shapes.
+  // Only the best form tries the broad shapes. Narrow ones mislead where weights come from memory.
   for (int64_t columns : values_of(&Tiling::columns)) {
-    if (columns > kNarrowTile) {
+    if (columns > kNarrowTile + (given.preload != 0 ? 1 : 0)) {
       start_from(setting.tilings[group].form, columns);
       continue;
     }

@@ -180,8 +180,12 @@ class Estimator {
                          columns > 1 && 2 * accumulators >= target_.vector_registers;
     const bool tight = crowded || accumulators + spare > 0.94 * target_.vector_registers;
     // Nothing runs at its limit while something else is near its own.
+    // Loads also queue behind the misses of what is preloaded. With few registers, a tile with
+    // fewer loads has too few rows to share them.
+    const bool queues = g_.tiling.preload != 0 && target_.vector_registers > 16;
+    const double load_cycles = loads / kLoadsPerCycle * (queues ? 2.5 : 1);
     const double slack =
-        0.05 * overhead + unroll_ * (0.12 * (loads / kLoadsPerCycle + main_.latency) + spilled +
+        0.05 * overhead + unroll_ * (0.12 * (load_cycles + main_.latency) + spilled +
                                      (tight ? unroll_ > 1 ? 0.5 : 0.1 : 0));
     return {std::max(busy, instructions / kInstructionsPerCycle) + slack,
             instructions + rare * unroll_};
