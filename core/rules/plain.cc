@@ -1,7 +1,8 @@
-// PlainSchedule: each stage alone, with vectors and threads and nothing else.
+// PlainSchedule: each stage alone, with vectors and threads and little else.
 #include <algorithm>
 #include <numeric>
 
+#include "core/ir/work.h"
 #include "core/rules/fusion.h"
 #include "core/rules/gpu/space.h"
 #include "core/rules/recorder.h"
@@ -9,6 +10,8 @@
 
 namespace hone::rules {
 namespace {
+
+constexpr double kFewestUses = 8;  // Of each element, for a copy to pay.
 
 // Of the innermost own axis and the innermost of the reduction, the one along which fewer of the
 // operands are scattered; -1 if neither will do.
@@ -24,6 +27,24 @@ int VectorVariable(const Pattern& pattern) {
     if (scattered < fewest) std::tie(best, fewest) = std::pair(variable, scattered);
   }
   return best;
+}
+
+// Copies each constant operand that vectors along `variable` would gather, with that dimension
+// last.
+void AlignConstants(Recorder& recorder, const Pattern& pattern, int variable) {
+  for (const Access& read : pattern.reads) {
+    const Motion& motion = read.motions[variable];
+    if (!pattern.reduces() || !read.constant || !read.alone || read.guarded ||
+        motion.dimension < 0 || motion.stride == 1 ||
+        ir::Evaluations(recorder.program().stages[pattern.stage]) < kFewestUses * read.elements)
+      continue;
+    Loops dimensions = Sequence(static_cast<int>(motion.slopes.size()));
+    std::rotate(&dimensions[motion.dimension], &dimensions[motion.dimension] + 1,
+                &dimensions.back() + 1);
+    std::vector<int64_t> args = {read.tensor};
+    for (const int dimension : dimensions) args.insert(args.end(), {dimension, 1, 0});
+    recorder.Rewrite(StepKind::kPack, pattern.stage, args);
+  }
 }
 
 }  // namespace
@@ -43,6 +64,7 @@ absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
     int lanes = kNoLoop;
     std::vector<int64_t> extents = pattern.extents;
     if (const int variable = VectorVariable(pattern); variable >= 0) {
+      AlignConstants(recorder, pattern, variable);
       const int64_t size = 4 * target.vector_bytes / pattern.widest;
       const bool varies = (pattern.varying & Bit(variable)) != 0;
       std::tie(loops[variable], lanes) =

@@ -55,8 +55,8 @@ class Space {
   std::shared_ptr<const Plan> plan_;
 };
 
-// A simple schedule that is fast enough to give a large kernel's expected outputs: no packing and
-// no register tiles.
+// A simple schedule that is fast enough to give a large kernel's expected outputs: no register
+// tiles, and no copies but of weights that vectors would otherwise gather.
 absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
                                                  const target::Target& target, int threads);
 
