@@ -1,5 +1,7 @@
 #include <algorithm>
-#include <optional>
+#include <cmath>
+#include <cstring>
+#include <ranges>
 
 #include "core/graph/passes.h"
 
@@ -9,10 +11,13 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
+constexpr float kLargestScale = 0x1p20;
+
 class ScaleFolder {
  public:
-  explicit ScaleFolder(Flow& flow)
+  ScaleFolder(Flow& flow, const ir::Model& model)
       : flow_(flow),
+        model_(model),
         stages_(flow.program.stages),
         constant_(ir::ConstantStages(flow.program)),
         readers_(ir::Readers(flow.program)) {}
@@ -21,7 +26,8 @@ class ScaleFolder {
     if (!stages_[id].computed() || stages_[id].reduction || constant_[id]) return;
     std::vector<Expr> products;
     ir::Visit(stages_[id].values[0], [&](const Expr& node) {
-      if (node->op == Op::kMul && IsConstantRead(node[1])) products.push_back(node);
+      if (node->op == Op::kMul && IsConstantRead(node[1]) && IsModerate(node[1]->id))
+        products.push_back(node);
     });
     for (const Expr& product : products) Fold(id, product);
   }
@@ -30,6 +36,18 @@ class ScaleFolder {
   bool IsConstantRead(const Expr& expr) const {
     return expr->op == Op::kRead && constant_[expr->id] &&
            std::ranges::all_of(expr->args, [](const Expr& at) { return at->op == Op::kVariable; });
+  }
+
+  // Whether stage `id` is a weight that cannot make others overflow, or turn subnormal and slow.
+  bool IsModerate(int id) const {
+    if (stages_[id].role != ir::Role::kConstantInput || stages_[id].types[0] != ir::Type::kF32)
+      return false;
+    const std::string_view bytes = model_.weights.at(flow_.sources[id]).bytes;
+    return std::ranges::all_of(bytes | std::views::chunk(sizeof(float)), [](const auto& element) {
+      float scale = 0;
+      std::memcpy(&scale, element.data(), sizeof(scale));
+      return std::abs(scale) >= 1 / kLargestScale && std::abs(scale) <= kLargestScale;
+    });
   }
 
   // `product` is sum * scale, or (sum + bias) * scale.
@@ -79,6 +97,7 @@ class ScaleFolder {
   }
 
   Flow& flow_;
+  const ir::Model& model_;
   std::vector<ir::Stage>& stages_;
   std::vector<bool> constant_;
   const std::vector<std::vector<int>> readers_;
@@ -86,8 +105,8 @@ class ScaleFolder {
 
 }  // namespace
 
-Flow FoldScales(Flow flow) {
-  ScaleFolder folder(flow);
+Flow FoldScales(Flow flow, const ir::Model& model) {
+  ScaleFolder folder(flow, model);
   for (const int id : ir::TopologicalOrder(flow.program)) folder.Fold(id);
   return flow;
 }

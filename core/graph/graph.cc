@@ -21,7 +21,7 @@ Flow Optimize(const ir::Model& model, const Choices& choices) {
   flow = Squeeze(std::move(flow));
   flow = InlineMoves(std::move(flow));
   flow = MergeElementwise(std::move(flow));
-  flow = FoldScales(std::move(flow));
+  flow = FoldScales(std::move(flow), model);
   return LayOut(std::move(flow), choices);
 }
 
@@ -43,7 +43,7 @@ void AddCalls(const ir::Model& model, const Flow& flow, const std::vector<Cuttin
   const std::vector<ir::Stage>& stages = flow.program.stages;
   std::vector<int> last_use(stages.size(), static_cast<int>(cuttings.size()));
   for (int now = 0; now < cuttings.size() && reuse == Reuse::kYes; ++now) {
-    for (const int id : cuttings[now].operands) last_use[id] = now;
+    for (const Operand& operand : cuttings[now].operands) last_use[operand.stage] = now;
   }
   absl::flat_hash_map<int, int> arguments;
   for (const int id : graph.whole.parameters) arguments.emplace(id, arguments.size());
@@ -66,11 +66,11 @@ void AddCalls(const ir::Model& model, const Flow& flow, const std::vector<Cuttin
     const Cutting& cutting = cuttings[now];
     Call call{
         .kernel = cutting.kernel, .checks = cutting.checks, .nodes = NodesOf(model, flow, cutting)};
-    for (const int id : cutting.operands) {
-      const Address address =
-          addresses[id] ? *addresses[id] : addresses[id].emplace(place(id, now));
+    for (const auto& [id, offset] : cutting.operands) {
+      Address address = addresses[id] ? *addresses[id] : addresses[id].emplace(place(id, now));
+      address.offset += offset;
       const bool constant = (address.home == Home::kWeights || address.home == Home::kPrepared) &&
-                            id != cutting.operands.back();
+                            id != cutting.operands.back().stage;
       (constant ? call.constants : call.tensors).push_back(address);
     }
     (cutting.constant ? graph.preparations : graph.calls).push_back(std::move(call));

@@ -7,6 +7,7 @@
 #include "core/graph/passes.h"
 #include "core/ir/canonical.h"
 #include "core/ir/serialize.h"
+#include "core/ir/work.h"
 
 namespace hone::graph {
 namespace {
@@ -27,6 +28,7 @@ struct Copier {
       return ir::Rewrite(expr, [&](const Expr& node) {
         if (node->op == Op::kChecked) return ir::Checked(node[0], node[1], CheckFor(node->id));
         if (node->op != Op::kRead) return node;
+        if (IsRow(node)) return ReadRow(node);
         // A product's operands may be slices of one tensor, and are packed each in its own way.
         const bool apart = is_product && (stored[node->id] || !model.stages[node->id].computed());
         if (apart && !operands.contains(node)) operands[node] = AddInput(node->id);
@@ -53,6 +55,26 @@ struct Copier {
                     id);
   }
 
+  // Whether `read` stays at one place along the first axis of a tensor in the arena, as each step
+  // of a recurrence does. The place then goes into the address, so that the steps share a kernel.
+  bool IsRow(const Expr& read) const {
+    const ir::Stage& tensor = model.stages[read->id];
+    return stored[read->id] && !constant[read->id] && tensor.role == Role::kTemporary &&
+           tensor.rank() > 1 && ir::AsInteger(read[0]) >= 0 &&
+           read[0]->bits < tensor.axes[0].extent->bits;
+  }
+
+  Expr ReadRow(const Expr& read) {
+    const auto [row, is_new] = rows.try_emplace({read->id, read[0]->bits});
+    if (is_new) {
+      row->second = AddInput(read->id);
+      ir::Stage& input = flow.program.stages[row->second];
+      input.axes.erase(input.axes.begin());
+      offsets[row->second] = read[0]->bits * ir::ByteCount(input);
+    }
+    return ir::Read(read->type, row->second, {read->args.begin() + 1, read->args.end()});
+  }
+
   int CheckFor(int check) {
     std::vector<int>& checks = cutting.checks;
     if (!std::ranges::contains(checks, check)) checks.push_back(check);
@@ -65,6 +87,8 @@ struct Copier {
   Flow flow;
   Cutting cutting;
   absl::flat_hash_map<int, int> copies;
+  absl::flat_hash_map<std::pair<int, int64_t>, int> rows;
+  absl::flat_hash_map<int, int64_t> offsets;  // Of the inputs that are rows.
 };
 
 }  // namespace
@@ -77,7 +101,8 @@ Cutting KernelCutter::Cut(int root) {
   if (is_new) known->second = Finish(copier.flow, static_cast<int>(cutting.checks.size()));
   cutting.constant = constant_[root];
   cutting.kernel = known->second.kernel;
-  for (const int id : known->second.parameters) cutting.operands.push_back(copier.flow.sources[id]);
+  for (const int id : known->second.parameters)
+    cutting.operands.push_back({copier.flow.sources[id], copier.offsets[id]});
   return std::move(cutting);
 }
 

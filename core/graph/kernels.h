@@ -9,13 +9,19 @@
 
 namespace hone::graph {
 
+// One of the model's stages, from byte `offset` on.
+struct Operand {
+  int stage;
+  int64_t offset = 0;
+};
+
 // One use of a kernel.
 struct Cutting {
   int kernel;
-  bool constant;              // Whether it gives the same on every call.
-  std::vector<int> operands;  // The model's stage for each of the kernel's parameters.
-  std::vector<int> checks;    // The model's id for each of the kernel's.
-  std::vector<int> stages;    // Those of the model that it computes.
+  bool constant;                  // Whether it gives the same on every call.
+  std::vector<Operand> operands;  // One for each of the kernel's parameters.
+  std::vector<int> checks;        // The model's id for each of the kernel's.
+  std::vector<int> stages;        // Those of the model that it computes.
 };
 
 class KernelCutter {

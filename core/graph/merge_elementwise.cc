@@ -31,6 +31,7 @@ Flow MergeElementwise(Flow flow) {
   const size_t count = constant.size();
   std::vector<Member> members(count);
   std::vector<int64_t> sizes(count);
+  std::vector<int> operands(count);
   // For each stage, its readers with their reads of it.
   std::vector<std::vector<std::pair<int, ir::Expr>>> uses(count);
 
@@ -50,16 +51,19 @@ Flow MergeElementwise(Flow flow) {
     }
     const int64_t size =
         sizes[member.root] + member.copies * stage.values[0]->size * (in_place ? 1 : 2);
-    if (ir::ElementCount(reading) > ir::ElementCount(stage) || size > kLargestMerged ||
-        (!in_place && first_read->size > kLargestMerged / 16))
+    const int tensors = operands[member.root] + static_cast<int>(ir::Producers(stage).size()) - 1;
+    if (tensors > kMostOperands || ir::ElementCount(reading) > ir::ElementCount(stage) ||
+        size > kLargestMerged || (!in_place && first_read->size > kLargestMerged / 16))
       return std::nullopt;
     sizes[member.root] = size;
+    operands[member.root] = tensors;
     return member;
   };
 
   for (const int id : ir::TopologicalOrder(program) | std::views::reverse) {
     const ir::Stage& stage = program.stages[id];
     if (stage.computed()) sizes[id] = stage.values[0]->size;
+    operands[id] = static_cast<int>(ir::Producers(stage).size());
     members[id] = merged(id).value_or(Member{id, id});
     for (const ir::Expr& read : ir::Reads(stage)) uses[read->id].emplace_back(id, read);
   }

@@ -38,6 +38,7 @@ class Partitioner {
       stored[id] = !joins && stage.types.size() == 1;
       Kernel& kernel = kernels_[root];
       kernel.stages += joins || stored[id] ? 1 : kMostStages;
+      kernel.operands += Operands(id);
       kernel.reduces |= stage.reduction.has_value() || product >= 0;
       kernel_of_[id] = root;
       if (product < 0) continue;
@@ -51,6 +52,7 @@ class Partitioner {
  private:
   struct Kernel {
     int stages = 0;
+    int operands = 0;
     int products = 0;
     bool reduces = false;
     int64_t weight_bytes = 0;
@@ -85,6 +87,8 @@ class Partitioner {
     return found;
   }
 
+  int Operands(int id) const { return static_cast<int>(ir::Producers(stages_[id]).size()); }
+
   int64_t WeightBytes(int id) const {
     int64_t bytes = 0;
     for (const int producer : ir::Producers(stages_[id]))
@@ -102,7 +106,9 @@ class Partitioner {
     const int root = kernel_of_[readers_[id][0]];
     const Kernel& kernel = kernels_[root];
     const auto is_inside = [&](int reader) { return root >= 0 && kernel_of_[reader] == root; };
-    if (!std::ranges::all_of(readers_[id], is_inside) || kernel.stages >= kMostStages) return false;
+    if (!std::ranges::all_of(readers_[id], is_inside) || kernel.stages >= kMostStages ||
+        kernel.operands + Operands(id) > kMostOperands)
+      return false;
 
     // Made a band at a time, it stays in cache; but each band reads all the weights again.
     const int64_t bytes = ir::ByteCount(stages_[id]);

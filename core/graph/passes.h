@@ -8,6 +8,9 @@
 
 namespace hone::graph {
 
+// Fusion gives a kernel no more tensors than this. OpenCL takes 63, a kernel's own copies included.
+inline constexpr int kMostOperands = 40;
+
 // Drops the axes that have one element.
 Flow Squeeze(Flow flow);
 
@@ -22,7 +25,7 @@ Flow MergeElementwise(Flow flow);
 Flow LayOut(Flow flow, const Choices& choices);
 
 // Moves a constant factor of a sum of products into its weights.
-Flow FoldScales(Flow flow);
+Flow FoldScales(Flow flow, const ir::Model& model);
 
 // Fuses by access pattern. Returns, for each stage, whether it is a kernel's output. Any other
 // temporary is part of each kernel that reads it. Producers must come first.

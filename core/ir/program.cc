@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/ir/arithmetic.h"
+
 namespace hone::ir {
 namespace {
 
@@ -132,11 +134,8 @@ std::vector<bool> ConstantStages(const Program& program) {
   return constant;
 }
 
-bool MaySkipCheck(const Program& program, int stage) {
-  bool checks = false;
-  ForEachExpr(program.stages[stage], [&](const Expr& expr) { checks |= HasCheck(expr); });
-  if (!checks) return false;
-  std::vector<bool> needed(program.stages.size());  // Every element, for certain.
+std::vector<bool> WhollyNeeded(const Program& program) {
+  std::vector<bool> needed(program.stages.size());
   const std::vector<int> order = TopologicalOrder(program);
   for (auto id = order.rbegin(); id != order.rend(); ++id) {
     const Stage& reader = program.stages[*id];
@@ -147,7 +146,13 @@ bool MaySkipCheck(const Program& program, int stage) {
     if (!always) continue;
     for (const Expr& value : reader.values) MarkCovered(program, reader, value, needed);
   }
-  return !needed[stage];
+  return needed;
+}
+
+bool MaySkipCheck(const Program& program, int stage) {
+  bool checks = false;
+  ForEachExpr(program.stages[stage], [&](const Expr& expr) { checks |= HasCheck(expr); });
+  return checks && !WhollyNeeded(program)[stage];
 }
 
 int WidestBytes(const Stage& stage) {
@@ -159,6 +164,20 @@ int WidestBytes(const Stage& stage) {
     });
   }
   return widest;
+}
+
+Reduction Search(std::vector<Axis> axes, Type type, bool greatest) {
+  const Expr a = Partial(type, 0, 0);
+  const Expr b = Partial(type, 1, 0);
+  const Expr a_position = Partial(Type::kI64, 0, 1);
+  const Expr b_position = Partial(Type::kI64, 1, 1);
+  const Expr earlier = LessEqual(a_position, b_position);
+  Expr keep = Or(greatest ? Less(b, a) : Less(a, b), And(Equal(a, b), earlier));
+  if (IsFloat(type)) keep = Or(keep, And(Make(Op::kNotEqual, {a, a}), Or(Equal(b, b), earlier)));
+  // The identity's position wins only where nothing is better than the worst value, and then 0 is
+  // the answer anyway.
+  const Expr worst(Node{.type = type, .bits = greatest ? Lowest(type) : Highest(type)});
+  return {std::move(axes), {worst, 0}, {Select(keep, a, b), Select(keep, a_position, b_position)}};
 }
 
 bool IsFloatSum(const Reduction& reduction) {

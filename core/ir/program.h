@@ -110,8 +110,15 @@ std::vector<bool> ConstantStages(const Program& program);
 // lanes a vector register gives the stage.
 int WidestBytes(const Stage& stage);
 
+// For each stage, whether the outputs are certain to need all its elements.
+std::vector<bool> WhollyNeeded(const Program& program);
+
 // Whether computing only what readers need of `stage` could leave out one of its run-time checks.
 bool MaySkipCheck(const Program& program, int stage);
+
+// Folds (value, position) to the first of the greatest values, or of the least. A NaN beats any
+// number.
+Reduction Search(std::vector<Axis> axes, Type type, bool greatest);
 
 // Whether the reduction is one floating-point sum.
 bool IsFloatSum(const Reduction& reduction);

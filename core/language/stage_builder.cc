@@ -35,20 +35,6 @@ void SetFold(ir::Reduction& reduction, Op op, Type type) {
   reduction.combiner = {Make(op, {Partial(type, 0, 0), Partial(type, 1, 0)})};
 }
 
-// Folds (value, position). The identity has position 0, which wins only where nothing is better
-// than the worst value, and then position 0 is the answer anyway.
-void SetSearch(ir::Reduction& reduction, bool greatest, Type type) {
-  const Expr a = Partial(type, 0, 0);
-  const Expr b = Partial(type, 1, 0);
-  const Expr a_position = Partial(Type::kI64, 0, 1);
-  const Expr b_position = Partial(Type::kI64, 1, 1);
-  const Expr earlier = LessEqual(a_position, b_position);
-  Expr keep = Or(greatest ? Less(b, a) : Less(a, b), And(Equal(a, b), earlier));
-  if (IsFloat(type)) keep = Or(keep, And(Make(Op::kNotEqual, {a, a}), Or(Equal(b, b), earlier)));
-  reduction.identity = {Constant(type, greatest ? Lowest(type) : Highest(type)), 0};
-  reduction.combiner = {Select(keep, a, b), Select(keep, a_position, b_position)};
-}
-
 // An index may hide another of its name, but a stage's axes must differ.
 void SeparateAxisNames(ir::Stage& stage) {
   std::vector<std::string> taken;
@@ -201,7 +187,7 @@ void StageBuilder::FillReduction(ir::Stage& stage, const Expr& reduction, const 
   if (syntax->op != Op::kLess) return SetFold(result, syntax->op, term->type);
   stage.values.push_back(ir::Variable(bindings[0]->variable));
   stage.types.push_back(Type::kI64);
-  SetSearch(result, syntax->flipped, term->type);
+  result = ir::Search(result.axes, term->type, syntax->flipped);
 }
 
 Expr StageBuilder::Hoist(const Expr& reduction, const Scope& scope) {

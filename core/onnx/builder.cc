@@ -85,20 +85,6 @@ Expr FoldLiterals(const Expr& node) {
                                  : Apply(node->op, type, node[0]->bits, node->args.back()->bits));
 }
 
-// Folds (value, position), as the kernel language's argmax does. A NaN beats every number.
-ir::Reduction SearchReduction(bool greatest, Type type, int64_t extent) {
-  const Expr a = Partial(type, 0, 0);
-  const Expr b = Partial(type, 1, 0);
-  const Expr a_position = Partial(Type::kI64, 0, 1);
-  const Expr b_position = Partial(Type::kI64, 1, 1);
-  const Expr earlier = LessEqual(a_position, b_position);
-  Expr keep = Or(greatest ? Less(b, a) : Less(a, b), And(Equal(a, b), earlier));
-  if (IsFloat(type)) keep = Or(keep, And(NotEqual(a, a), Or(Equal(b, b), earlier)));
-  return {NamedAxes("k", {extent}),
-          {IdentityOf(greatest ? Op::kMax : Op::kMin, type), 0},
-          {Select(keep, a, b), Select(keep, a_position, b_position)}};
-}
-
 }  // namespace
 
 void Builder::Enter(const std::string& origin, std::string_view name) {
@@ -235,7 +221,7 @@ Value Builder::Search(bool greatest, const Shape& shape, int64_t extent, Term te
   const Expr value = term(Variables(0, shape.size()), position);
   Require(value->type != Type::kBool, "it does not take operands of type bool");
   ir::Stage stage{name_, ir::Role::kTemporary, {value->type, Type::kI64}, NamedAxes("i", shape)};
-  stage.reduction = SearchReduction(greatest, value->type, extent);
+  stage.reduction = ir::Search(NamedAxes("k", {extent}), value->type, greatest);
   stage.values = {Settle(value, FactsOf(stage)), position[0]};
   const int id = Append(std::move(stage));
   return Map(Type::kI64, shape, [&](const Index& at) { return Read(Type::kI64, id, at, 1); });

@@ -80,7 +80,7 @@ Value Sliced(Builder& build, const Value& x, int axis, int64_t begin, int64_t ex
 }
 
 Value Concatenated(Builder& build, std::vector<Value> parts, int axis) {
-  constexpr size_t kMostAtOnce = 256;  // Keeps a stage well within ir::kMaxSize.
+  constexpr size_t kMostAtOnce = 32;  // A GPU's kernel takes only so many tensors.
   const Value first = parts[0];
   for (const Value& part : parts) {
     if (part.type != first.type || part.rank() != first.rank() ||

@@ -45,13 +45,16 @@ struct Style {
   int64_t largest_integer = std::numeric_limits<int64_t>::max();
 };
 
+// Its integers are 0 and 1, whose sums and offsets are nearly always valid as indices.
+constexpr Style kLikeMasks = {false, 1.0 / 16, 1, 1};
+
 // In order of preference: each later one tells less, and is valid for more programs.
 constexpr auto kStyles = std::to_array<Style>({
     {true, 1.0 / 16, 1},
     {false, 1.0 / 16, 1},
     {false, 1, 2},
     {false, 1.0 / 64, 0.25, 3},
-    {false, 1.0 / 16, 1, 1},
+    kLikeMasks,
     {false, 1.0 / 1024, 1.0 / 64, 0},
 });
 
@@ -173,8 +176,12 @@ std::vector<Tensor> MakeInputs(const ir::Program& program, uint64_t seed,
   const auto is_input = [](const ir::Stage& stage) {
     return stage.role <= ir::Role::kConstantInput;
   };
-  const bool probe = std::ranges::count_if(program.stages, is_input) == ids.size() &&
-                     (!program.checks.empty() || MayGiveNaN(program)) &&
+  const bool complete = std::ranges::count_if(program.stages, is_input) == ids.size();
+  if (!complete && !program.checks.empty()) {
+    draw(kLikeMasks);
+    return inputs;
+  }
+  const bool probe = complete && (!program.checks.empty() || MayGiveNaN(program)) &&
                      CheckFit(program, ids, Views(inputs)).ok();
   std::array<double, kStyles.size()> badness;
   for (size_t n = 0; n < styles.size(); ++n) {

@@ -127,7 +127,7 @@ absl::Status Schedule::ComputeAt(int stage, Place place, bool beside) {
     return refuse("it is an output, so all of it is needed");
   if (beside && ir::Shape(moved) != ir::Shape(program_.stages[place.stage]))
     return refuse("the two have different shapes");
-  if (!beside && ir::MaySkipCheck(program_, stage)) return refuse(kSkipsCheck);
+  if (!beside && MaySkipCheck(stage)) return refuse(kSkipsCheck);
   nests_[stage].compute_at = place;
   nests_[stage].beside = beside;
   Pin(place);

@@ -322,7 +322,7 @@ absl::Status Schedule::Inline(int stage) {
   };
   if (inlined.role == ir::Role::kOutput) return refuse("it is an output");
   if (inlined.reduction) return refuse("it is a reduction");
-  if (ir::MaySkipCheck(program_, stage)) return refuse(kSkipsCheck);
+  if (MaySkipCheck(stage)) return refuse(kSkipsCheck);
 
   std::vector<std::pair<int, ir::Stage>> changed;
   for (int id : ReadersOf(stage)) {

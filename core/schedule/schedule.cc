@@ -86,12 +86,25 @@ absl::Status Schedule::CheckArguments(const Step& step) const {
   return absl::OkStatus();
 }
 
+void Schedule::NoteWhatIsNeeded() {
+  if (program_.checks.empty()) return;
+  const std::vector<bool> needed = ir::WhollyNeeded(program_);
+  for (int id = 0; id < needed.size(); ++id) {
+    if (needed[id]) wholly_needed_.insert(id);
+  }
+}
+
+bool Schedule::MaySkipCheck(int stage) const {
+  return !wholly_needed_.contains(stage) && ir::MaySkipCheck(program_, stage);
+}
+
 absl::Status Schedule::Apply(const Step& step) {
   if (steps_.size() == kMaxSteps) return Refusal("a schedule may have ", kMaxSteps, " steps");
   HONE_RETURN_IF_ERROR(CheckArguments(step));
   const int stage = step.stage;
   const absl::Span<const int64_t> args = step.args;
   const auto place = [&] { return Place{static_cast<int>(args[0]), static_cast<int>(args[1])}; };
+  if (step.kind < StepKind::kSplit || step.kind == StepKind::kInline) NoteWhatIsNeeded();
   const auto carry_out = [&]() -> absl::Status {
     switch (step.kind) {
       case StepKind::kPack:

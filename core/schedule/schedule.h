@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
@@ -155,6 +156,10 @@ class Schedule {
 
   absl::Status CheckArguments(const Step& step) const;
 
+  // A rewrite may hide that all of a stage is needed, but cannot change it.
+  void NoteWhatIsNeeded();
+  bool MaySkipCheck(int stage) const;
+
   // rewrites.cc
   absl::Status Pack(int stage, int tensor, absl::Span<const int64_t> layout, const char* suffix);
   absl::Status Pad(int stage, int tensor);
@@ -207,6 +212,7 @@ class Schedule {
   std::vector<std::vector<int>> readers_;        // May still list stages that have stopped reading.
   absl::flat_hash_map<std::string, int> names_;  // How many stages have asked for each.
   std::vector<Step> steps_;
+  absl::flat_hash_set<int> wholly_needed_;  // The stages that were seen to be, before some rewrite.
 };
 
 // The error of a step that cannot be carried out.

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "absl/strings/substitute.h"
@@ -216,6 +217,57 @@ TEST(Graph, ALongChainOfConstantStagesRunsOnce) {
   EXPECT_THAT(chain.graph.preparations, SizeIs(8));
   EXPECT_EQ(chain.Mismatch([&] { return chain.Interpret(); }), "");
   EXPECT_EQ(chain.Mismatch([&] { return chain.Execute(RunnableTargets()[0]).value(); }), "");
+}
+
+TEST(Graph, AnExtremeScaleStaysOutOfTheWeights) {
+  Specimen scaled(R"(
+    kernel f(X: f32[2], W: const f32[2, 2], S: const f32[2]) -> (Y: f32[2]) {
+      Y[j] = sum[k < 2](X[k] * W[k, j]) * S[j]
+    })");
+  const std::vector<std::vector<float>> values = {{1, 1}, {2, 2, -1, -1}, {INFINITY, 3e38}};
+  for (size_t n = 0; n < values.size(); ++n)
+    std::ranges::copy(TensorOf(values[n]).bytes, scaled.all_inputs[n].bytes.begin());
+  scaled.inputs[0] = scaled.all_inputs[0];
+  scaled.graph = graph::Divide(scaled.model, {});
+  EXPECT_THAT(ElementsOf<float>(scaled.Interpret()[0]), ElementsAre(INFINITY, 3e38F));
+}
+
+TEST(Graph, TheStepsOfARecurrenceShareAKernel) {
+  std::string body = "let T[t < 20, j < 8] = sum[k < 8](X[t, k] * W[k, j])\n";
+  for (int n = 0; n < 20; ++n)
+    body += absl::Substitute("let H$0[j < 8] = T[$1, j] + sum[k < 8](H$1[k] * W[k, j]) / 4\n",
+                             n + 1, n);
+  const Specimen steps(
+      absl::Substitute("kernel f(X: f32[20, 8], H0: f32[8], W: const f32[8, 8]) -> (Y: f32[8]) "
+                       "{\n$0 Y[j] = H20[j] }",
+                       body));
+  EXPECT_THAT(steps.graph.kernels, SizeIs(2));
+  EXPECT_EQ(steps.Mismatch([&] { return steps.Interpret(); }), "");
+}
+
+TEST(Graph, AWideSumIsCutIntoKernelsThatOpenClTakes) {
+  std::string inputs = "T0: f32[4]";
+  std::string body;
+  for (int n = 1; n <= 100; ++n) {
+    inputs += absl::Substitute(", X$0: f32[4]", n);
+    body += absl::Substitute("let T$0[i < 4] = T$1[i] + X$0[i]\n", n, n - 1);
+  }
+  const Specimen wide(
+      absl::Substitute("kernel f($0) -> (Y: f32[4]) {\n$1 Y[i] = T100[i] }", inputs, body));
+  const target::Target target = TargetOf("opencl");
+  for (const ir::Program& kernel : wide.graph.kernels)
+    EXPECT_EQ(lower::Lower(DefaultOf(kernel, target), target).status(), absl::OkStatus());
+}
+
+TEST(Graph, RowsThatAreLookedUpMayBeAProductsOperands) {
+  const ir::Program kernel = Specimen(R"(
+    kernel f(W: const f32[100, 16], I: i64[32, 26]) -> (Y: f32[32, 26, 26]) {
+      let E[b < 32, f < 26, d < 16] = W[I[b, f], d]
+      Y[b, i, j] = sum[d < 16](E[b, i, d] * E[b, j, d])
+    })")
+                                 .graph.kernels[0];
+  for (const target::Target& target : {RunnableTargets()[0], TargetOf("opencl")})
+    EXPECT_EQ(Discrepancy(DefaultOf(kernel, target), target), "");
 }
 
 TEST(Graph, ACallThatFailsACheckNamesItsOwnRead) {

@@ -61,6 +61,13 @@ def test_an_index_out_of_range_fails_the_run_and_names_its_node(hone):
     assert failed.returncode == 2 and "lookup" in failed.stderr
 
 
+def test_positions_that_are_counted_from_a_mask_need_no_inputs_to_be_timed(hone):
+    g = Graph()
+    positions = g("CumSum", g.input("mask", 8, dtype=np.int64), np.array(0))
+    rows = g("Gather", np.eye(10, dtype=np.float32), positions)
+    assert hone.json("bench", save(g.model(rows)))["seconds"] > 0
+
+
 @pytest.mark.parametrize("device", ["cpu", "opencl:0"])
 @pytest.mark.parametrize(("make", "size"), [(classifier, 2), (encoder, 19)])
 def test_a_run_agrees_with_numpy_and_takes_its_dimensions_from_the_inputs(hone, make, size, device):

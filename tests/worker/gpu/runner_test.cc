@@ -198,8 +198,8 @@ TEST_F(CudaRunner, TimesTheKernelsAndNothingElse) {
     if (checks) setenv("FAKE_CHECKS", "1", 1);
     ASSERT_EQ(Prepare(Sample("sm_80", checks), /*ordinal=*/1), absl::OkStatus());
     EXPECT_EQ(Measure(right_, {}).status(), absl::OkStatus());
-    for (const bool cold : {false, true}) {
-      EXPECT_NEAR(Measure(right_, {1e-3, 0, cold}).value().samples[0], 10e-6, 1e-9);
+    for (const Eviction eviction : {Eviction::kNone, Eviction::kAll}) {
+      EXPECT_NEAR(Measure(right_, {1e-3, 0, eviction}).value().samples[0], 10e-6, 1e-9);
     }
   }
 }
