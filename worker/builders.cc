@@ -88,8 +88,8 @@ std::optional<Builders::Built> Builders::Start(Builder& builder, int position, c
                                                const BuildOptions& options) {
   if (prebuilt_) return Built(position, Unpack(bitcode));
   const bool candidate = options.form == BuildForm::kLibrary && options.name == kCandidateName;
-  if (const File* kept = candidate ? FindKept(bitcode) : nullptr) {
-    return Built(position, kept->Share());
+  if (const std::string* kept = candidate ? FindKept(bitcode) : nullptr) {
+    return Built(position, File::InMemory(*kept));
   }
   absl::StatusOr<File> file = bitcode.Share();
   if (!file.ok()) return Built(position, file.status());
@@ -136,13 +136,13 @@ std::optional<Builders::Built> Builders::Collect(const BuildOptions& options,
 void Builders::Keep(const File& bitcode, const File& library) {
   if (prebuilt_ || bitcode.size() > kLargeBytes || FindKept(bitcode) != nullptr) return;
   absl::StatusOr<std::string> bytes = bitcode.Read();
-  absl::StatusOr<File> shared = library.Share();
-  if (!bytes.ok() || !shared.ok()) return;
+  absl::StatusOr<std::string> built = library.Read();
+  if (!bytes.ok() || !built.ok()) return;
   if (kept_.size() == kMostKept) kept_.pop_front();
-  kept_.emplace_back(*std::move(bytes), *std::move(shared));
+  kept_.emplace_back(*std::move(bytes), *std::move(built));
 }
 
-const File* Builders::FindKept(const File& bitcode) const {
+const std::string* Builders::FindKept(const File& bitcode) const {
   if (bitcode.size() > kLargeBytes) return nullptr;
   const absl::StatusOr<std::string> bytes = bitcode.Read();
   if (!bytes.ok()) return nullptr;

@@ -74,11 +74,11 @@ class Builders {
   // The next build to end, one way or another; without `wait`, only if one has. None if all idle.
   std::optional<Built> Collect(const BuildOptions& options, const Cancellation& cancellation,
                                bool wait);
-  const File* FindKept(const File& bitcode) const;
+  const std::string* FindKept(const File& bitcode) const;
 
   std::vector<Builder> builders_;
   const bool prebuilt_;
-  std::deque<std::pair<std::string, File>> kept_;
+  std::deque<std::pair<std::string, std::string>> kept_;
 };
 
 }  // namespace hone::worker

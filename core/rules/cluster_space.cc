@@ -51,9 +51,9 @@ ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int th
   for (int index = 0; index < cluster_.groups.size(); ++index) {
     const Group& group = cluster_.groups[index];
     std::optional<Family> contraction = Contraction(group, target);
+    if (contraction) contraction->fixed.preload = memory.cold_constants;
     Family& family =
         families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group, target));
-    family.fixed.preload = memory.cold_constants && contraction;
     best_.tilings.push_back(family.fixed);
     const Loops forms = Sequence(static_cast<int>(family.forms.size()));
     slots_.push_back({index, {"form", &Tiling::form, {forms.begin(), forms.end()}}});

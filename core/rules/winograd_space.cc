@@ -139,7 +139,7 @@ class WinogradPart : public Part {
           product_bytes * (1 + static_cast<double>(convolution_.channels) / tiles * phases);
       if (tensor == kProduct) return near;
       if (tensor == kData) return near + data_bytes;
-      if (memory_.cold_constants && (g.bands <= threads_ || weight_bytes > target_.l3_bytes / 4))
+      if (memory_.cold_constants && (g.bands <= threads_ || 4 * weight_bytes > target_.l3_bytes))
         return kUncached;
       return (weight_bytes + memory_.bytes) / (tiling.shared != 0 && g.bands == 1 ? threads_ : 1);
     };

@@ -140,9 +140,10 @@ absl::StatusOr<std::vector<Tensor>> CallLibrary(std::string_view code, const ir:
   std::vector<std::string> command = {HONE_CALLER};
   if (target.isa == target::Isa::kNeon && !kOnArm) {
     // A processor with the instructions that the target's name stands for, and no later ones.
-    const char* cpu = target.features == 0              ? "cortex-a72"
-                      : target.features == target::kDot ? "neoverse-n1"
-                                                        : "max";
+    const uint32_t features = TargetOf(target.name).features;
+    const char* cpu = features == 0              ? "cortex-a72"
+                      : features == target::kDot ? "neoverse-n1"
+                                                 : "max";
     command = {"qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"};
     command.emplace_back(HONE_CALLER "_aarch64");
   }

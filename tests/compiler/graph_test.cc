@@ -82,6 +82,7 @@ struct Specimen {
 
   absl::StatusOr<std::vector<Tensor>> Execute(const target::Target& target) const {
     std::vector<lower::LoopProgram> kernels;
+    kernels.reserve(graph.kernels.size());
     for (const ir::Program& kernel : graph.kernels)
       kernels.push_back(lower::Lower(DefaultOf(kernel, target), target).value());
     const std::string library =

@@ -208,8 +208,11 @@ class Drawer {
       if (Below(4) > 0) Try(StepKind::kTensorize, stage, {loop});
     }
     if (Below(8) == 0) Try(StepKind::kPitch, stage, {Size()});
-    if (Below(4) == 0) Try(StepKind::kPreload, stage, {Pick(ir::Producers(StageOf(stage)))});
-    if (Below(8) == 0) Try(StepKind::kStream, stage, {});
+    const int hint = Below(8);
+    if (hint == 0) Try(StepKind::kStream, stage, {});
+    for (int tensor : ir::Producers(StageOf(stage))) {
+      if (hint >= 6 && !target_.is_gpu()) Try(StepKind::kPreload, stage, {tensor});
+    }
     if (Below(3) == 0) Try(StepKind::kParallel, stage, {Below(2) == 0 ? loops[0] : Pick(loops)});
     for (int n = Below(3); n > 0; --n) Try(StepKind::kUnroll, stage, {Pick(loops)});
     if (Below(8) == 0)
