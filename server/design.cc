@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "core/emit/model.h"
 #include "core/ir/work.h"
+#include "core/rules/traffic.h"
 #include "core/schedule/text.h"
 #include "core/status/macros.h"
 #include "server/cores.h"
@@ -17,9 +18,8 @@ namespace {
 
 constexpr size_t kNodesNamed = 8;
 
-// The last cache is shared with whatever else the machine runs, so only so much stays there.
 int64_t BytesThatStayInCache(const target::Target& target) {
-  return std::max(target.l2_bytes, std::min<int64_t>(target.l3_bytes / 4, 12 << 20));
+  return std::max(target.l2_bytes, rules::BytesKeptInLastCache(target));
 }
 
 Part PartOf(const Subject& model, const graph::Graph& graph, const ir::Program& kernel) {

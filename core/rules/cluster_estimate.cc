@@ -19,8 +19,6 @@ constexpr double kSpill = 1.0 / 16;
 constexpr double kOverlapped = 0.3;
 // Going along several long rows of memory at once is this much slower than to one after another.
 constexpr double kInterleavedRows = 1.3;
-// The share of the time to fetch weights from memory that arithmetic does not hide.
-constexpr double kUnhidden = 0.5;
 constexpr int64_t kLongRowBytes = 1024;
 constexpr int64_t kMaxTestedCopies = 48;  // More are slow to compile.
 

@@ -199,11 +199,15 @@ class TrafficEstimator {
 
 }  // namespace
 
+int64_t BytesKeptInLastCache(const target::Target& target) {
+  return std::min(target.l3_bytes / 4, int64_t{12} << 20);
+}
+
 double CyclesPerByte(double bytes, const target::Target& target) {
   if (bytes <= 0.75 * target.l1_bytes) return 0;
   if (bytes >= kUncached) return 1.0 / 4;
   if (bytes <= 0.7 * target.l2_bytes) return 1.0 / 100;
-  return bytes <= std::min(target.l3_bytes / 4, int64_t{12} << 20) ? 1.0 / 16 : 1.0 / 6;
+  return bytes <= BytesKeptInLastCache(target) ? 1.0 / 16 : 1.0 / 6;
 }
 
 Traffic EstimateTraffic(const Group& group, const Geometry& geometry, const target::Target& target,

@@ -23,6 +23,11 @@ struct Memory {
 
 // The distance of what no cache holds.
 inline constexpr double kUncached = 1e18;
+// The share of the time to fetch weights from memory that arithmetic does not hide.
+inline constexpr double kUnhidden = 0.5;
+
+// The last cache is shared with whatever else the machine runs, so only so much stays there.
+int64_t BytesKeptInLastCache(const target::Target& target);
 
 // For each byte that comes from wherever a core keeps `bytes`.
 double CyclesPerByte(double bytes, const target::Target& target);

@@ -163,7 +163,7 @@ class WinogradPart : public Part {
     };
     // Later bands find the weights in a cache, but the first do not.
     const double first = memory_.cold_constants && g.bands > threads_
-                             ? 0.5 * weight_bytes * CyclesPerByte(kUncached, target_)
+                             ? kUnhidden * weight_bytes * CyclesPerByte(kUncached, target_)
                              : 0;
     if (tiling.shared == 0) return first + share(data + blocks * block, g.bands);
     const double lines = ir::CeilDiv(convolution_.channels, g.line);
