@@ -33,8 +33,10 @@ Part PartOf(const Subject& model, const graph::Graph& graph, const ir::Program& 
   return part;
 }
 
-std::vector<lower::LoopProgram> LoopsOf(const Design& design) {
-  return design.parts | std::views::transform([](const Part& part) { return part.choice->loops; }) |
+std::vector<emit::Versions> LoopsOf(const Design& design) {
+  return design.parts | std::views::transform([](const Part& part) {
+           return emit::Versions{{{}, &part.choice->loops}};
+         }) |
          std::ranges::to<std::vector>();
 }
 

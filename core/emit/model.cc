@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/emit/function.h"
 #include "core/emit/module.h"
+#include "core/ir/sizes.h"
 #include "core/runtime/parcel.h"
 
 namespace hone::emit {
@@ -36,12 +37,12 @@ struct Itinerary {
     std::vector<HoneAddress> tensors;
   };
 
-  Itinerary(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels)
+  Itinerary(const graph::Graph& graph, absl::Span<const Versions> kernels)
       : memory{.constant_bytes = graph.prepared_bytes} {
     std::map<std::pair<int, std::vector<int>>, int> known;
     std::map<std::pair<int, std::vector<graph::Address>>, int64_t> packed;
     const auto add = [&](const graph::Call& call, std::vector<Stop>& phase) {
-      const lower::LoopProgram& kernel = kernels[call.kernel];
+      const lower::LoopProgram& kernel = *kernels[call.kernel][0].loops;
       const auto [version, is_new] = known.try_emplace({call.kernel, call.checks}, versions.size());
       if (is_new) versions.push_back(&call);
       const auto [constants, is_first] =
@@ -73,7 +74,7 @@ struct Itinerary {
 
 class ModelEmitter {
  public:
-  ModelEmitter(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels,
+  ModelEmitter(const graph::Graph& graph, absl::Span<const Versions> kernels,
                const target::Target& target)
       : graph_(graph),
         kernels_(kernels),
@@ -110,15 +111,15 @@ class ModelEmitter {
                              .thread_scratch_bytes = itinerary_.memory.thread_scratch_bytes};
     for (const int id : graph_.whole.parameters) {
       const ir::Stage& stage = graph_.whole.stages[id];
-      whole.parameters.push_back({stage.name, stage.role, stage.types[0], ir::Shape(stage)});
+      whole.parameters.push_back({stage.name, stage.role, stage.types[0], ir::Extents(stage)});
     }
-    for (const lower::LoopProgram& kernel : kernels_) whole.features |= kernel.features;
+    for (const Versions& kernel : kernels_) whole.features |= kernel[0].loops->features;
     return whole;
   }
 
   // The kernel of `call`, with the model's ids for its checks.
   lower::LoopProgram VersionFor(const graph::Call& call) const {
-    lower::LoopProgram kernel = kernels_[call.kernel];
+    lower::LoopProgram kernel = *kernels_[call.kernel][0].loops;
     // So that each thread meets the same memory in every kernel.
     kernel.thread_scratch_bytes = whole_.thread_scratch_bytes;
     if (call.checks.empty()) return kernel;
@@ -191,7 +192,7 @@ class ModelEmitter {
       std::vector<PlacedLaunch> placed;
       for (const auto& [version, packs, constants, tensors] : stops) {
         for (const Launch& launch : packs ? codes[version].prepare : codes[version].run) {
-          placed.push_back(Place(kernels_[itinerary_.versions[version]->kernel], launch));
+          placed.push_back(Place(*kernels_[itinerary_.versions[version]->kernel][0].loops, launch));
           for (HoneAddress& address : placed.back().addresses) {
             if (address.base == HoneAddress::kConstants) address.offset += constants;
             if (address.base == HoneAddress::kScratch) address.offset += graph_.arena_bytes;
@@ -205,7 +206,7 @@ class ModelEmitter {
   }
 
   const graph::Graph& graph_;
-  const absl::Span<const lower::LoopProgram> kernels_;
+  const absl::Span<const Versions> kernels_;
   const target::Target& target_;
   const Itinerary itinerary_;
   const lower::LoopProgram whole_;
@@ -214,12 +215,12 @@ class ModelEmitter {
 
 }  // namespace
 
-Module EmitModel(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels,
+Module EmitModel(const graph::Graph& graph, absl::Span<const Versions> kernels,
                  const target::Target& target, int threads) {
   return ModelEmitter(graph, kernels, target).Run(threads);
 }
 
-ModelMemory MemoryOf(const graph::Graph& graph, absl::Span<const lower::LoopProgram> kernels) {
+ModelMemory MemoryOf(const graph::Graph& graph, absl::Span<const Versions> kernels) {
   return Itinerary(graph, kernels).memory;
 }
 

@@ -12,6 +12,12 @@ namespace {
 
 using llvm::Constant;
 
+std::vector<int64_t> Largest(const std::vector<ir::Expr>& shape) {
+  std::vector<int64_t> largest;
+  for (const ir::Expr& extent : shape) largest.push_back(ir::Facts().Bounds(extent).max);
+  return largest;
+}
+
 std::string Describe(const lower::LoopProgram& program, const target::Target& target, int threads) {
   llvm::json::Array tensors;
   for (const lower::Parameter& parameter : program.parameters) {
@@ -21,7 +27,7 @@ std::string Describe(const lower::LoopProgram& program, const target::Target& ta
     tensors.push_back(llvm::json::Object{{"name", parameter.name},
                                          {"role", role},
                                          {"type", std::string(ir::Name(parameter.type))},
-                                         {"shape", llvm::json::Array(parameter.shape)}});
+                                         {"shape", llvm::json::Array(Largest(parameter.shape))}});
   }
   std::string text;
   llvm::raw_string_ostream(text) << llvm::json::Value(
@@ -92,7 +98,8 @@ void ModuleBuilder::SetDeviceCode(const std::string& source,
 void ModuleBuilder::AddDescriptor(int threads, int64_t weight_bytes) {
   std::vector<Constant*> tensors;
   tensors.reserve(program_.parameters.size());
-  for (const auto& [name, role, type, shape] : program_.parameters) {
+  for (const auto& [name, role, type, extents] : program_.parameters) {
+    const std::vector<int64_t> shape = Largest(extents);
     tensors.push_back(llvm::ConstantStruct::getAnon(
         {Text(name), Data(llvm::ConstantDataArray::get(context_, shape)), b_.getInt32(shape.size()),
          b_.getInt8(ir::Info(type).dlpack_code), b_.getInt8(ir::Bits(type))}));

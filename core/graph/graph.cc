@@ -101,4 +101,16 @@ Graph Divide(const ir::Model& model, const Choices& choices, Reuse reuse) {
   return graph;
 }
 
+Graph Alone(const ir::Program& kernel) {
+  Call call{.kernel = 0};
+  for (const int id : kernel.parameters) {
+    auto& list = kernel.stages[id].role == ir::Role::kConstantInput ? call.constants : call.tensors;
+    list.push_back({Home::kArgument, std::ssize(list)});
+  }
+  call.checks.assign_range(std::views::iota(0, static_cast<int>(kernel.checks.size())));
+  for (const auto& [name, range] : kernel.dimensions)
+    call.sizes.push_back(ir::Open(static_cast<int>(call.sizes.size()), range.min, range.max));
+  return {.whole = kernel, .kernels = {kernel}, .calls = {call}};
+}
+
 }  // namespace hone::graph

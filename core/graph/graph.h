@@ -24,7 +24,7 @@ struct Choices {
 Choices DefaultChoices(const target::Target& target);
 
 enum class Home : uint8_t {
-  kArgument,  // The caller's tensor number `offset`.
+  kArgument,  // The caller's tensor number `offset`; among a call's constants, that of `create`.
   kWeights,   // At `offset` in the library's weights.
   kPrepared,  // At `offset` among what the preparations leave.
   kArena,     // At `offset` in the instance's scratch memory.
@@ -43,6 +43,7 @@ struct Call {
   std::vector<Address> tensors;    // Its other inputs, then its output.
   std::vector<int> checks;         // For each of the kernel's checks, the model's.
   std::vector<std::string> nodes;  // The origins of its stages, each once.
+  std::vector<ir::Expr> sizes;     // Of the kernel's open dimensions, in terms of the model's.
 };
 
 struct StoredWeight {
@@ -51,9 +52,10 @@ struct StoredWeight {
 };
 
 struct Graph {
-  // The model's own program, with only its inputs and outputs for parameters.
+  // The model's own program, with no weights among its parameters.
   ir::Program whole;
   // No two have one canonical hash. Kernel n is called `kn`, and its stages have made-up names.
+  // Each has open dimensions of its own, which the shapes of its parameters give.
   std::vector<ir::Program> kernels;
   std::vector<Call> calls;
   // These run once, before any kernel packs its constants: the parts of long chains of constant
@@ -70,5 +72,8 @@ enum class Reuse : uint8_t { kYes, kNo };
 
 // Deterministic, and linear in the number of stages. `reuse` changes only the arena's offsets.
 Graph Divide(const ir::Model& model, const Choices& choices, Reuse reuse = Reuse::kYes);
+
+// A kernel as a graph of one call, under its own names.
+Graph Alone(const ir::Program& kernel);
 
 }  // namespace hone::graph

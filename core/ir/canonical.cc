@@ -11,6 +11,8 @@ namespace hone::ir {
 Program Anonymize(Program program) {
   program.name.clear();
   for (std::string& message : program.checks) message.clear();
+  for (int id = 0; id < program.dimensions.size(); ++id)
+    program.dimensions[id].name = absl::StrCat("n", id);
   for (int id = 0; id < program.stages.size(); ++id) {
     Stage& stage = program.stages[id];
     stage.name = absl::StrCat("t", id);

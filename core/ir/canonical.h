@@ -8,8 +8,8 @@
 
 namespace hone::ir {
 
-// The same stages under the same ids. Stage n is named `tn` and each stage's variable n `an`; the
-// program's name and the checks' messages are empty.
+// The same stages under the same ids. Stage n is named `tn`, each stage's variable n `an`, and open
+// dimension 0 `n0`; the program's name and the checks' messages are empty.
 Program Anonymize(Program program);
 
 // The SHA-256 of the anonymous program.

@@ -17,8 +17,10 @@ Expr::Expr(Node node) {
   uint64_t hash = Mix(static_cast<int>(node.op) << 8 | static_cast<int>(node.type), node.lanes);
   hash = Mix(Mix(Mix(hash, node.id), node.component), node.bits);
   node.depth = node.size = 1;
+  node.open = node.op == Op::kDimension;
   for (const Expr& arg : node.args) {
     hash = Mix(hash, arg->hash);
+    node.open |= arg->open;
     node.depth = std::max(node.depth, arg->depth + 1);
     node.size = std::min(node.size + arg->size, 1 << 29);
   }
@@ -51,6 +53,12 @@ Expr Boolean(bool value) { return Integer(Type::kBool, value); }
 Expr Zero(Type type) { return Expr(Node{.type = type}); }
 
 Expr Variable(int id) { return Expr(Node{.op = Op::kVariable, .id = id}); }
+
+Expr Open(int id, int64_t min, int64_t max) {
+  if (min == max) return min;
+  return Expr(
+      Node{.op = Op::kDimension, .id = id, .component = static_cast<int>(min), .bits = max});
+}
 
 Expr Partial(Type type, int side, int component) {
   return Expr(Node{.op = Op::kPartial, .type = type, .id = side, .component = component});
@@ -131,6 +139,12 @@ bool Uses(const Expr& expr, int variable) {
 
 bool HasRead(const Expr& expr) {
   return Contains(expr, [](const Expr& node) { return node->op == Op::kRead; });
+}
+
+bool IsSize(const Expr& expr) {
+  const bool fits = expr->op == Op::kConstant || expr->op == Op::kDimension ||
+                    expr->op == Op::kNegate || (expr->op >= Op::kAdd && expr->op <= Op::kMax);
+  return fits && expr->type == Type::kI64 && std::ranges::all_of(expr->args, IsSize);
 }
 
 bool HasCheck(const Expr& expr) {

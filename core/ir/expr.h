@@ -71,6 +71,10 @@ enum class Op : uint8_t {
   kShuffle,    // Lane n is lane args[2 + n] of args[0] followed by args[1].
   kDot,        // args[0] plus the products of the integers within each lane of args[1] and args[2],
                // by the target's instruction `id`. A 16-bit lane holds two bytes, of its own sign.
+
+  // In the IR and in the loop program: the i64 size of open dimension `id`, which is from
+  // `component` to `bits`. It comes last because the numbers of the others are stored.
+  kDimension,
 };
 
 struct Node;
@@ -111,7 +115,8 @@ struct Node {
   // Set by Expr's constructor.
   uint64_t hash = 0;  // The same in every process.
   int depth = 1;
-  int size = 1;  // Nodes, were none shared; saturates.
+  int size = 1;       // Nodes, were none shared; saturates.
+  bool open = false;  // Whether one of those is a kDimension.
 
   double real() const { return std::bit_cast<double>(bits); }
 };
@@ -127,6 +132,7 @@ Expr Real(Type type, double value);      // `value` must be one that `type` hold
 Expr Boolean(bool value);
 Expr Zero(Type type);
 Expr Variable(int id);
+Expr Open(int id, int64_t min, int64_t max);  // A constant if the two are equal.
 Expr Partial(Type type, int side, int component);
 Expr Read(Type type, int stage, std::vector<Expr> indices, int component = 0);
 Expr Checked(Expr index, Expr extent, int check);
@@ -170,6 +176,10 @@ bool Contains(const Expr& expr, absl::FunctionRef<bool(const Expr&)> matches);
 bool Uses(const Expr& expr, int variable);
 
 bool HasRead(const Expr& expr);
+inline bool HasDimension(const Expr& expr) { return expr->open; }
+
+// Whether `expr` is arithmetic on i64 constants and open dimensions alone: + - * / % min max.
+bool IsSize(const Expr& expr);
 
 // A check can fail the call, so an expression with one stays even where its value is known.
 bool HasCheck(const Expr& expr);

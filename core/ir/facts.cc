@@ -159,8 +159,9 @@ void Facts::AssumeNonNegative(Linear sum) {
   for (Linear::Term& term : sum.terms) term.coefficient /= divisor;
   sum.constant = FloorDiv(sum.constant, divisor);
 
-  if (const auto& [atom, sign] = sum.terms[0]; sum.terms.size() == 1 && atom->op == Op::kVariable) {
-    Interval& range = Entry(atom->id);
+  if (const auto& [atom, sign] = sum.terms[0];
+      sum.terms.size() == 1 && (atom->op == Op::kVariable || atom->op == Op::kDimension)) {
+    Interval& range = Entry(atom->op == Op::kVariable ? atom->id : ~atom->id);
     if (sign > 0) range.min = std::max(range.min, -sum.constant);
     if (sign < 0) range.max = std::min(range.max, sum.constant);
     return;
@@ -203,12 +204,18 @@ void Facts::AssumeNonNegative(Linear sum) {
 Interval Facts::AtomBounds(const Expr& atom, Reach reach) const {
   const Interval all = RangeOf(atom->type);
   if (atom->lanes > 1) return all;
+  const auto known = [&](int id) {
+    const auto found = std::ranges::lower_bound(variables_, id, {}, &Range::first);
+    return found != variables_.end() && found->first == id ? found->second : all;
+  };
   switch (atom->op) {
     case Op::kConstant:
       return {atom->bits, atom->bits};
-    case Op::kVariable: {
-      const auto found = std::ranges::lower_bound(variables_, atom->id, {}, &Range::first);
-      return found != variables_.end() && found->first == atom->id ? found->second : all;
+    case Op::kVariable:
+      return known(atom->id);
+    case Op::kDimension: {
+      const Interval range = known(~atom->id);
+      return {std::max<int64_t>(range.min, atom->component), std::min(range.max, atom->bits)};
     }
     case Op::kChecked:
       return {0, std::max<int64_t>(Bounds(atom[1], reach).max, 1) - 1};

@@ -18,6 +18,7 @@ struct Interval {
   // Whether the values are small enough to add and subtract with no overflow.
   bool modest() const { return min > -(int64_t{1} << 60) && max < int64_t{1} << 60; }
   bool within(int64_t low, int64_t high) const { return min >= low && max <= high; }
+  auto operator<=>(const Interval&) const = default;
 };
 
 // Every answer is sound, overflow included, and none is complete. Copy one to enter a scope.
@@ -54,6 +55,7 @@ class Facts {
   Interval TermwiseBounds(const Linear& sum, Reach reach) const;
   int64_t LowerBound(const Linear& sum, int effort, Reach reach) const;
 
+  // Open dimension n goes by the id ~n.
   Interval& Entry(int variable);
 
   using Range = std::pair<int, Interval>;

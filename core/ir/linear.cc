@@ -8,6 +8,9 @@
 namespace hone::ir {
 namespace {
 
+// In nodes. Multiplying out more could take exponential time.
+constexpr int kLargestProduct = 64;
+
 int64_t MultiplyAdd(uint64_t a, uint64_t b, uint64_t c) { return static_cast<int64_t>(a * b + c); }
 
 int LastVariable(const Expr& expr) {
@@ -30,6 +33,26 @@ void AddTerm(Linear& sum, const Expr& atom, int64_t coefficient) {
   auto* place = sum.terms.end();
   while (place != sum.terms.begin() && Rank(place[-1].atom) > rank) --place;
   sum.terms.insert(place, {atom, coefficient});
+}
+
+bool IsOpenSize(const Expr& expr) { return HasDimension(expr) && IsSize(expr); }
+
+Expr ProductOf(const Expr& a, const Expr& b) {
+  std::vector<Expr> factors = Factors(a);
+  factors.append_range(Factors(b));
+  std::ranges::sort(factors, {},
+                    [](const Expr& factor) { return std::pair(IsSize(factor), factor->hash); });
+  return *std::ranges::fold_left_first(factors, std::multiplies());
+}
+
+void AddProduct(Linear& sum, const Linear& a, const Linear& b, int64_t scale) {
+  sum.Add(a, MultiplyAdd(scale, b.constant, 0));
+  for (const auto& [right, times] : b.terms) {
+    const int64_t factor = MultiplyAdd(scale, times, 0);
+    AddTerm(sum, right, MultiplyAdd(factor, a.constant, 0));
+    for (const auto& [left, coefficient] : a.terms)
+      AddTerm(sum, ProductOf(left, right), MultiplyAdd(factor, coefficient, 0));
+  }
 }
 
 }  // namespace
@@ -71,6 +94,8 @@ void Linear::Add(const Expr& index, int64_t scale) {
           return;
         }
       }
+      if (index->size <= kLargestProduct && std::ranges::any_of(index->args, IsOpenSize))
+        return AddProduct(*this, Linear(index[0]), Linear(index[1]), scale);
       [[fallthrough]];
     default:
       AddTerm(*this, index, scale);
@@ -105,6 +130,24 @@ Expr Linear::ToExpr() const {
   }
   if (!sum.defined()) return constant;
   return constant == 0 ? sum : sum + constant;
+}
+
+std::vector<Expr> Factors(const Expr& atom) {
+  if (atom->op != Op::kMul || !IsOpenSize(atom[1])) return {atom};
+  std::vector<Expr> factors = Factors(atom[0]);
+  factors.push_back(atom[1]);
+  return factors;
+}
+
+std::optional<Expr> OpenStride(const Expr& index, int variable) {
+  Linear stride;
+  for (const auto& [atom, coefficient] : Linear(index).terms) {
+    if (!Uses(atom, variable)) continue;
+    const std::vector<Expr> factors = Factors(atom);
+    if (factors[0]->op != Op::kVariable) return std::nullopt;
+    stride.Add(Substitute(atom, variable, 1), coefficient);
+  }
+  return stride.ToExpr();
 }
 
 std::optional<int64_t> Stride(const Expr& index, int variable) {

@@ -18,7 +18,8 @@ inline int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple
 // The product of two counts, or the largest i64.
 int64_t SaturatingProduct(int64_t a, int64_t b);
 
-// Coefficients wrap as i64 arithmetic does, so the form always equals its expression.
+// Coefficients wrap as i64 arithmetic does, so the form always equals its expression. A product
+// with a size (IsSize) is multiplied out, into atoms whose Factors are in one order.
 struct Linear {
   struct Term {
     Expr atom;
@@ -41,7 +42,12 @@ struct Linear {
   int64_t constant = 0;
 };
 
+// What an atom is the product of; itself, if it is none.
+std::vector<Expr> Factors(const Expr& atom);
+
 // How far `index` moves with each step of `variable`, if that is a constant.
 std::optional<int64_t> Stride(const Expr& index, int variable);
+// The same, if it is a size.
+std::optional<Expr> OpenStride(const Expr& index, int variable);
 
 }  // namespace hone::ir

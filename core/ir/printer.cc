@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/ir/sizes.h"
 
 namespace hone::ir {
 namespace {
@@ -133,6 +134,8 @@ struct ExprPrinter {
         return Append(PrintConstant(expr));
       case Op::kVariable:
         return Append(variable(expr->id));
+      case Op::kDimension:
+        return Append(dimensions[expr->id].name);
       case Op::kPartial:
         return Append(expr->id == 0 ? "a" : "b", ".", expr->component);
       case Op::kRead:
@@ -169,6 +172,7 @@ struct ExprPrinter {
 
   Namer variable;
   Namer tensor;
+  absl::Span<const Dimension> dimensions;
   std::string text;
 };
 
@@ -213,16 +217,28 @@ std::string PrintDefinition(const Program& program, const Stage& stage) {
 
 }  // namespace
 
-std::string Print(const Expr& expr, Namer variable, Namer tensor) {
-  ExprPrinter printer{variable, tensor};
+std::string Print(const Expr& expr, Namer variable, Namer tensor,
+                  absl::Span<const Dimension> dimensions) {
+  ExprPrinter printer{variable, tensor, dimensions};
   printer.Write(expr);
   return std::move(printer.text);
+}
+
+std::string PrintSize(const Expr& size, absl::Span<const Dimension> dimensions) {
+  const auto unnamed = [](int) { return std::string(); };
+  return Print(size, unnamed, unnamed, dimensions);
+}
+
+std::string PrintShape(absl::Span<const Expr> shape, absl::Span<const Dimension> dimensions) {
+  return absl::StrJoin(shape, ", ", [&](std::string* text, const Expr& extent) {
+    *text += PrintSize(extent, dimensions);
+  });
 }
 
 std::string Print(const Program& program, const Stage& stage, const Expr& expr) {
   return Print(
       expr, [&](int id) { return stage.axis(id).name; },
-      [&](int id) { return program.stages[id].name; });
+      [&](int id) { return program.stages[id].name; }, program.dimensions);
 }
 
 std::string Print(Type type, absl::Span<const int64_t> shape) {
@@ -236,10 +252,14 @@ std::string Print(const Program& program) {
     const Stage& stage = program.stages[id];
     (stage.role == Role::kOutput ? outputs : inputs)
         .push_back(absl::StrCat(stage.name, stage.role == Role::kConstantInput ? ": const " : ": ",
-                                Print(stage.types[0], Shape(stage))));
+                                std::string(Name(stage.types[0])), "[",
+                                PrintShape(Extents(stage), program.dimensions), "]"));
   }
-  std::string text = absl::StrCat("kernel ", program.name, "(", absl::StrJoin(inputs, ", "),
-                                  ") -> (", absl::StrJoin(outputs, ", "), ") {\n");
+  std::string text;
+  for (const auto& [name, range] : program.dimensions)
+    absl::StrAppend(&text, "# ", name, "=", RangeText(range), "\n");
+  absl::StrAppend(&text, "kernel ", program.name, "(", absl::StrJoin(inputs, ", "), ") -> (",
+                  absl::StrJoin(outputs, ", "), ") {\n");
   for (int id : TopologicalOrder(program)) {
     const Stage& stage = program.stages[id];
     if (stage.computed() || stage.role == Role::kTable)

@@ -12,7 +12,12 @@ namespace hone::ir {
 using Namer = absl::FunctionRef<std::string(int id)>;
 
 // `expr` on one line. `tensor` names the stage of a kRead, and the buffer of a kLoad.
-std::string Print(const Expr& expr, Namer variable, Namer tensor);
+std::string Print(const Expr& expr, Namer variable, Namer tensor,
+                  absl::Span<const Dimension> dimensions);
+
+// An IsSize expression, and a list of them, as in `M, N + 2`.
+std::string PrintSize(const Expr& size, absl::Span<const Dimension> dimensions);
+std::string PrintShape(absl::Span<const Expr> shape, absl::Span<const Dimension> dimensions);
 
 // An expression of `stage`, with the program's names.
 std::string Print(const Program& program, const Stage& stage, const Expr& expr);

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/ir/arithmetic.h"
+#include "core/ir/sizes.h"
 
 namespace hone::ir {
 namespace {
@@ -40,10 +41,11 @@ int64_t ElementCount(const Stage& stage) {
   return count;
 }
 
-std::vector<Expr> OwnIndices(const ir::Stage& stage) {
-  return std::views::iota(0, stage.rank()) | std::views::transform(Variable) |
-         std::ranges::to<std::vector>();
+std::vector<Expr> Variables(int begin, int end) {
+  return {std::from_range, std::views::iota(begin, end) | std::views::transform(Variable)};
 }
+
+std::vector<Expr> OwnIndices(const Stage& stage) { return Variables(0, stage.rank()); }
 
 Facts FactsOf(const Stage& stage) {
   Facts facts;
@@ -128,7 +130,7 @@ std::vector<bool> ConstantStages(const Program& program) {
   std::vector<bool> constant(program.stages.size());
   for (int id : TopologicalOrder(program)) {
     const Stage& stage = program.stages[id];
-    constant[id] = stage.role != Role::kInput && stage.role != Role::kOutput &&
+    constant[id] = stage.role != Role::kInput && stage.role != Role::kOutput && !IsOpen(stage) &&
                    std::ranges::all_of(Producers(stage), [&](int from) { return constant[from]; });
   }
   return constant;
@@ -142,7 +144,8 @@ std::vector<bool> WhollyNeeded(const Program& program) {
     if (reader.role == Role::kOutput) needed[*id] = true;
     bool always = needed[*id];
     for (int variable = 0; variable < reader.variable_count(); ++variable)
-      always &= AsInteger(reader.axis(variable).extent) > 0;
+      always &= IsSize(reader.axis(variable).extent) &&
+                Facts().Bounds(reader.axis(variable).extent).min > 0;
     if (!always) continue;
     for (const Expr& value : reader.values) MarkCovered(program, reader, value, needed);
   }

@@ -15,7 +15,7 @@ namespace hone::ir {
 // An index that runs over [0, extent).
 struct Axis {
   std::string name;  // Unique within its stage.
-  Expr extent;       // An i64.
+  Expr extent;       // An i64. That of a stage's own axis is an IsSize, and always positive.
 };
 
 // Folds a tuple over some axes. The combiner is associative and commutative, rounding aside, so
@@ -60,6 +60,12 @@ struct Stage {
   }
 };
 
+// A size that each call chooses (sizes.h). No const input or table has one in its shape.
+struct Dimension {
+  std::string name;
+  Interval range;
+};
+
 struct Program {
   std::string name;
 
@@ -72,13 +78,17 @@ struct Program {
 
   // What a call reports when the kChecked with this id fails.
   std::vector<std::string> checks;
+
+  // The open ones, by id.
+  std::vector<Dimension> dimensions;
 };
 
 // The largest value of each extent, at least 1.
 std::vector<int64_t> Shape(const Stage& stage);
 int64_t ElementCount(const Stage& stage);
 
-// The variables of a stage's own axes.
+// The variables from `begin` up to `end`, and those of a stage's own axes.
+std::vector<Expr> Variables(int begin, int end);
 std::vector<Expr> OwnIndices(const Stage& stage);
 
 // The ranges of a stage's variables.

@@ -1,5 +1,5 @@
 // The bytes are the program's fields in order, then a checksum. Numbers are varints. An expression
-// is written in full once, and after that as its number.
+// is written in full once, and after that as its number. An empty list of dimensions is left out.
 #include "core/ir/serialize.h"
 
 #include <utility>
@@ -27,6 +27,8 @@ void Fields(Archive& archive, T& value) {
     all(value.op, value.type, value.lanes, value.id, value.component, value.bits, value.args);
   } else if constexpr (std::is_same_v<Plain, Axis>) {
     all(value.name, value.extent);
+  } else if constexpr (std::is_same_v<Plain, Dimension>) {
+    all(value.name, value.range.min, value.range.max);
   } else if constexpr (std::is_same_v<Plain, Reduction>) {
     all(value.axes, value.identity, value.combiner);
   } else if constexpr (std::is_same_v<Plain, Stage>) {
@@ -125,6 +127,7 @@ class Reader {
     failed_ |= expr->depth > 2 * kMaxDepth;  // Even destroying it recurses.
   }
 
+  bool has_more() const { return !rest_.empty(); }
   bool complete() const { return !failed_ && rest_.empty(); }
 
  private:
@@ -157,6 +160,7 @@ class Reader {
 std::string Serialize(const Program& program) {
   Writer writer;
   writer.Transfer(program);
+  if (!program.dimensions.empty()) writer.Transfer(program.dimensions);
   return writer.bytes() + Checksum(writer.bytes());
 }
 
@@ -166,6 +170,7 @@ absl::StatusOr<Program> Deserialize(std::string_view bytes) {
     Program program;
     Reader reader(body);
     reader.Transfer(program);
+    if (reader.has_more()) reader.Transfer(program.dimensions);
     if (reader.complete()) return program;
   }
   return absl::DataLossError("the bytes of a program are damaged");

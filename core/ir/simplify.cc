@@ -10,11 +10,13 @@ namespace {
 // Rewrites x / c * c * k + x % c * k as x * k.
 Linear Recombine(Linear sum) {
   for (const auto& [atom, coefficient] : sum.terms) {
-    if (atom->op != Op::kMod || !AsInteger(atom[1]) || atom[1]->bits <= 0) continue;
-    const Expr quotient = atom[0] / atom[1];
-    const int64_t times = sum.CoefficientOf(quotient);
-    if (times == 0 || times != static_cast<__int128>(coefficient) * atom[1]->bits) continue;
-    sum.Add(quotient * atom[1] + atom - atom[0], FloorDiv(coefficient, -1));
+    if (atom->op != Op::kMod || !IsSize(atom[1]) || Facts().Bounds(atom[1]).min <= 0) continue;
+    const Expr multiple = atom[0] / atom[1] * atom[1];
+    const auto is_there = [&](const Linear::Term& term) {
+      return sum.CoefficientOf(term.atom) == static_cast<__int128>(coefficient) * term.coefficient;
+    };
+    if (!std::ranges::all_of(Linear(multiple).terms, is_there)) continue;
+    sum.Add(multiple + atom - atom[0], FloorDiv(coefficient, -1));
     return Recombine(std::move(sum));
   }
   return sum;
@@ -36,10 +38,63 @@ std::pair<Linear, Linear> TakeMultiples(const Linear& sum, int64_t divisor) {
   return {multiple, rest};
 }
 
+// `term` over `divisor`, if that is a product of some of its factors.
+std::optional<Expr> Cancel(const Linear::Term& term, const Linear::Term& divisor) {
+  if (divisor.coefficient <= 0 || term.coefficient % divisor.coefficient != 0) return std::nullopt;
+  std::vector<Expr> factors = Factors(term.atom);
+  for (const Expr& factor : Factors(divisor.atom)) {
+    const auto same = std::ranges::find(factors, factor);
+    if (same == factors.end()) return std::nullopt;
+    factors.erase(same);
+  }
+  return std::ranges::fold_left(factors, Expr(term.coefficient / divisor.coefficient),
+                                std::multiplies());
+}
+
+// The quotient of `sum` and the positive size `by`, if it takes no division to write.
+std::optional<Expr> PlainQuotient(const Facts& facts, const Expr& sum, const Expr& by) {
+  const Linear divisor(by);
+  Linear multiple;
+  if (divisor.terms.empty()) {
+    multiple = TakeMultiples(Linear(sum), divisor.constant).first;
+  } else {
+    for (const Linear::Term& term : Linear(sum).terms)
+      multiple.Add(Cancel(term, divisor.terms.back()).value_or(0), 1);
+  }
+  const Expr rest = Linear(sum - multiple.ToExpr() * by).ToExpr();
+  if (!facts.Proves(And(LessEqual(0, rest), Less(rest, by)))) return std::nullopt;
+  return multiple.ToExpr();
+}
+
+Expr SimplifyOpenDivision(const Facts& facts, const Expr& expr) {
+  const Expr& sum = expr[0];
+  const Expr& by = expr[1];
+  const Interval range = facts.Bounds(by);
+  if (range.min <= 0 || !range.modest() || !facts.Bounds(sum).modest()) return expr;
+  const bool quotient = expr->op == Op::kDiv;
+  if (const auto plain = PlainQuotient(facts, sum, by))
+    return quotient ? *plain : Linear(sum - *plain * by).ToExpr();
+
+  // A product divides a factor at a time.
+  const Linear divisor(by);
+  if (divisor.terms.size() != 1 || divisor.constant != 0) return expr;
+  std::vector<Expr> factors = Factors(divisor.terms[0].atom);
+  if (divisor.terms[0].coefficient > 1) factors.emplace_back(divisor.terms[0].coefficient);
+  for (const Expr& factor : factors) {
+    if (factors.size() == 1 || facts.Bounds(factor).min <= 0) break;
+    const auto coarse = PlainQuotient(facts, sum, factor);
+    const auto others = PlainQuotient(facts, by, factor);
+    if (!coarse || !others) continue;
+    const Expr reduced = Make(expr->op, {*coarse, *others});
+    return facts.Simplify(quotient ? reduced : (reduced - *coarse) * factor + sum);
+  }
+  return expr;
+}
+
 Expr SimplifyDivision(const Facts& facts, const Expr& expr) {
   const bool quotient = expr->op == Op::kDiv;
   const auto divisor = AsInteger(expr[1]);
-  if (!divisor) return expr;
+  if (!divisor) return IsSize(expr[1]) ? SimplifyOpenDivision(facts, expr) : expr;
   if (const auto value = AsInteger(expr[0]))
     return quotient ? FloorDiv(*value, *divisor) : FloorMod(*value, *divisor);
   const Linear sum(expr[0]);
@@ -88,7 +143,17 @@ Interval Difference(const Facts& facts, const Expr& a, const Expr& b) {
   return {std::max(joint.min, left.min - right.max), std::min(joint.max, left.max - right.min)};
 }
 
+// Whether `a` is a quotient or a remainder by an open size, and less than the size `b`.
+bool IsLesserDigit(const Facts& facts, const Expr& a, const Expr& b) {
+  if ((a->op != Op::kDiv && a->op != Op::kMod) || !HasDimension(a[1]) || !IsSize(a[1]) ||
+      !IsSize(b) || facts.Bounds(a[1]).min <= 0)
+    return false;
+  if (a->op == Op::kMod) return facts.Proves(LessEqual(a[1], b));
+  return facts.Bounds(b * a[1]).modest() && facts.Proves(Less(a[0], b * a[1]));
+}
+
 Expr SimplifyComparison(const Facts& facts, const Expr& expr) {
+  if (expr->op == Op::kLess && IsLesserDigit(facts, expr[0], expr[1])) return Boolean(true);
   const Interval gap = Difference(facts, expr[0], expr[1]);
   if (expr->op == Op::kLess || expr->op == Op::kLessEqual) {
     const int64_t limit = expr->op == Op::kLess ? -1 : 0;
@@ -134,8 +199,11 @@ Expr SimplifyRoot(const Facts& facts, const Expr& expr) {
         return Integer(expr->type, *value);
       return expr;
     case Op::kChecked:
+      if (HasDimension(expr[1]))
+        return facts.Proves(And(LessEqual(0, expr[0]), Less(expr[0], expr[1]))) ? expr[0] : expr;
       return facts.Bounds(expr[0]).within(0, facts.Bounds(expr[1]).min - 1) ? expr[0] : expr;
-    case Op::kVariable: {
+    case Op::kVariable:
+    case Op::kDimension: {
       const Interval range = facts.Bounds(expr);
       return range.min == range.max ? Expr(range.min) : expr;
     }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "core/ir/sizes.h"
 #include "core/ir/work.h"
 
 namespace hone::ir {
@@ -69,10 +70,13 @@ class StageValidator {
     for (int n = 0; n < stage_.variable_count(); ++n) {
       const bool own = n < stage_.rank();
       if (!Is(Type::kI64, stage_.axis(n).extent, {n, /*reads=*/!own})) return false;
-      if (own && !stage_.computed() && !AsInteger(stage_.axis(n).extent)) return false;
+      const Expr& extent = stage_.axis(n).extent;
+      const bool is_fixed = stage_.role == Role::kConstantInput || stage_.role == Role::kTable;
+      if (own &&
+          (!IsSize(extent) || Facts().Bounds(extent).min < 1 || (is_fixed && !AsInteger(extent))))
+        return false;
     }
-    return std::ranges::all_of(Shape(stage_), [](int64_t extent) { return extent >= 1; }) &&
-           ByteCount(stage_) <= kMostTensorBytes;
+    return ByteCount(stage_) <= kMostTensorBytes;
   }
 
   bool HasReducer() {
@@ -108,6 +112,10 @@ class StageValidator {
                                                       : Wrap(type, node.bits) == node.bits));
       case Op::kVariable:
         return has({}) && type == Type::kI64 && node.id >= 0 && node.id < reach.variables;
+      case Op::kDimension:
+        return has({}) && type == Type::kI64 && node.id >= 0 &&
+               node.id < program_.dimensions.size() && node.component < node.bits &&
+               program_.dimensions[node.id].range == Interval{node.component, node.bits};
       case Op::kPartial:
         return has({}) && reach.partials && (node.id == 0 || node.id == 1) && Gives(stage_, node);
       case Op::kRead:
@@ -168,6 +176,12 @@ bool HasSignature(const Program& program) {
 }  // namespace
 
 absl::Status Validate(const Program& program) {
+  const auto is_range = [](Interval range) {
+    return range.min <= range.max && range.within(0, kLargestOpenSize);
+  };
+  if (program.dimensions.size() > kMostOpenDimensions ||
+      !std::ranges::all_of(program.dimensions, is_range, &Dimension::range))
+    return absl::InvalidArgumentError("the program's open dimensions are wrong");
   int64_t nodes = 0;
   std::set<std::string_view> names;
   for (int id = 0; id < program.stages.size(); ++id) {
@@ -177,8 +191,10 @@ absl::Status Validate(const Program& program) {
     if (fault != nullptr)
       return absl::InvalidArgumentError(absl::StrCat("stage ", id, " of the program: ", fault));
   }
-  if (HasSignature(program)) return absl::OkStatus();
-  return absl::InvalidArgumentError("the program's parameters are not its inputs and outputs");
+  if (!HasSignature(program))
+    return absl::InvalidArgumentError("the program's parameters are not its inputs and outputs");
+  if (Unreadable(program).empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError("no shape gives one of the program's open dimensions");
 }
 
 }  // namespace hone::ir

@@ -30,7 +30,7 @@ double Evaluations(const Stage& stage) {
     const double low = std::max<double>(range.min, 0);
     const double high = std::max<double>(range.max, 0);
     const bool unknown = high - low >= std::numeric_limits<int32_t>::max() / 2.0;
-    count *= unknown ? kUnknownExtent : (low + high) / 2;
+    count *= IsSize(extent) ? high : unknown ? kUnknownExtent : (low + high) / 2;
     facts.Bind(variable, extent);
   }
   return count;

@@ -7,7 +7,8 @@
 
 namespace hone::ir {
 
-// Of one call. A reduction whose extent varies counts at the middle of its range.
+// Of one call, at the largest sizes. A reduction whose extent varies within the call counts at the
+// middle of its range.
 struct Work {
   double flops = 0;  // Arithmetic on values, integers too; not on indices. A multiply-add is two.
   double bytes = 0;  // Each parameter, moved once.

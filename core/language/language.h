@@ -15,6 +15,7 @@ namespace hone::language {
 inline constexpr int64_t kMaxSourceBytes = 16 << 20;
 
 using Dimensions = std::map<std::string, int64_t>;
+using Ranges = std::map<std::string, ir::Interval>;
 
 struct TensorType {
   ir::Type type;
@@ -25,15 +26,18 @@ struct Options {
   std::string file_name = "<source>";  // For messages.
   std::string kernel;                  // May be empty if the source has only one.
   Dimensions dimensions;
+  // The dimensions to leave open. One whose range has a single size is as if it were above.
+  Ranges ranges;
 
   // The tensors at hand for some or all of the inputs, by name. They must fit the signature, and
-  // they bind the dimensions that their shapes determine.
+  // they bind the dimensions that their shapes determine, but for the open ones.
   std::map<std::string, TensorType> inputs;
 };
 
 struct Kernel {
   ir::Program program;    // Named as the kernel is.
-  Dimensions dimensions;  // All that the kernel uses, given or inferred.
+  Dimensions dimensions;  // All that the kernel uses and are not open, given or inferred.
+  Dimensions sizes;       // Of the open ones that the inputs' shapes determine.
 };
 
 // Every failure is InvalidArgument. One that has a place in the source reads

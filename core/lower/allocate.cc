@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ir/arena.h"
+#include "core/ir/sizes.h"
 #include "core/lower/gpu/threads.h"
 #include "core/status/macros.h"
 
@@ -95,9 +96,11 @@ class Allocator {
       for (int id : program_.parameters) {
         const ir::Stage& stage = program_.stages[id];
         if (stage.role != role) continue;
-        loops_.parameters.push_back({stage.name, role, stage.types[0], ir::Shape(stage)});
+        loops_.parameters.push_back({stage.name, role, stage.types[0], ir::Extents(stage)});
         (role == ir::Role::kConstantInput ? homes_.in_prepare : homes_.in_run)[id] =
             Add({stage.name, stage.types[0], Scope::kArgument, ir::Shape(stage), arguments++});
+        int64_t& fewest = loops_.buffers.back().fewest.emplace(1);
+        for (const ir::Axis& axis : stage.axes) fewest *= ir::Facts().Bounds(axis.extent).min;
       }
     }
   }

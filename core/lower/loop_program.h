@@ -36,7 +36,7 @@ struct Buffer {
   std::string name;
   ir::Type type;
   Scope scope;
-  std::vector<int64_t> shape;  // Row-major: another layout is a stage of its own (`pack`).
+  std::vector<int64_t> shape;  // At the largest sizes. Row-major: `pack` gives other layouts.
   int64_t offset = 0;
   int lanes = 1;  // Of a register. Outside a vector loop, a load gives its first lane.
   std::vector<ir::Expr> table;
@@ -48,9 +48,12 @@ struct Buffer {
   bool coefficients = false;  // A rewrite's table: a term with one of its zeros may be left out.
   bool cold = false;  // A GPU's thread seldom touches it, and has better uses for its registers.
   std::optional<Panels> panels;
+  std::optional<int64_t> fewest;  // The elements of an argument at the smallest sizes.
 
   int64_t elements() const;
   int64_t bytes() const;
+  // Those that may be read at any size.
+  int64_t sure_elements() const { return fewest.value_or(elements()); }
   // Whether each of a GPU's threads has its own.
   bool is_private() const { return scope == Scope::kStack || scope == Scope::kRegister; }
 };
@@ -148,13 +151,14 @@ struct Parameter {
   std::string name;
   ir::Role role;
   ir::Type type;
-  std::vector<int64_t> shape;
+  std::vector<ir::Expr> shape;  // Sizes.
 };
 
 struct LoopProgram {
   std::string name;
   std::vector<Parameter> parameters;  // The const inputs, the other inputs, the outputs.
   std::vector<std::string> checks;
+  std::vector<ir::Dimension> dimensions;
   std::vector<Buffer> buffers;
   std::vector<std::string> variables;  // The name of each loop.
   // Each block becomes a function; only buffers in memory carry values from one to the next.

@@ -41,7 +41,9 @@ absl::Status FinishForGpu(const target::Target& target, Plan& plan, LoopProgram&
 
 absl::StatusOr<LoopProgram> Lower(const schedule::Schedule& schedule,
                                   const target::Target& target) {
-  LoopProgram program{.name = schedule.program().name, .checks = schedule.program().checks};
+  LoopProgram program{.name = schedule.program().name,
+                      .checks = schedule.program().checks,
+                      .dimensions = schedule.program().dimensions};
   HONE_ASSIGN_OR_RETURN(Plan plan, MakePlan(schedule, target));
   HONE_ASSIGN_OR_RETURN(const Homes homes, Allocate(schedule, plan, program));
   BuildNests(schedule, plan, homes, program);

@@ -33,7 +33,7 @@ void PrintBlock(const LoopProgram& program, const Block& block, const std::strin
   const auto print = [&](const ir::Expr& expr) {
     return ir::Print(
         expr, [&](int id) { return program.variables[id]; },
-        [&](int id) { return program.buffers[id].name; });
+        [&](int id) { return program.buffers[id].name; }, program.dimensions);
   };
   const auto nested = [&](const std::string& head, const Block& body) {
     absl::StrAppend(&text, indent, head, ":\n");

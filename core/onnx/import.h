@@ -24,6 +24,9 @@ struct Input {
 struct Options {
   std::string file_name = "<model>";  // For messages.
   std::map<std::string, int64_t> dimensions;
+  // The dimensions to leave open, whatever the inputs' shapes say. One whose range has a single
+  // size is as if it were above.
+  std::map<std::string, ir::Interval> ranges;
 
   // They must fit the signature, and they bind the dimensions that their shapes determine. Where a
   // node needs an input's values to know a shape or an axis, `bytes` become a constant. The input
@@ -36,7 +39,8 @@ struct Options {
 
 struct Imported {
   ir::Model model;
-  std::map<std::string, int64_t> dimensions;  // All that the inputs name, given or inferred.
+  std::map<std::string, int64_t> dimensions;  // All that the inputs name and are not open.
+  std::map<std::string, int64_t> sizes;       // Of the open ones that the given inputs have.
 };
 
 // Every failure is InvalidArgument, and starts with the file's name. All the nodes whose operators

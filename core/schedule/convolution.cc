@@ -133,7 +133,7 @@ class Finder {
     });
     offsets_.emplace(innermost ? offsets_.end() : offsets_.begin(), found_.channel,
                      ExtentOf(found_.channel));
-    std::vector<Expr> values = Variables(0, next_variable_);
+    std::vector<Expr> values = ir::Variables(0, next_variable_);
     found_.channels = 1;
     for (auto digit = offsets_.rbegin(); digit != offsets_.rend(); ++digit) {
       values[digit->first] = Variable(found_.channel) / found_.channels % digit->second;

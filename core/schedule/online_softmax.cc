@@ -99,15 +99,16 @@ std::vector<ir::Stage> BlockStages(const ir::Program& program, const ir::Stage& 
   with_terms.push_back({terms.name, size});
   const Expr inside = ir::Less(position.back(), terms.extent);
   const Expr present = ragged ? ir::Select(inside, x, Lowest(type)) : x;
-  const int weight = add(".weight", with_terms,
-                         {ir::Make(Op::kExp, {present - shift(Variables(0, rank))})}, std::nullopt);
-  const int total = add(".total", axes, {ir::Read(type, weight, Variables(0, rank + 1))},
+  const int weight =
+      add(".weight", with_terms, {ir::Make(Op::kExp, {present - shift(ir::Variables(0, rank))})},
+          std::nullopt);
+  const int total = add(".total", axes, {ir::Read(type, weight, ir::Variables(0, rank + 1))},
                         in_block(*sum.reduction));
 
   const std::vector<Expr> row = row_of(ir::Variable(sum.rank()), 0);
   std::vector<Expr> tuple = {shift(row), ir::Read(type, total, row)};
   if (!found.is_total) {
-    position = Variables(1, sum.rank() + 2);
+    position = ir::Variables(1, sum.rank() + 2);
     std::vector<Expr> element = row_of(block, 1);
     element.push_back(position.back());
     position.back() = block * size + position.back();
@@ -116,7 +117,7 @@ std::vector<ir::Stage> BlockStages(const ir::Program& program, const ir::Stage& 
     });
     axes = sum.axes;
     axes.insert(axes.begin(), blocks);
-    position = Variables(0, sum.rank());
+    position = ir::Variables(0, sum.rank());
     position.insert(position.begin(), row[0]);
     tuple.push_back(
         ir::Read(type, add(".weighted", axes, {term}, in_block(*sum.reduction)), position));
@@ -171,7 +172,7 @@ absl::Status Schedule::OnlineSoftmax(int stage, int64_t size) {
   for (ir::Stage& added : stages) tuple = AddStage(std::move(added));
 
   const ir::Type type = sum.types[0];
-  const std::vector<Expr> own = Variables(0, sum.rank());
+  const std::vector<Expr> own = ir::Variables(0, sum.rank());
   const Expr value = Finished(type, tuple, own, found->is_total ? kTotal : kWeighted);
   Redefine(stage, {found->normalized ? value / ir::Read(type, tuple, own, kTotal) : value});
 
@@ -185,7 +186,7 @@ absl::Status Schedule::OnlineSoftmax(int stage, int64_t size) {
     return Finished(type, tuple, position, each.component);
   };
   for (const Replaced& each : replaced) {
-    Redefine(each.stage, {moved(each, Variables(0, program_.stages[each.stage].rank()),
+    Redefine(each.stage, {moved(each, ir::Variables(0, program_.stages[each.stage].rank()),
                                 std::vector<Expr>(sum.rank(), 0))});
   }
   for (int id : ReadersOf(stage)) {

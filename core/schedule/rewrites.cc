@@ -56,12 +56,6 @@ Expr ReplaceReads(const ir::Program& program, const Expr& expr, int tensor,
 
 }  // namespace
 
-std::vector<Expr> Variables(int begin, int end) {
-  std::vector<Expr> variables;
-  for (int id = begin; id < end; ++id) variables.push_back(ir::Variable(id));
-  return variables;
-}
-
 absl::Status CheckSize(const ir::Stage& stage) {
   if (stage.rank() <= kMaxRank && ir::ElementCount(stage) <= kMaxElements) return absl::OkStatus();
   return Refusal("`", stage.name, "` would be too large");
@@ -223,7 +217,7 @@ absl::Status Schedule::CacheWrite(int stage) {
   const ir::Stage& source = program_.stages[id];
   std::vector<Expr> values(source.types.size());
   for (int n = 0; n < values.size(); ++n)
-    values[n] = ir::Read(source.types[n], id, Variables(0, source.rank()), n);
+    values[n] = ir::Read(source.types[n], id, ir::Variables(0, source.rank()), n);
   Redefine(stage, std::move(values));
   return absl::OkStatus();
 }
@@ -242,7 +236,7 @@ absl::Status Schedule::Factor(int stage, int variable, int64_t terms) {
   ir::Axis parts{part.axis(variable).name + ".part",
                  ir::CeilDiv(std::max<int64_t>(range.max, 1), terms)};
   while (std::ranges::count(nests_[stage].loops, parts.name, &Loop::name) > 0) parts.name += "s";
-  std::vector<Expr> renumbered = Variables(1, part.variable_count() + 1);
+  std::vector<Expr> renumbered = ir::Variables(1, part.variable_count() + 1);
   renumbered[variable] = ir::Variable(0) * terms + renumbered[variable];
   ir::ChangeEachExpr(part, [&](const Expr& expr) { return ir::Substitute(expr, renumbered); });
   Expr& extent = part.reduction->axes[variable - rank].extent;
@@ -255,7 +249,7 @@ absl::Status Schedule::Factor(int stage, int variable, int64_t terms) {
 
   ir::Stage& total = program_.stages[stage];
   total.reduction->axes = {parts};
-  std::vector<Expr> position = Variables(0, rank);
+  std::vector<Expr> position = ir::Variables(0, rank);
   position.insert(position.begin(), ir::Variable(rank));
   for (int n = 0; n < total.types.size(); ++n)
     total.values[n] = ir::Read(total.types[n], id, position, n);
@@ -290,7 +284,7 @@ absl::Status Schedule::Flatten(int stage, int axis) {
       }))
     return refuse("`compute_with` ties its shape to another stage's");
   const Expr inner = flat.axes[axis + 1].extent;
-  std::vector<Expr> indices = Variables(0, flat.variable_count());
+  std::vector<Expr> indices = ir::Variables(0, flat.variable_count());
   indices[axis] = ir::Variable(axis + 1) / inner;
   indices[axis + 1] = ir::Variable(axis + 1) % inner;
   ir::ChangeEachExpr(flat, [&](const Expr& expr) { return ir::Substitute(expr, indices); });

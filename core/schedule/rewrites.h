@@ -1,14 +1,10 @@
 // What the rewrites have in common.
 #pragma once
 
-#include <vector>
-
 #include "absl/status/status.h"
 #include "core/ir/program.h"
 
 namespace hone::schedule {
-
-std::vector<ir::Expr> Variables(int begin, int end);
 
 // These refuse a stage with too many elements, and one with too large an expression.
 absl::Status CheckSize(const ir::Stage& stage);

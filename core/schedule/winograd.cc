@@ -61,7 +61,7 @@ class Builder {
                              data * weights, convolution_.channel);
     const Expr outputs = TransformProduct(product);
 
-    std::vector<Expr> own = Variables(0, static_cast<int>(axes_.size()));
+    std::vector<Expr> own = ir::Variables(0, static_cast<int>(axes_.size()));
     own[convolution_.group] = Variable(feature()) / convolution_.features;
     own[feature()] = Variable(feature()) % convolution_.features;
     for (const Tiled& window : windows_) {

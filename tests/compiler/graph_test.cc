@@ -85,8 +85,10 @@ struct Specimen {
     kernels.reserve(graph.kernels.size());
     for (const ir::Program& kernel : graph.kernels)
       kernels.push_back(lower::Lower(DefaultOf(kernel, target), target).value());
+    std::vector<emit::Versions> versions;
+    for (const lower::LoopProgram& loops : kernels) versions.push_back({{{}, &loops}});
     const std::string library =
-        worker::BuildLibrary(emit::EmitModel(graph, kernels, target, 2).bitcode, "kernel").value();
+        worker::BuildLibrary(emit::EmitModel(graph, versions, target, 2).bitcode, "kernel").value();
     return CallLibrary(library, graph.whole, target, inputs);
   }
 
