@@ -88,6 +88,20 @@ absl::StatusOr<Workload> Database::GetWorkload(const std::string& hash) {
   return ReadWorkload(connection_, hash);
 }
 
+absl::StatusOr<std::vector<Workload>> Database::OpenWorkloads(const std::string& device,
+                                                              int threads) {
+  std::vector<Workload> workloads;
+  // The index of records gives each workload's latest in one step.
+  HONE_RETURN_IF_ERROR(Query(
+      absl::StrCat("SELECT hash, source, kernel, dims, (SELECT max(id) FROM records WHERE "
+                   "workload = workloads.id AND threads = ?1 AND device = ",
+                   kDeviceId,
+                   ") AS latest FROM workloads WHERE instr(dims, '..') AND latest IS NOT NULL "
+                   "ORDER BY latest DESC"),
+      {threads, device}, [&](Row row) { workloads.push_back(ReadWorkload(row)); }));
+  return workloads;
+}
+
 absl::Status Database::CopyTo(const std::string& path) {
   HONE_ASSIGN_OR_RETURN(Connection reader, Connection::Open(path_));
   return reader.Execute("VACUUM INTO ?", {path});

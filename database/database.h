@@ -27,11 +27,20 @@ v1::Outcome OutcomeNamed(const std::string& name);  // Unspecified if there is n
 // Whether the outcome may be the machine's fault at that moment, and not the code's.
 bool IsTransient(v1::Outcome outcome);
 
+// The sizes of an open dimension, both ends included.
+struct Range {
+  int64_t min = 0;
+  int64_t max = 0;
+
+  bool operator==(const Range&) const = default;
+};
+
 struct Workload {
   std::string hash;
   std::string source;
   std::string kernel;
   std::map<std::string, int64_t> dims;
+  std::map<std::string, Range> ranges;  // The open dimensions, which are not in `dims`.
 };
 
 // Times are comparable only under one key and one compiler version.
@@ -80,6 +89,7 @@ struct JobRow {
   int64_t token = 0;  // 0 for none.
   std::string kernel;
   std::map<std::string, int64_t> dims;
+  std::map<std::string, Range> ranges;
   std::string fingerprint;
   std::string device;   // Its name.
   int64_t started = 0;  // In seconds since 1970.
@@ -143,7 +153,8 @@ struct Scope {
   std::optional<std::string> workload;
   std::set<std::string> parts;          // More workloads that count as that one: a model's kernels.
   std::optional<std::string> kernel;    // The name that it was first tuned under,
-  std::map<std::string, int64_t> dims;  // and some of its dimensions.
+  std::map<std::string, int64_t> dims;  // and some of its dimensions,
+  std::map<std::string, Range> ranges;  // and of its open ones, each with just that range.
   std::optional<std::string> device;
   std::optional<int64_t> threads;
   std::optional<bool> cold;
@@ -189,6 +200,9 @@ class Database {
   // A hash keeps the first definition that it was given.
   absl::Status AddWorkload(const Workload& workload);
   absl::StatusOr<Workload> GetWorkload(const std::string& hash);
+  // Those with ranges that have a record on the device with that many threads, the most recently
+  // tuned first.
+  absl::StatusOr<std::vector<Workload>> OpenWorkloads(const std::string& device, int threads);
 
   // The key's workload and device must have been added. Returns the job's id.
   absl::StatusOr<int64_t> StartJob(const Job& job, const Request* request = nullptr);

@@ -113,11 +113,11 @@ class Importer {
 
   absl::Status AddWorkload(Fields& fields) {
     const std::optional<std::string_view> hex = fields.Maybe<std::string_view>("source_hex");
-    const Workload workload{.hash = fields.Text("hash"),
-                            .source = hex ? absl::HexStringToBytes({hex->data(), hex->size()})
-                                          : std::string(fields.Get<std::string_view>("source")),
-                            .kernel = fields.Text("kernel"),
-                            .dims = ReadDims(fields.Text("dims"))};
+    Workload workload{.hash = fields.Text("hash"),
+                      .source = hex ? absl::HexStringToBytes({hex->data(), hex->size()})
+                                    : std::string(fields.Get<std::string_view>("source")),
+                      .kernel = fields.Text("kernel")};
+    ReadDims(fields.Text("dims"), workload);
     HONE_RETURN_IF_ERROR(fields.status());
     HONE_RETURN_IF_ERROR(inspector_.workload(workload));
     return Insert(connection_, workload);

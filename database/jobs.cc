@@ -13,10 +13,10 @@ namespace {
 constexpr size_t kPieceBytes = 16 << 20;
 
 constexpr char kSelectJobs[] = R"sql(
-SELECT jobs.id, user, token, kernel, dims, fingerprint, name, started, parent, state,
+SELECT jobs.id, user, token, kernel, fingerprint, name, started, parent, state,
        coalesce(trials, (SELECT count(*) FROM records WHERE outcome != 'invalid' AND job IN
                          (SELECT id FROM jobs AS kin WHERE kin.id = jobs.id OR kin.parent = jobs.id))),
-       summary, code, message
+       summary, code, message, dims
 FROM jobs
 JOIN workloads ON workloads.id = workload
 JOIN devices ON devices.id = device
@@ -28,7 +28,6 @@ JobRow ReadJob(Row row) {
              .user = row.Text(),
              .token = row.Integer(),
              .kernel = row.Text(),
-             .dims = ReadDims(row.Text()),
              .fingerprint = row.Text(),
              .device = row.Text(),
              .started = row.Integer(),
@@ -36,6 +35,7 @@ JobRow ReadJob(Row row) {
              .state = {.name = row.Text(), .trials = row.Integer(), .summary = row.Text()}};
   const auto code = static_cast<absl::StatusCode>(row.Integer());
   job.state.error = {code, row.Text()};
+  ReadDims(row.Text(), job);
   return job;
 }
 

@@ -107,15 +107,14 @@ absl::Status Insert(Connection& connection, const Workload& workload) {
   return connection.Execute(
       "INSERT INTO workloads (hash, source, kernel, dims) VALUES (?, ?, ?, ?) "
       "ON CONFLICT (hash) DO NOTHING",
-      {workload.hash, Bytes{workload.source}, workload.kernel,
-       absl::StrJoin(workload.dims, ",", absl::PairFormatter("="))});
+      {workload.hash, Bytes{workload.source}, workload.kernel, DimsText(workload)});
 }
 
 absl::StatusOr<Workload> ReadWorkload(Connection& connection, const std::string& hash) {
   absl::StatusOr<Workload> workload = absl::InternalError("no workload has the hash " + hash);
-  HONE_RETURN_IF_ERROR(connection.Query(
-      "SELECT source, kernel, dims FROM workloads WHERE hash = ?", {hash},
-      [&](Row row) { workload = Workload{hash, row.Text(), row.Text(), ReadDims(row.Text())}; }));
+  HONE_RETURN_IF_ERROR(
+      connection.Query("SELECT hash, source, kernel, dims FROM workloads WHERE hash = ?", {hash},
+                       [&](Row row) { workload = ReadWorkload(row); }));
   return workload;
 }
 

@@ -43,6 +43,10 @@ void AddJobsOf(const Scope& scope, Selection& selection) {
     selection.sql += " AND instr(',' || dims || ',', ',' || ? || '=' || ? || ',')";
     selection.values.append_range(std::initializer_list<Value>{name, size});
   }
+  for (const auto& [name, range] : scope.ranges) {
+    selection.sql += " AND instr(',' || dims || ',', ',' || ? || '=' || ? || '..' || ? || ',')";
+    selection.values.append_range(std::initializer_list<Value>{name, range.min, range.max});
+  }
 }
 
 void NarrowTo(const Scope& scope, Selection& selection, bool by_time) {

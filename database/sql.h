@@ -66,13 +66,34 @@ inline Key ReadKey(Row& row) {
           .direct = row.Integer() != 0};
 }
 
-inline std::map<std::string, int64_t> ReadDims(const std::string& text) {
-  std::map<std::string, int64_t> dims;
+// The column `dims`, as in "K=64,M=1..512".
+inline std::string DimsText(const Workload& workload) {
+  std::vector<std::string> items;
+  for (const auto& [name, size] : workload.dims) items.push_back(absl::StrCat(name, "=", size));
+  for (const auto& [name, range] : workload.ranges)
+    items.push_back(absl::StrCat(name, "=", range.min, "..", range.max));
+  return absl::StrJoin(items, ",");
+}
+
+// Into the `dims` and `ranges` of a Workload or a JobRow.
+void ReadDims(const std::string& text, auto& into) {
   for (const absl::string_view item : absl::StrSplit(text, ',')) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(item, '=');
-    if (int64_t value; absl::SimpleAtoi(parts.second, &value)) dims[parts.first] = value;
+    const std::pair<std::string, std::string> ends = absl::StrSplit(parts.second, "..");
+    if (int64_t size; absl::SimpleAtoi(parts.second, &size)) {
+      into.dims[parts.first] = size;
+    } else if (Range range; absl::SimpleAtoi(ends.first, &range.min) &&
+                            absl::SimpleAtoi(ends.second, &range.max)) {
+      into.ranges[parts.first] = range;
+    }
   }
-  return dims;
+}
+
+// From the columns hash, source, kernel and dims.
+inline Workload ReadWorkload(Row& row) {
+  Workload workload{.hash = row.Text(), .source = row.Text(), .kernel = row.Text()};
+  ReadDims(row.Text(), workload);
+  return workload;
 }
 
 }  // namespace hone::database

@@ -136,6 +136,31 @@ TEST_F(DatabaseTest, AWorkloadKeepsItsFirstDefinitionByteForByte) {
   EXPECT_EQ(found.dims, first.dims);
 }
 
+TEST_F(DatabaseTest, FindsTheOpenWorkloadsThatWereTunedThereTheLatestFirst) {
+  Add(Timed("closed", 1));
+  const auto tune = [&](const std::string& hash, Range range, const char* device, int threads) {
+    ASSERT_TRUE(database_->AddWorkload({hash, "source", "k", {{"N", 2}}, {{"M", range}}}).ok());
+    Record record = Timed("a", 1);
+    record.key = {hash, device, threads};
+    record.job = database_->StartJob({.key = record.key}).value();
+    Add(record);
+  };
+  tune("again", {1, 512}, "aaaaaaaa", 2);
+  tune("once", {1, 51}, "aaaaaaaa", 2);
+  tune("again", {1, 512}, "aaaaaaaa", 2);
+  tune("elsewhere", {2, 3}, "bbbbbbbb", 2);
+  tune("narrower", {2, 4}, "aaaaaaaa", 1);
+  ASSERT_TRUE(database_->AddWorkload({"untuned", "source", "k", {}, {{"M", {2, 5}}}}).ok());
+
+  const std::vector<Workload> open = database_->OpenWorkloads("aaaaaaaa", 2).value();
+  ASSERT_THAT(open, ElementsAre(Field(&Workload::hash, "again"), Field(&Workload::hash, "once")));
+  EXPECT_THAT(open[0].dims, ElementsAre(testing::Pair("N", 2)));
+  EXPECT_THAT(open[0].ranges, ElementsAre(testing::Pair("M", Range{1, 512})));
+  EXPECT_EQ(database_->Jobs({}).value().at(0).ranges.at("M"), (Range{2, 4}));
+  EXPECT_EQ(database_->List({.ranges = {{"M", {1, 51}}}}, Order::kNewest)->size(), 1);
+  EXPECT_EQ(database_->List({.dims = {{"M", 1}}}, Order::kNewest)->size(), 0);
+}
+
 TEST_F(DatabaseTest, DevicesOfOneModelGetDistinctAndLastingNames) {
   EXPECT_EQ(AddDevice("cccccccc", "zen").name(), "zen-cccccc");
   EXPECT_EQ(AddDevice("cccccccc", "zen").name(), "zen-cccccc");
