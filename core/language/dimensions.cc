@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "core/ir/facts.h"
 #include "core/ir/printer.h"
+#include "core/ir/sizes.h"
 #include "core/language/literal.h"
 #include "core/language/scope.h"
 #include "core/language/source.h"
@@ -115,29 +116,59 @@ std::optional<int64_t> Solve(const std::vector<Equation>& equations, int variabl
        equation.size, Excerpt(equation.syntax->text), name);
 }
 
-}  // namespace
+// The position of `name` among the kernel's dimensions.
+int DimensionNamed(const KernelSyntax& kernel, std::string_view name) {
+  const auto use = std::ranges::find(kernel.dimensions, name);
+  if (use == kernel.dimensions.end())
+    Fail({}, "kernel %s has no dimension named %s; its dimensions are: %s", kernel.name, name,
+         Listed(kernel.dimensions));
+  return static_cast<int>(use - kernel.dimensions.begin());
+}
 
-Dimensions ResolveDimensions(const KernelSyntax& kernel, const Options& options) {
+// In the kernel's order, so that a program does not depend on its dimensions' names.
+std::vector<ir::Dimension> OpenDimensions(const KernelSyntax& kernel, const Options& options) {
+  for (const auto& [name, range] : options.ranges) {
+    const std::string_view use = kernel.dimensions[DimensionNamed(kernel, name)];
+    if (options.dimensions.contains(name))
+      Fail(use, "the dimension %s has both a value and a range", name);
+    if (range.min > range.max) Fail(use, "the range %s of %s is empty", RangeText(range), name);
+    if (range.min < 0)
+      Fail(use, "the dimension %s is %s, but it cannot be negative", name, RangeText(range));
+    if (range.min < range.max && range.max > ir::kLargestOpenSize)
+      Fail(use, "the range %s of %s is too large: the most is %d", RangeText(range), name,
+           ir::kLargestOpenSize);
+  }
+  std::vector<ir::Dimension> open;
+  for (const std::string_view name : kernel.dimensions) {
+    const auto found = options.ranges.find(std::string(name));
+    if (found == options.ranges.end() || found->second.min == found->second.max) continue;
+    if (open.size() == ir::kMostOpenDimensions)
+      Fail(name, "there are too many open dimensions: the most is %d", ir::kMostOpenDimensions);
+    open.push_back({found->first, found->second});
+  }
+  return open;
+}
+
+// The values that are given, and all that follow from them and the inputs' shapes.
+Dimensions InferValues(const KernelSyntax& kernel, const Options& options) {
   const std::vector<std::string_view>& names = kernel.dimensions;
   std::vector<Equation> equations = EquationsOf(kernel, options);
-  Dimensions dimensions;
+  Dimensions values;
   const auto bind = [&](int variable, int64_t value) {
-    dimensions.emplace(names[variable], value);
+    values.emplace(names[variable], value);
     for (Equation& equation : equations)
       equation.extent = Rewrite(Substitute(equation.extent, variable, value), Fold);
     std::erase_if(equations, [](const Equation& equation) { return AsInteger(equation.extent); });
   };
-  const auto is_open = [&](std::string_view name) {
-    return !dimensions.contains(std::string(name));
-  };
 
   for (const auto& [name, value] : options.dimensions) {
-    const auto use = std::ranges::find(names, name);
-    if (use == names.end())
-      Fail({}, "kernel %s has no dimension named %s; its dimensions are: %s", kernel.name, name,
-           Listed(names));
-    if (value < 0) Fail(*use, "the dimension %s is %d, but it cannot be negative", name, value);
-    bind(static_cast<int>(use - names.begin()), value);
+    const int variable = DimensionNamed(kernel, name);
+    if (value < 0)
+      Fail(names[variable], "the dimension %s is %d, but it cannot be negative", name, value);
+    bind(variable, value);
+  }
+  for (const auto& [name, range] : options.ranges) {
+    if (range.min == range.max) bind(DimensionNamed(kernel, name), range.min);
   }
 
   // What a shape gives outright comes first, so that a mismatch is blamed on the later tensor.
@@ -150,19 +181,39 @@ Dimensions ResolveDimensions(const KernelSyntax& kernel, const Options& options)
   for (bool progress = true; progress;) {
     progress = false;
     for (int variable = 0; variable < names.size(); ++variable) {
-      if (!is_open(names[variable])) continue;
+      if (values.contains(std::string(names[variable]))) continue;
       const std::optional<int64_t> value = Solve(equations, variable, names[variable]);
       if (value) bind(variable, *value);
       progress |= value.has_value();
     }
   }
+  return values;
+}
 
-  std::vector<std::string_view> open;
-  std::ranges::copy_if(names, std::back_inserter(open), is_open);
-  if (open.empty()) return dimensions;
-  Fail(open[0], "unbound %s %s: give %s with --dim %s=...",
-       open.size() > 1 ? "dimensions" : "dimension", Listed(open),
-       open.size() > 1 ? "values" : "a value", open[0]);
+}  // namespace
+
+Kernel ResolveDimensions(const KernelSyntax& kernel, const Options& options) {
+  Kernel result{.program = {.dimensions = OpenDimensions(kernel, options)},
+                .dimensions = InferValues(kernel, options)};
+  for (const auto& [name, range] : result.program.dimensions) {
+    auto size = result.dimensions.extract(name);
+    if (!size) continue;
+    if (size.mapped() < range.min || size.mapped() > range.max)
+      Fail(kernel.dimensions[DimensionNamed(kernel, name)],
+           "the inputs give %s = %d, which is outside its range %s", name, size.mapped(),
+           RangeText(range));
+    result.sizes.insert(std::move(size));
+  }
+
+  std::vector<std::string_view> unbound;
+  for (const std::string_view name : kernel.dimensions) {
+    const std::string key(name);
+    if (!result.dimensions.contains(key) && !options.ranges.contains(key)) unbound.push_back(name);
+  }
+  if (unbound.empty()) return result;
+  Fail(unbound[0], "unbound %s %s: give %s with --dim %s=...",
+       unbound.size() > 1 ? "dimensions" : "dimension", Listed(unbound),
+       unbound.size() > 1 ? "values" : "a value", unbound[0]);
 }
 
 }  // namespace hone::language

@@ -6,8 +6,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "core/ir/printer.h"
+#include "core/ir/sizes.h"
 #include "core/language/dimensions.h"
 #include "core/language/parser.h"
+#include "core/language/shapes.h"
 #include "core/language/source.h"
 #include "core/language/stage_builder.h"
 #include "core/language/translator.h"
@@ -31,12 +33,14 @@ const KernelSyntax& ChooseKernel(const SourceFile& file, const std::string& name
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const KernelSyntax& kernel, const Options& options, const Dimensions& dimensions)
-      : kernel_(kernel), options_(options) {
-    for (const auto& [name, value] : dimensions) names_.dimensions[name] = value;
+  ProgramBuilder(const KernelSyntax& kernel, const Options& options, Kernel& result)
+      : kernel_(kernel), options_(options), result_(result) {
+    for (const auto& [name, value] : result.dimensions) names_.dimensions[name] = value;
+    for (int id = 0; const auto& [name, range] : program_.dimensions)
+      names_.dimensions[name] = ir::Open(id++, range.min, range.max);
   }
 
-  ir::Program Build() && {
+  void Build() && {
     program_.name = kernel_.name;
     for (const Parameter& parameter : kernel_.parameters) AddParameter(parameter);
     for (const Statement& statement : kernel_.statements) {
@@ -54,7 +58,7 @@ class ProgramBuilder {
         Fail(parameter.name, "the output %s is never defined", parameter.name);
       program_.parameters.push_back(id);
     }
-    return std::move(program_);
+    CheckReadable();
   }
 
  private:
@@ -70,17 +74,13 @@ class ProgramBuilder {
   }
 
   Expr Extent(const Syntax& syntax, std::string_view tensor) {
-    Expr extent = translator_.Extent(syntax);
-    if (extent->bits <= 0)
-      Fail(syntax.text, "the extent `%s` of %s is %s, but it must be positive",
-           Excerpt(syntax.text), tensor, extent->bits == 0 ? "zero" : std::to_string(extent->bits));
-    return extent;
+    return OwnExtent(syntax, tensor, translator_.Extent(syntax), program_.dimensions);
   }
 
   static ir::Stage DataStage(std::string_view name, Role role, ir::Type type,
-                             absl::Span<const int64_t> shape) {
+                             const std::vector<Expr>& shape) {
     ir::Stage stage{std::string(name), role, {type}};
-    for (int64_t extent : shape)
+    for (const Expr& extent : shape)
       stage.axes.push_back({absl::StrFormat("d%d", stage.rank()), extent});
     return stage;
   }
@@ -88,22 +88,37 @@ class ProgramBuilder {
   void AddParameter(const Parameter& parameter) {
     const auto& [name, role, type, syntax] = parameter;
     Declare(name);
-    std::vector<int64_t> shape;
+    std::vector<Expr> shape;
     shape.reserve(syntax.size());
-    for (const Syntax* extent : syntax) shape.push_back(Extent(*extent, name)->bits);
+    for (const Syntax* extent : syntax) {
+      shape.push_back(Extent(*extent, name));
+      if (role == Role::kConstantInput && HasDimension(shape.back()))
+        Fail(extent->text, "%s is const, so its extent `%s` cannot have an open dimension", name,
+             Excerpt(extent->text));
+    }
     if (role == Role::kOutput) {
-      outputs_[name] = {type, {shape.begin(), shape.end()}};
+      outputs_[name] = {type, std::move(shape)};
       return;
     }
     const auto given = options_.inputs.find(std::string(name));
-    if (given != options_.inputs.end() && given->second.shape != shape)
-      Fail(name, "the input %s has the wrong shape: it is %s, but the kernel takes %s", name,
-           Print(type, given->second.shape), Print(type, shape));
+    if (given != options_.inputs.end())
+      CheckGivenShape(parameter, shape, given->second.shape, result_);
     names_.tensors[name] = stages_.Add(DataStage(name, role, type, shape), name);
   }
 
+  void CheckReadable() const {
+    const std::vector<int> unreadable = Unreadable(program_);
+    if (unreadable.empty()) return;
+    const std::string& name = program_.dimensions[unreadable[0]].name;
+    Fail(*std::ranges::find(kernel_.dimensions, name),
+         "%s cannot be open, since a call could not read it from the shapes: an input or an output "
+         "needs an extent such as `%s` or `2 * %s + 1`",
+         name, name, name);
+  }
+
   int AddTable(const Statement& table) {
-    ir::Stage stage = DataStage(table.name, Role::kTable, table.type, table.shape);
+    ir::Stage stage =
+        DataStage(table.name, Role::kTable, table.type, {std::from_range, table.shape});
     absl::flat_hash_set<Expr> distinct;  // Equal entries share a node.
     for (const Syntax* entry : table.entries) {
       const Expr value = translator_.Stored(*entry, table.name, table.type);
@@ -134,8 +149,8 @@ class ProgramBuilder {
     for (size_t n = 0; n < extents.size(); ++n) {
       const Syntax& binding = *statement.bindings[n];
       if (!binding.args.empty() && Extent(*binding.args[0], name) != extents[n])
-        Fail(binding.text, "this axis of %s has extent %d, and must be defined in full", name,
-             extents[n]->bits);
+        Fail(binding.text, "this axis of %s has extent %s, and must be defined in full", name,
+             PrintSize(extents[n], program_.dimensions));
     }
     const int id =
         stages_.Define(statement, extents, translator_.Stored(*statement.value, name, type));
@@ -144,7 +159,8 @@ class ProgramBuilder {
 
   const KernelSyntax& kernel_;
   const Options& options_;
-  ir::Program program_;
+  Kernel& result_;
+  ir::Program& program_ = result_.program;
   Names names_;
   absl::flat_hash_map<std::string_view, Output> outputs_;
   Translator translator_{names_, program_};
@@ -161,8 +177,9 @@ absl::StatusOr<Kernel> Compile(std::string_view source, const Options& options) 
       Fail({}, "the source has %d bytes, but the most is %d", source.size(), kMaxSourceBytes);
     const SourceFile file = Parse(source);
     const KernelSyntax& kernel = ChooseKernel(file, options.kernel);
-    Dimensions dimensions = ResolveDimensions(kernel, options);
-    return Kernel{ProgramBuilder(kernel, options, dimensions).Build(), std::move(dimensions)};
+    Kernel result = ResolveDimensions(kernel, options);
+    ProgramBuilder(kernel, options, result).Build();
+    return result;
   } catch (const SourceError& error) {
     return absl::InvalidArgumentError(Describe(error, source, options.file_name));
   }

@@ -12,26 +12,31 @@ constexpr int64_t kFar = int64_t{1} << 48;
 
 // Visits the reads that every step of one index is sure to make.
 struct LimitSearch {
-  void Offer(int64_t extent, int site) {
-    if (!best || extent < best->extent) best = {extent, site};
+  static int64_t Largest(const Expr& size) { return ir::Facts().Bounds(size).max; }
+
+  void Offer(const Expr& extent, int site) {
+    if (!best || Largest(extent) < Largest(best->extent)) best = {extent, site};
   }
 
   void Index(const Expr& checked, const Scope& scope) {
     const Expr& index = checked[0];
-    const int64_t extent = checked[1]->bits;
+    const int64_t extent = Largest(checked[1]);
     if (index->size > kMaxProofSize || !Uses(index, variable)) return;
 
     // Wherever a strided walk starts, only so many of its steps fit.
     const int64_t stride = Stride(index, variable).value_or(0);
-    if (stride != 0 && stride > -kFar && stride < kFar)
-      Offer(ir::CeilDiv(extent, std::abs(stride)), checked->id);
+    if (stride != 0 && stride > -kFar && stride < kFar) {
+      const int64_t start = scope.Bounds(Substitute(index, variable, 0)).min;
+      const Expr room = checked[1] - (stride > 0 && start > 0 && start < extent ? start : 0);
+      Offer(ir::Facts().Simplify(Max((room - 1) / std::abs(stride) + 1, 0)), checked->id);
+    }
 
     const auto outside = [&](int64_t step) {
       const ir::Interval range = scope.Bounds(scope.Simplify(Substitute(index, variable, step)));
       return range.max < 0 || range.min >= extent;
     };
     int64_t inside = 0;
-    int64_t first = best ? best->extent - 1 : kFar;
+    int64_t first = best ? Largest(best->extent) - 1 : kFar;
     if (first == 0 || !outside(first)) return;
     while (first - inside > 1) {
       const int64_t middle = (inside + first) / 2;
@@ -78,8 +83,7 @@ bool IsSafe(const Expr& draft, const Scope& scope, const DraftNotes& notes) {
     }
     return IsSafe(draft->args.back(), inner, notes);
   }
-  bool safe = draft->op != Op::kChecked ||
-              scope.Bounds(scope.Simplify(draft[0])).within(0, draft[1]->bits - 1);
+  bool safe = draft->op != Op::kChecked || scope.IsInside(scope.Simplify(draft[0]), draft[1]);
   scope.MapArgs(draft, [&](const Expr& arg, const Scope& inner) {
     safe = safe && IsSafe(arg, inner, notes);
     return arg;

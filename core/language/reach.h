@@ -13,8 +13,8 @@ namespace hone::language {
 bool IsSafe(const ir::Expr& draft, const Scope& scope, const DraftNotes& notes);
 
 struct Limit {
-  int64_t extent;
-  int site;  // The read that any larger extent takes out of range.
+  ir::Expr extent;  // A size.
+  int site;         // The read that any larger extent takes out of range.
 };
 
 // The least such limit found for one axis of `reduction`. The earlier axes are in `scope`.

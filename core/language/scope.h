@@ -20,7 +20,7 @@ class Scope {
   struct Entry {
     const Syntax* binding;  // Null for a guard.
     ir::Expr expr;          // The index's extent, or the guard.
-    int64_t box = 0;        // The most that the extent may be, and at least 1.
+    ir::Expr box;           // A size: the extent's Ceiling, and at least 1.
   };
 
   void Bind(const Syntax* binding, const ir::Expr& extent);
@@ -32,12 +32,20 @@ class Scope {
   ir::Expr Simplify(const ir::Expr& expr) const;
   ir::Interval Bounds(const ir::Expr& index) const;
 
+  // Whether `index` is proved to be in [0, extent), for a size `extent`.
+  bool IsInside(const ir::Expr& index, const ir::Expr& extent) const;
+
+  // A size (ir::IsSize) that `index` never exceeds.
+  ir::Expr Ceiling(const ir::Expr& index) const;
+
   // ir::MapArgs, but each operand comes with the scope that it is evaluated in, and one that
   // is never evaluated is dropped.
   ir::Expr MapArgs(const ir::Expr& expr,
                    absl::FunctionRef<ir::Expr(const ir::Expr&, const Scope&)> change) const;
 
  private:
+  ir::Expr AtomCeiling(const ir::Expr& atom) const;
+
   std::vector<Entry> entries_;
   ir::Facts facts_;
 };

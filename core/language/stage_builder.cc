@@ -58,7 +58,7 @@ Expr GuardOf(const Scope& scope, Variables& used) {
   for (auto entry = scope.entries().rbegin(); entry != scope.entries().rend(); ++entry) {
     if (entry->binding == nullptr) {
       parts.push_back(entry->expr);
-    } else if (AsInteger(entry->expr) != entry->box) {
+    } else if (entry->expr != entry->box) {
       const int id = entry->binding->variable;
       parts.push_back(Less(used[id] ? ir::Variable(id) : 0, entry->expr));
     } else {
@@ -128,37 +128,41 @@ Expr StageBuilder::Resolve(const Expr& draft, const Scope& scope) {
 Expr StageBuilder::ResolveIndex(const Expr& checked, const Scope& scope) {
   const Expr written = Resolve(checked[0], scope);
   Expr index = scope.Simplify(written);
-  const int64_t extent = checked[1]->bits;
-  if (scope.Bounds(index).within(0, extent - 1) || scope.Bounds(written).within(0, extent - 1))
-    return index;
+  const Expr& extent = checked[1];
+  if (scope.IsInside(index, extent) || scope.IsInside(written, extent)) return index;
+  const std::string size = PrintSize(extent, program_.dimensions);
   const DraftNotes::Site& site = notes_.sites[checked->id];
   const Syntax& syntax = *site.read->args[site.axis];
-  if (const auto witness = FindWitness(written, extent, scope, witness_budget_))
+  if (const auto witness =
+          FindWitness(written, extent, scope, program_.dimensions, witness_budget_))
     Fail(site.read->text,
-         "%s is out of range: its index `%s` %s, and that axis of %s has extent %d",
-         Excerpt(site.read->text), Excerpt(syntax.text), *witness, site.read->word, extent);
+         "%s is out of range: its index `%s` %s, and that axis of %s has extent %s",
+         Excerpt(site.read->text), Excerpt(syntax.text), *witness, site.read->word, size);
   return Checked(
       index, extent,
       CheckId(index, site,
-              absl::StrFormat("%s is out of range in %s: its index `%s` must be in [0, %d)",
-                              Excerpt(site.read->text), name_, Excerpt(syntax.text), extent)));
+              absl::StrFormat("%s is out of range in %s: its index `%s` must be in [0, %s)",
+                              Excerpt(site.read->text), name_, Excerpt(syntax.text), size)));
 }
 
 // A length from the data is checked once, against the reads that it drives.
 Expr StageBuilder::ResolveExtent(const Expr& reduction, int axis, const Scope& scope) {
   Expr extent = scope.Simplify(Resolve(reduction[axis], scope));
   const Syntax& bound = *notes_.reduction(reduction).bindings[axis]->args[0];
-  if (AsInteger(extent) > kMaxCount) Fail(bound.text, "this bound is too large: the most is 2^48");
+  if (IsSize(extent) && scope.Bounds(extent).max > kMaxCount)
+    Fail(bound.text, "this bound is too large: the most is 2^48");
   if (!DependsOnData(extent)) return extent;
   const std::optional<Limit> limit = FindLimit(reduction, axis, scope, notes_);
-  if (!limit || scope.Bounds(extent).max <= limit->extent) return extent;
+  if (!limit || scope.facts().Proves(LessEqual(scope.Ceiling(extent), limit->extent)))
+    return extent;
   const DraftNotes::Site& site = notes_.sites[limit->site];
   const Expr length = scope.Simplify(Max(extent, 0));
-  return Checked(length, limit->extent + 1,
-                 CheckId(length, site,
-                         absl::StrFormat(
-                             "%s is out of range in %s: the bound `%s` must be at most %d",
-                             Excerpt(site.read->text), name_, Excerpt(bound.text), limit->extent)));
+  return Checked(
+      length, scope.Simplify(limit->extent + 1),
+      CheckId(length, site,
+              absl::StrFormat("%s is out of range in %s: the bound `%s` must be at most %s",
+                              Excerpt(site.read->text), name_, Excerpt(bound.text),
+                              PrintSize(limit->extent, program_.dimensions))));
 }
 
 // Equal checks share an id, so that equal expressions stay equal.
@@ -210,7 +214,7 @@ Expr StageBuilder::Hoist(const Expr& reduction, const Scope& scope) {
   std::vector<Expr> indices;
   int variables = 0;
   for (const auto& [binding, extent, size] : box.entries()) {
-    if (size >= std::numeric_limits<int32_t>::max() && !binding->args.empty() &&
+    if (AsInteger(size) >= std::numeric_limits<int32_t>::max() && !binding->args.empty() &&
         std::ranges::any_of(scope.entries(), [binding = binding](const Scope::Entry& entry) {
           return entry.binding == binding && DependsOnData(entry.expr);
         }))

@@ -4,6 +4,7 @@
 
 #include "core/ir/arithmetic.h"
 #include "core/language/literal.h"
+#include "core/language/scope.h"
 #include "core/language/source.h"
 
 namespace hone::language {
@@ -50,10 +51,20 @@ Op OpFor(const Syntax& node, Type type) {
   return op;
 }
 
+void CheckOpenArithmetic(const Syntax& node, const Expr& operation) {
+  if (operation->size > kMaxProofSize) Fail(node.word, "this shape of open dimensions is too long");
+  if ((node.op == Op::kDiv || node.op == Op::kMod) && ir::Facts().Bounds(operation[1]).min <= 0)
+    Fail(node.word, "the shape divides by %s, which is not positive at every size",
+         Excerpt(node.args[1]->text));
+  if (!ir::Facts().Bounds(operation).modest())
+    Fail(node.word, "the shape is too large: %s overflows", Excerpt(node.text));
+}
+
 // A shape that wrapped round, or divided by zero, is a mistake even where it looks valid.
 void CheckShapeArithmetic(const Syntax& node, const Expr& operation) {
   const std::optional<int64_t> a = AsInteger(operation[0]);
   const std::optional<int64_t> b = AsInteger(operation->args.back());
+  if (HasDimension(operation) && IsSize(operation)) return CheckOpenArithmetic(node, operation);
   if (!a || !b) return;
   if ((node.op == Op::kDiv || node.op == Op::kMod) && *b == 0)
     Fail(node.word, "the shape divides by %s, which is 0", Excerpt(node.args[1]->text));
