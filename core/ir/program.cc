@@ -31,7 +31,7 @@ void MarkCovered(const Program& program, const Stage& reader, const Expr& expr,
 std::vector<int64_t> Shape(const Stage& stage) {
   std::vector<int64_t> shape;
   shape.reserve(stage.axes.size());
-  for (const Axis& axis : stage.axes) shape.push_back(Facts().Bounds(axis.extent).max);
+  for (const Axis& axis : stage.axes) shape.push_back(Largest(axis.extent));
   return shape;
 }
 
@@ -144,8 +144,7 @@ std::vector<bool> WhollyNeeded(const Program& program) {
     if (reader.role == Role::kOutput) needed[*id] = true;
     bool always = needed[*id];
     for (int variable = 0; variable < reader.variable_count(); ++variable)
-      always &= IsSize(reader.axis(variable).extent) &&
-                Facts().Bounds(reader.axis(variable).extent).min > 0;
+      always &= IsPositiveSize(reader.axis(variable).extent);
     if (!always) continue;
     for (const Expr& value : reader.values) MarkCovered(program, reader, value, needed);
   }

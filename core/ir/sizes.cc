@@ -56,6 +56,14 @@ int64_t Evaluate(const Expr& size, absl::Span<const int64_t> sizes) {
   return Apply(size->op, Type::kI64, Evaluate(size[0], sizes), Evaluate(size->args.back(), sizes));
 }
 
+bool IsPositiveSize(const Expr& expr) { return IsSize(expr) && Facts().Bounds(expr).min > 0; }
+
+int64_t Largest(const Expr& size) { return Facts().Bounds(size).max; }
+
+Expr PiecesOf(const Expr& size, int64_t piece) {
+  return Facts().Simplify((size + (piece - 1)) / piece);
+}
+
 Program Restrict(Program program, const Box& box) {
   if (program.dimensions.empty()) return program;
   for (Stage& stage : program.stages) {

@@ -27,6 +27,13 @@ std::string RangeText(Interval range);
 // The value of an IsSize expression.
 int64_t Evaluate(const Expr& size, absl::Span<const int64_t> sizes);
 
+// Whether `expr` is a size that is never less than 1.
+bool IsPositiveSize(const Expr& expr);
+
+// The most that a size can be, and how many pieces of `piece` it takes to cover it.
+int64_t Largest(const Expr& size);
+Expr PiecesOf(const Expr& size, int64_t piece);
+
 // The same stages under the same ids, for a part of the program's box. A dimension that is left
 // with one size becomes a constant, and keeps its place in the list unless all of them do.
 Program Restrict(Program program, const Box& box);

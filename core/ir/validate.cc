@@ -72,9 +72,7 @@ class StageValidator {
       if (!Is(Type::kI64, stage_.axis(n).extent, {n, /*reads=*/!own})) return false;
       const Expr& extent = stage_.axis(n).extent;
       const bool is_fixed = stage_.role == Role::kConstantInput || stage_.role == Role::kTable;
-      if (own &&
-          (!IsSize(extent) || Facts().Bounds(extent).min < 1 || (is_fixed && !AsInteger(extent))))
-        return false;
+      if (own && (!IsPositiveSize(extent) || (is_fixed && !AsInteger(extent)))) return false;
     }
     return ByteCount(stage_) <= kMostTensorBytes;
   }

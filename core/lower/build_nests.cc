@@ -9,6 +9,7 @@
 #include "core/lower/gpu/matrix.h"
 #include "core/lower/gpu/pipeline.h"
 #include "core/lower/gpu/threads.h"
+#include "core/lower/overshoot.h"
 
 namespace hone::lower {
 namespace {
@@ -68,6 +69,7 @@ class NestBuilder {
     Guards guards;
     for (const Guard& guard : plan_.guards)
       AddGuard(guard.index, Flatten(context_, guard.limit), guard.reduces, guards);
+    DropLooserThanOpen(guards);
     for (const int tensor : context_.schedule.nest(id_).preloads) {
       // A later rewrite may have taken the read away.
       if (std::ranges::contains(context_.plan.readers[tensor], id_))
@@ -107,6 +109,17 @@ class NestBuilder {
       for (const Expr& side : limit->args) AddGuard(index, side, reduces, guards);
     } else if (!facts_.Proves(ir::Less(index, limit))) {
       guards.push_back({Undivided(facts_.Simplify(limit - index - 1)), reduces});
+    }
+  }
+
+  // What stays within an open extent stays within its largest size.
+  void DropLooserThanOpen(Guards& guards) const {
+    for (const Pending& open : Guards(guards)) {
+      if (!ir::HasDimension(open.slack)) continue;
+      std::erase_if(guards, [&](const Pending& other) {
+        return other.reduces == open.reduces && !ir::HasDimension(other.slack) &&
+               facts_.Proves(ir::LessEqual(open.slack, other.slack));
+      });
     }
   }
 
@@ -153,15 +166,35 @@ class NestBuilder {
       return strict && !UsesAny(guard.slack, inner);
     });
 
+    const Expr busy = context_.plan.on_gpu() ? ir::Boolean(true) : SkipIdle(loops, guards, extent);
+
     Pipeline pipeline(context_, id_, loop);
     Block block = hosting ? Hosted(loop, pipeline) : Block();
     Append(block, Nest(inner, count - 1, std::move(guards), adding, body, hosting));
+    if (!ir::IsTrue(busy)) block = {If(busy, std::move(block))};
     // The extent mentions the loop's own variable only in terms that cancel.
     Statement statement = For(loop.variable, ir::Substitute(extent, loop.variable, 0),
                               std::move(block), loop.wide ? LoopKind::kVector : loop.kind);
     statement.reduces = loop.reduces;
     if (loop.kind == LoopKind::kVector) statement.lanes = plan_.lanes;
     return {If(test, pipeline.Apply(std::move(statement)))};
+  }
+
+  // Takes the turns that an open size leaves idle off the `extent` of the first of `loops`, and
+  // returns a test that fails in those that remain.
+  Expr SkipIdle(Loops loops, const Guards& guards, Expr& extent) const {
+    Expr busy = ir::Boolean(true);
+    const int variable = loops[0].variable;
+    for (const Pending& guard : guards) {
+      if (guard.reduces || !ir::HasDimension(guard.slack) || !ir::Uses(guard.slack, variable) ||
+          (Loosest(guard.slack, loops.subspan(1)) && ir::Stride(guard.slack, variable)))
+        continue;
+      const std::optional<Expr> slack = SlackOnEntry(guard.slack, loops.subspan(1));
+      if (!slack) continue;
+      if (const auto count = BusyIterations(*slack, variable)) extent = ir::Min(extent, *count);
+      if (!IsTile({.loop = loops[0].kind})) busy = ir::And(busy, ir::LessEqual(0, *slack));
+    }
+    return busy;
   }
 
   // The prefetches and the stages that start each iteration of `loop`, less those that `pipeline`

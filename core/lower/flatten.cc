@@ -50,8 +50,9 @@ class Flattener {
   Expr LoadOf(const Expr& read, const Expr& guard) const {
     const int buffer = context_.BufferOf(read->id) + read->component;
     const Expr index = context_.plan.facts.Simplify(FlatIndex(context_, read->id, read->args));
-    const bool safe = ir::IsTrue(guard) || context_.plan.facts.Bounds(index).within(
-                                               0, context_.loops.buffers[buffer].elements() - 1);
+    const bool safe =
+        ir::IsTrue(guard) || context_.plan.facts.Bounds(index).within(
+                                 0, context_.loops.buffers[buffer].sure_elements() - 1);
     return Load(read->type, buffer, index, safe ? ir::Boolean(true) : guard);
   }
 
@@ -76,12 +77,15 @@ class Flattener {
 Expr FlatIndex(const Context& context, int stage, absl::Span<const Expr> indices) {
   const StagePlan& planned = context.plan.stages[stage];
   if (planned.held) return SlotOf(planned, indices);
+  const ir::Stage& tensor = context.schedule.program().stages[stage];
+  // A caller's tensor is compact at every size, and any other has room for the largest.
+  const bool compact = tensor.role != ir::Role::kTemporary;
   Expr flat = 0;
   for (int axis = 0; axis < indices.size(); ++axis) {
     const bool folded = planned.fold > 0 && context.schedule.nest(stage).folded_axis == axis;
     const auto& [begin, size] = planned.storage[axis];
     flat = folded ? flat * planned.fold + indices[axis] % planned.fold
-                  : flat * size + (indices[axis] - begin);
+                  : flat * (compact ? tensor.axes[axis].extent : size) + (indices[axis] - begin);
   }
   return flat;
 }

@@ -51,12 +51,14 @@ ir::Expr Broadcast(ir::Expr value, int lanes) {
       ir::Node{.op = ir::Op::kBroadcast, .type = value->type, .lanes = lanes, .args = {value}});
 }
 
-ir::Expr Ramp(ir::Expr base, int64_t stride, int lanes) {
+ir::Expr Ramp(ir::Expr base, const ir::Expr& stride, int lanes) {
   const ir::Type type = base->type;
-  return ir::Expr(ir::Node{.op = ir::Op::kRamp,
-                           .type = type,
-                           .lanes = lanes,
-                           .args = {std::move(base), ir::Integer(type, stride)}});
+  const std::optional<int64_t> known = ir::AsInteger(stride);
+  return ir::Expr(ir::Node{
+      .op = ir::Op::kRamp,
+      .type = type,
+      .lanes = lanes,
+      .args = {std::move(base), known ? ir::Integer(type, *known) : ir::Cast(type, stride)}});
 }
 
 ir::Expr Swap(ir::Expr value, int distance) {
@@ -109,6 +111,17 @@ void Visit(std::span<const Statement> block, absl::FunctionRef<void(const Statem
     Visit(statement.body, visit);
     Visit(statement.otherwise, visit);
   }
+}
+
+bool IsTile(const Statement& loop) {
+  return loop.loop == schedule::LoopKind::kUnrolled || loop.loop == schedule::LoopKind::kVector;
+}
+
+bool HasRealLoop(const Block& block) {
+  return std::ranges::any_of(block, [](const Statement& statement) {
+    return (statement.kind == Statement::Kind::kFor && !IsTile(statement)) ||
+           HasRealLoop(statement.body) || HasRealLoop(statement.otherwise);
+  });
 }
 
 bool HasBarrier(const Statement& statement) {

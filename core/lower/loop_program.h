@@ -108,7 +108,7 @@ Statement If(ir::Expr condition, Block body, Block otherwise = {});
 Statement Store(int buffer, ir::Expr index, ir::Expr value, ir::Expr mask = ir::Boolean(true));
 ir::Expr Load(ir::Type type, int buffer, ir::Expr index, ir::Expr mask = ir::Boolean(true));
 ir::Expr Broadcast(ir::Expr value, int lanes);  // `value` itself if it has that many.
-ir::Expr Ramp(ir::Expr base, int64_t stride, int lanes);
+ir::Expr Ramp(ir::Expr base, const ir::Expr& stride, int lanes);  // `stride` is a size.
 ir::Expr Swap(ir::Expr value, int distance);
 // Lane n is lane order[n] of `a` followed by `b`, which have as many lanes as each other.
 ir::Expr Shuffle(ir::Expr a, ir::Expr b, absl::Span<const int> order);
@@ -118,6 +118,10 @@ void Append(Block& block, Block more);
 
 // Calls `visit` on every statement in `block`, at any depth, outer ones first.
 void Visit(std::span<const Statement> block, absl::FunctionRef<void(const Statement&)> visit);
+
+// Whether a loop is unrolled or a vector's, and whether `block` has one that is neither.
+bool IsTile(const Statement& loop);
+bool HasRealLoop(const Block& block);
 
 bool HasBarrier(const Statement& statement);
 

@@ -15,17 +15,6 @@ constexpr int kMaxSplits = 5;
 // One fewer for each doubling past this many expression nodes.
 constexpr double kSmall = 1 << 14;
 
-bool IsTile(const Statement& loop) {
-  return loop.loop == LoopKind::kUnrolled || loop.loop == LoopKind::kVector;
-}
-
-bool HasRealLoop(const Block& block) {
-  return std::ranges::any_of(block, [](const Statement& statement) {
-    return (statement.kind == Statement::Kind::kFor && !IsTile(statement)) ||
-           HasRealLoop(statement.body) || HasRealLoop(statement.otherwise);
-  });
-}
-
 double UnrolledSize(const Block& block) {
   double size = 0;
   for (const Statement& statement : block) {
@@ -116,6 +105,7 @@ class Peeler {
     Facts facts;
     int splits = 0;
     bool at_border = false;  // Such code is rare, and not worth more versions.
+    int ragged = -1;         // The loop that is at its last tile.
 
     Scope Assuming(const Expr& condition) const {
       Scope inner = *this;
@@ -179,6 +169,8 @@ class Peeler {
   Block Specialize(const Block& body, int variable, const Scope& scope) const {
     Finder finder(variable, scope.facts);
     if (scope.splits < kMaxSplits) finder.Search(body);
+    // An open tile that is not full has no usual size.
+    if (scope.ragged == variable) std::erase_if(finder.tails, ir::HasDimension);
     Expr usual = ir::Boolean(true);
     if (!finder.tails.empty()) {
       usual = ir::LessEqual(0, finder.tails[0]);
@@ -186,13 +178,14 @@ class Peeler {
       for (const Expr& slack : finder.borders) usual = ir::And(usual, ir::LessEqual(0, slack));
     }
     if (ir::IsTrue(usual)) return Run(body, scope);
-    const auto version = [&](const Expr& condition, bool at_border) {
-      Scope inner = scope.Assuming(condition);
+    const auto version = [&](bool is_usual) {
+      Scope inner = scope.Assuming(is_usual ? usual : ir::Not(usual));
       ++inner.splits;
-      inner.at_border |= at_border;
+      inner.at_border |= !is_usual && finder.tails.empty();
+      if (!is_usual && ir::HasDimension(usual)) inner.ragged = variable;
       return Specialize(Simplify(program_, body, inner.facts), variable, inner);
     };
-    return {If(usual, version(usual, false), version(ir::Not(usual), finder.tails.empty()))};
+    return {If(usual, version(true), version(false))};
   }
 
   const LoopProgram& program_;

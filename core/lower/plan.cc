@@ -232,9 +232,9 @@ class StagePlanner {
       result_.window_starts[axis] = begin;
       Expr& index = result_.indices[axis];
       index = result_.starts[axis] + index;
-      if (size == shape_[axis]) continue;
-      result_.guards.push_back({index, begin + size, false});
-      result_.guards.push_back({index, stage_.axes[axis].extent, false});
+      const Expr& extent = stage_.axes[axis].extent;
+      if (size != shape_[axis]) result_.guards.push_back({index, begin + size, false});
+      if (extent != size) result_.guards.push_back({index, extent, false});
     }
   }
 

@@ -70,9 +70,16 @@ class Simplifier {
     Facts inside = outside;
     if (unrolls || (most <= 1 && loop.loop != LoopKind::kVector)) {
       Block result;
+      Block* place = &result;
       for (int64_t iteration = 0; iteration < std::max<int64_t>(most, 1); ++iteration) {
         inside.Fix(loop.id, iteration);
-        Append(result, Test(ir::Less(iteration, extent), loop.body, {}, inside));
+        const Expr runs = inside.Simplify(ir::Less(iteration, extent));
+        if (!ir::HasDimension(runs) || ir::HasCheck(runs)) {
+          Append(*place, Test(runs, loop.body, {}, inside));
+          continue;
+        }
+        // Each test inside the one before, so that the first to fail skips the rest.
+        place = &place->emplace_back(If(runs, Assuming(runs, loop.body, inside))).body;
       }
       return result;
     }

@@ -21,11 +21,12 @@ std::optional<Expr> LoadTogether(const std::vector<Expr>& factors, Type operand)
       ir::Bytes(first->type) > ir::Bytes(operand))
     return std::nullopt;
   const Expr& index = first[0];
-  if (first->lanes > 1 && (index->op != Op::kRamp || index[1]->bits % count != 0))
+  if (first->lanes > 1 &&
+      (index->op != Op::kRamp || ir::AsInteger(index[1]).value_or(1) % count != 0))
     return std::nullopt;
   for (int n = 0; n < count; ++n) {
     const Expr start = ir::Linear(Start(index) + n).ToExpr();
-    const Expr at = first->lanes > 1 ? Ramp(start, index[1]->bits, first->lanes) : start;
+    const Expr at = first->lanes > 1 ? Ramp(start, index[1], first->lanes) : start;
     if (factors[n] != ir::Cast(factors[0]->type, Load(first->type, first->id, at, first[1])))
       return std::nullopt;
   }

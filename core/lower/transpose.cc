@@ -20,9 +20,10 @@ constexpr int64_t kMaxInterleaved = 4;
 struct Columns {
   int buffer;
   Expr origin;
-  int64_t stride;
+  Expr stride;  // A size.
+  Expr mask;
   int lanes;
-  int rows;                          // The lanes that their mask leaves in.
+  int rows;                          // The first lanes, which their mask may leave in.
   std::map<int64_t, int> positions;  // By offset from the origin: the statement with each.
 };
 
@@ -41,12 +42,13 @@ std::vector<Group> Groups(const Columns& columns, int widest) {
     const int64_t first = next->first;
     int count = 0;
     for (; next != columns.positions.end() && next->first == first + count; ++next) ++count;
-    const bool interleaved =
-        columns.stride > 1 && columns.stride <= std::min<int64_t>(kMaxInterleaved, count);
+    const int64_t stride = ir::AsInteger(columns.stride).value_or(0);
+    const bool interleaved = stride > 1 && stride <= std::min<int64_t>(kMaxInterleaved, count) &&
+                             !ir::HasDimension(columns.mask);
     for (int done = 0; count - done > 1;) {
       const int width =
           interleaved
-              ? columns.stride
+              ? stride
               : std::min<int>({widest, static_cast<int>(std::bit_ceil<unsigned>(count - done)),
                                static_cast<int>(std::bit_floor<unsigned>(count))});
       const int start = std::min(done, count - width);
@@ -65,6 +67,17 @@ std::optional<int> LeadingLanes(const Expr& mask, int lanes) {
                        mask[1]->op == Op::kBroadcast;
   const std::optional<int64_t> count = is_tail ? ir::AsInteger(mask[1][0]) : std::nullopt;
   return count && *count > 0 && *count <= lanes ? std::optional<int>(*count) : std::nullopt;
+}
+
+// One lane of a mask that is made of ramps and of what all lanes share.
+std::optional<Expr> LaneOf(const Expr& mask, int lane) {
+  if (mask->op == Op::kBroadcast) return mask[0];
+  if (mask->op == Op::kRamp) return mask[0] + mask[1] * ir::Integer(mask->type, lane);
+  if (mask->op != Op::kAnd && mask->op != Op::kLess && mask->op != Op::kLessEqual)
+    return std::nullopt;
+  const std::optional<Expr> left = LaneOf(mask[0], lane);
+  const std::optional<Expr> right = LaneOf(mask[1], lane);
+  return left && right ? std::optional(ir::Make(mask->op, {*left, *right})) : std::nullopt;
 }
 
 // Rewrites one run of stores.
@@ -93,7 +106,9 @@ class Transposer {
     // Accesses move past each other, so only a buffer that the run does not both read and write.
     for (const Columns& columns : loads) {
       if (uses[columns.buffer] != 1) continue;
-      const int widest = BlockLanes(program_.buffers[columns.buffer].type, columns.lanes);
+      const Buffer& buffer = program_.buffers[columns.buffer];
+      const int widest = BlockLanes(buffer.type, columns.lanes);
+      if (ir::HasDimension(columns.mask) && buffer.sure_elements() < widest) continue;
       for (const Group& group : Groups(columns, widest)) LoadGroup(columns, group);
     }
     if (!loaded_.empty()) {
@@ -119,25 +134,26 @@ class Transposer {
  private:
   static void Note(int buffer, const Expr& index, const Expr& mask, int position,
                    std::vector<Columns>& found) {
-    if (index->op != Op::kRamp || std::abs(index[1]->bits) == 1) return;
-    const std::optional<int> rows = LeadingLanes(mask, index->lanes);
-    if (rows < 2 ||
-        ir::Contains(
-            index,
-            [](const Expr& node) { return node->op == Op::kLoad || node->op == Op::kChecked; }))
-      return;
+    if (index->op != Op::kRamp || std::abs(ir::AsInteger(index[1]).value_or(0)) == 1) return;
+    const auto is_data = [](const Expr& node) {
+      return node->op == Op::kLoad || node->op == Op::kChecked;
+    };
+    // Where an open size decides which rows there are, each has a test of its own.
+    const bool tested = ir::HasDimension(mask) && LaneOf(mask, 0) && !ir::Contains(mask, is_data);
+    const std::optional<int> rows = tested ? index->lanes : LeadingLanes(mask, index->lanes);
+    if (rows < 2 || ir::Contains(index, is_data)) return;
     ir::Linear start(index[0]);
     const int64_t offset = std::exchange(start.constant, 0);
-    const Columns own{buffer, start.ToExpr(), index[1]->bits, index->lanes, *rows};
+    const Columns own{buffer, start.ToExpr(), index[1], mask, index->lanes, *rows};
     auto same = std::ranges::find_if(found, [&](const Columns& other) {
       return other.buffer == buffer && other.origin == own.origin && other.stride == own.stride &&
-             other.lanes == own.lanes && other.rows == own.rows;
+             other.lanes == own.lanes && other.mask == own.mask;
     });
     if (same == found.end()) same = found.insert(same, own);
     same->positions.emplace(offset, position);
   }
 
-  static Expr Index(const Columns& columns, int64_t offset, int64_t stride, int lanes) {
+  static Expr Index(const Columns& columns, const Expr& offset, const Expr& stride, int lanes) {
     return Ramp(ir::Linear(columns.origin + offset).ToExpr(), stride, lanes);
   }
 
@@ -152,8 +168,11 @@ class Transposer {
     Block& block = before_[std::ranges::min(Positions(columns, group))];
     const ir::Type type = program_.buffers[columns.buffer].type;
     const auto load = [&](int row, int count) {
-      return Load(type, columns.buffer,
-                  Index(columns, group.first + row * columns.stride, 1, count));
+      Expr index = Index(columns, columns.stride * row + group.first, 1, count);
+      // The buffer's first elements stand in for a row that is not there.
+      if (ir::HasDimension(columns.mask))
+        index = Ramp(ir::Select(*LaneOf(columns.mask, row), index[0], 0), 1, count);
+      return Load(type, columns.buffer, index);
     };
     std::vector<Expr> values;
     if (group.interleaved) {
@@ -169,7 +188,7 @@ class Transposer {
     for (int n = 0; n < group.width; ++n) {
       loaded_.emplace(
           Load(type, columns.buffer, Index(columns, group.first + n, columns.stride, columns.lanes),
-               FirstLanes(columns.rows, columns.lanes)),
+               columns.mask),
           values[n]);
     }
   }
@@ -188,9 +207,11 @@ class Transposer {
     }
     Block block;
     const auto store = [&](int row, const Expr& value) {
-      block.push_back(Store(columns.buffer,
-                            Index(columns, group.first + row * columns.stride, 1, value->lanes),
-                            value));
+      const Statement whole =
+          Store(columns.buffer, Index(columns, columns.stride * row + group.first, 1, value->lanes),
+                value);
+      block.push_back(ir::HasDimension(columns.mask) ? If(*LaneOf(columns.mask, row), {whole})
+                                                     : whole);
     };
     if (group.interleaved) {
       store(0, Interleave(values, columns.rows));

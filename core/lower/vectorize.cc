@@ -122,10 +122,10 @@ class Widener {
   }
 
   // The base and the stride of an index that moves evenly across the lanes.
-  std::optional<std::pair<Expr, int64_t>> Evenly(const Expr& index) const {
-    const int64_t stride = ir::Stride(index, lane_).value_or(0);
-    if (stride == 0) return std::nullopt;
-    const Expr base = Widen(ir::Linear(index - ir::Variable(lane_) * stride).ToExpr());
+  std::optional<std::pair<Expr, Expr>> Evenly(const Expr& index) const {
+    const Expr stride = ir::OpenStride(index, lane_).value_or(0);
+    if (ir::IsFalse(stride)) return std::nullopt;
+    const Expr base = Widen(ir::Linear(ir::Substitute(index, lane_, 0)).ToExpr());
     if (base->lanes > 1) return std::nullopt;
     return std::pair(base, stride);
   }
@@ -159,7 +159,7 @@ class Widener {
       return Expr(std::move(node));
     }
     const Expr index = Widen(load[0]);
-    if (facts_.Bounds(load[0]).within(0, buffer.elements() - 1))
+    if (facts_.Bounds(load[0]).within(0, buffer.sure_elements() - 1))
       return Load(load->type, load->id, index);
     const Expr mask = Active(load[1], index->lanes > 1);
     // Lanes that are loaded one by one would each need a branch. The first element is always there.

@@ -29,7 +29,12 @@ Bands::Bands(const Cluster& cluster, const Banding& banding)
     per_run_ = ir::CeilDiv(tasks_, banding.runs);
     tasks_ = banding_.runs = ir::CeilDiv(tasks_, per_run_);
   }
-  for (int axis : cluster.axes) tasks_ *= axis == cluster.axes.back() ? 1 : extents[axis];
+  const int64_t along_last = std::exchange(tasks_, 1);
+  for (int axis : cluster.axes) {
+    const int64_t count = axis == cluster.axes.back() ? along_last : extents[axis];
+    tasks_ *= count;
+    if ((cluster.groups[0].last().open & Bit(axis)) == 0) closed_tasks_ *= count;
+  }
   FindDistances();
 }
 

@@ -36,6 +36,7 @@ class Bands {
   int64_t runs() const { return banding_.runs; }
   // What threads can share: the runs, or else the bands.
   int64_t tasks() const { return tasks_; }
+  int64_t closed_tasks() const { return closed_tasks_; }  // Along the axes that are not open.
 
   bool Slices(const Group& group) const { return slice() > 0 && group.slice; }
   // Whether each band keeps the rows that the one before it made, in a ring.
@@ -76,6 +77,7 @@ class Bands {
   int64_t extent_ = 1;   // Of the last axis.
   int64_t per_run_ = 1;  // Bands.
   int64_t tasks_ = 1;
+  int64_t closed_tasks_ = 1;
   double footprint_ = 0;
   std::vector<std::pair<int, double>> distances_;
 };

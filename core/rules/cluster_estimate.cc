@@ -167,7 +167,9 @@ double ClusterSpace::GroupCycles(int group, const Tiling& tiling, const Bands& b
     task += std::exchange(copies, 0) * threads_ * kPrivateCopy * bands.runs() / bands.tasks();
   if (threads_ == 1 || bands.tasks() == 1) return task * bands.tasks() + copies;
   // The groups share one parallel loop, and the first pays for it.
-  return Shared(task, bands.tasks(), threads_) + copies -
+  return Shared(task, bands.tasks(), threads_) + copies +
+         Ragged(task, bands.tasks(), bands.closed_tasks(), cluster_.groups[0].last().fill,
+                threads_) -
          (group == 0 ? 0 : Shared(0, bands.tasks(), threads_));
 }
 

@@ -60,7 +60,8 @@ class Estimator {
     if (!g_.parallel) return {total, shared};
     // Blocks at the edges are short, so the others are longer than the mean.
     const double uneven = g_.tasks * g_.DepthBlocks() / g_.Blocks();
-    return {Shared(total / g_.tasks * (g_.tasks <= 4 * threads ? uneven : 1), g_.tasks, threads),
+    return {Shared(total / g_.tasks * (g_.tasks <= 4 * threads ? uneven : 1), g_.tasks, threads) +
+                Ragged(total / g_.tasks, g_.tasks, ClosedTasks(), main_.fill, threads),
             shared};
   }
 
@@ -69,6 +70,15 @@ class Estimator {
     double cycles;
     double instructions;  // In the code, those that rarely run included.
   };
+
+  // How many tasks there are at the least, whatever the open sizes.
+  int64_t ClosedTasks() const {
+    int64_t tasks = 1;
+    for (int axis = 0; axis < main_.rank; ++axis) {
+      if ((main_.open & Bit(axis)) == 0) tasks *= ir::CeilDiv(g_.extents[axis], g_.block[axis]);
+    }
+    return tasks;
+  }
 
   double Columns(double elements) const {
     return form_.along < 0 ? std::ceil(elements / g_.lanes) : elements;
@@ -277,6 +287,10 @@ class Estimator {
 Cost Estimate(const Group& group, const Geometry& geometry, int threads,
               const target::Target& target, Distance distance) {
   return Estimator(group, geometry, target, distance).Run(threads);
+}
+
+double Ragged(double each, int64_t tasks, int64_t closed, double fill, int threads) {
+  return tasks == closed || closed % threads == 0 ? 0 : 0.5 * each / fill;
 }
 
 double Shared(double each, double tasks, int threads) {

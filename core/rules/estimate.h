@@ -16,4 +16,9 @@ Cost Estimate(const Group& group, const Geometry& geometry, int threads,
 // The cycles that `threads` take over `tasks` tasks of `each` cycles.
 double Shared(double each, double tasks, int threads);
 
+// What to add to that where open sizes leave only the `fill` of the tasks to do. Threads then
+// finish at different times, unless they divide the `closed` ones that each step of the open axes
+// has.
+double Ragged(double each, int64_t tasks, int64_t closed, double fill, int threads);
+
 }  // namespace hone::rules

@@ -75,8 +75,8 @@ int Mergeable(const Group& group, int column) {
   const std::vector<int>& last = group.last_axes;
   int64_t run = group.main.extents[column];
   int axis = column - 1;
-  while (axis >= 0 && last[axis] >= 0 && last[axis] + 1 == last[axis + 1] &&
-         carries_on(group.main, axis, column, run) &&
+  while (axis >= 0 && (group.main.open & Bit(axis + 1)) == 0 && last[axis] >= 0 &&
+         last[axis] + 1 == last[axis + 1] && carries_on(group.main, axis, column, run) &&
          carries_on(group.last(), last[axis], last[column], run))
     run *= group.main.extents[axis--];
   return column - 1 - axis;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/sizes.h"
 #include "core/ir/work.h"
 #include "core/schedule/softmax.h"
 
@@ -18,7 +19,7 @@ bool TakeOnline(schedule::Schedule& schedule, int id, int threads, int64_t block
   const ir::Program& program = schedule.program();
   const absl::StatusOr<schedule::SoftmaxSum> found = schedule::FindSoftmaxSum(program, id);
   if (!found.ok()) return false;
-  const int64_t terms = program.stages[id].reduction->axes[0].extent->bits;
+  const int64_t terms = ir::Largest(program.stages[id].reduction->axes[0].extent);
   // With too few rows to share out, the threads share each row's blocks.
   const bool shared =
       threads > 1 && ir::ElementCount(program.stages[found->top]) < kRowsPerThread * threads;

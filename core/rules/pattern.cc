@@ -80,7 +80,7 @@ std::vector<int64_t> ExtentsOf(const ir::Stage& stage) {
   const ir::Facts facts = ir::FactsOf(stage);
   for (int variable = stage.rank(); variable < stage.variable_count(); ++variable) {
     const int64_t most = facts.Bounds(stage.axis(variable).extent).max;
-    const bool unknown = !ir::AsInteger(stage.axis(variable).extent) && most >= INT32_MAX;
+    const bool unknown = !ir::IsSize(stage.axis(variable).extent) && most >= INT32_MAX;
     extents.push_back(unknown ? kTypicalExtent : std::max<int64_t>(most, 1));
   }
   return extents;
@@ -129,8 +129,7 @@ Access AccessOf(const ir::Stage& tensor, const Expr& read, absl::Span<const int6
 // short.
 bool IsLastBlockShort(const Expr& extent, int rank) {
   if (extent->op != Op::kMin || !ir::AsInteger(extent[1]) || rank == 0) return false;
-  const ir::Linear rest(extent[0]);
-  return rest.terms.size() == 1 && rest.CoefficientOf(ir::Variable(0)) == -extent[1]->bits;
+  return ir::IsSize(ir::Linear(extent[0] + ir::Variable(0) * extent[1]).ToExpr());
 }
 
 // Whether the `pad` step applies, and makes a copy that is not much larger than the tensor.
@@ -192,16 +191,19 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
       for (Motion& motion : access.motions) motion.dimension = -1;
     }
   }
-  std::vector<Expr> element;
-  element.reserve(rank);
-  for (int axis = 0; axis < rank; ++axis) element.push_back(ir::Variable(axis));
-  write = AccessOf(own, ir::Read(own.types[0], id, element), extents);
+  write = AccessOf(own, ir::Read(own.types[0], id, ir::OwnIndices(own)), extents);
+  for (int variable = 0; variable < extents.size(); ++variable) {
+    const Expr& extent = own.axis(variable).extent;
+    if (!ir::HasDimension(extent)) continue;
+    open |= Bit(variable);
+    if (variable < rank) fill *= std::sqrt(1.0 * facts.Bounds(extent).min / extents[variable]);
+  }
 
   uint64_t earlier = 0;
   for (int variable = rank; variable < extents.size(); ++variable) {
     terms = ir::SaturatingProduct(terms, extents[variable]);
     const Expr& extent = program.stages[id].axis(variable).extent;
-    if (ir::AsInteger(extent) || IsLastBlockShort(extent, rank)) continue;
+    if (ir::IsSize(extent) || IsLastBlockShort(extent, rank)) continue;
     varying |= Bit(variable);
     // Whether this extent is read at all depends on the earlier ones.
     absl::flat_hash_map<Expr, uint64_t> seen;

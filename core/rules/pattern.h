@@ -55,9 +55,11 @@ struct Pattern {
 
   int stage;
   int rank;
-  std::vector<int64_t> extents;  // Of every variable; a guess where it depends on data.
+  std::vector<int64_t> extents;  // Of every variable, at most; a guess where it depends on data.
   int64_t terms = 1;             // Folded into each element.
-  uint64_t varying = 0;          // The variables whose extent is not a constant.
+  uint64_t varying = 0;          // The variables whose extent varies within a call.
+  uint64_t open = 0;             // Those whose extent an open dimension sets.
+  double fill = 1;               // The share of its elements that a call typically has.
   uint64_t bounding = 0;         // The variables that choose the data that an extent depends on.
   int widest;                    // ir::WidestBytes.
   int components;

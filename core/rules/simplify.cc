@@ -1,6 +1,7 @@
 // The rewrites that are made once, before the search.
 #include <algorithm>
 
+#include "core/ir/sizes.h"
 #include "core/ir/work.h"
 #include "core/rules/fusion.h"
 
@@ -65,7 +66,7 @@ bool IsLopsided(const ir::Stage& stage, int variable, int threads, int64_t parts
   // Whole rows keep their place in a band with the stages around them.
   if (std::ranges::all_of(ir::Reads(stage), is_own_row))
     return outputs < 2 * threads || (few && outputs % threads != 0);
-  const int64_t extent = stage.axis(variable).extent->bits;
+  const int64_t extent = ir::Largest(stage.axis(variable).extent);
   return few || (outputs <= 256 && extent >= 64 * outputs) ||
          (outputs <= 4096 && extent >= std::max(16 * outputs, 1024 * parts));
 }
@@ -75,7 +76,8 @@ void ShareReduction(schedule::Schedule& schedule, int id, int threads) {
   if (!stage.reduction || ir::Evaluations(stage) < kWorthSharing) return;
   const int64_t parts = std::max(16, 4 * threads);
   for (int variable = stage.rank(); variable < stage.variable_count(); ++variable) {
-    const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
+    const Expr& given = stage.axis(variable).extent;
+    const int64_t extent = ir::IsSize(given) ? ir::Largest(given) : 0;
     if (extent < 2 * threads || !IsLopsided(stage, variable, threads, parts)) continue;
     // Whole vectors in each part, where the axis is long enough for that.
     const int64_t terms = ir::RoundUp(ir::CeilDiv(extent, parts), extent >= 64 * parts ? 64 : 1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/ir/sizes.h"
 #include "core/schedule/leaps.h"
 #include "core/schedule/rewrites.h"
 #include "core/schedule/schedule.h"
@@ -50,21 +51,23 @@ class Finder {
 
   std::optional<Convolution> Run() && {
     for (int axis : std::vector(axes_)) {
-      if (found_.windows.size() < kMaxWindows && TakeWindow(axis)) std::erase(axes_, axis);
+      if (found_.windows.size() < kMaxWindows && !IsOpen(axis) && TakeWindow(axis))
+        std::erase(axes_, axis);
     }
     if (found_.windows.empty() || terms_.size() != 1) return std::nullopt;
     found_.channel = terms_[0];
     JoinChannels();
     found_.batch = axes_;
     std::ranges::sort(axes_, {}, [&](int axis) { return std::pair(-ExtentOf(axis), axis); });
-    if (std::ranges::none_of(axes_, [&](int axis) { return TakeFeature(axis); }))
+    if (std::ranges::none_of(axes_, [&](int axis) { return !IsOpen(axis) && TakeFeature(axis); }))
       return std::nullopt;
     std::erase(found_.batch, found_.feature);
     return std::move(found_);
   }
 
  private:
-  int64_t ExtentOf(int variable) const { return stage_.axis(variable).extent->bits; }
+  int64_t ExtentOf(int variable) const { return ir::Largest(stage_.axis(variable).extent); }
+  bool IsOpen(int axis) const { return ir::HasDimension(stage_.axes[axis].extent); }
 
   bool TakeWindow(int axis) {
     for (int64_t phases = 1; phases <= kMaxPhases; ++phases) {
@@ -189,7 +192,9 @@ absl::StatusOr<Convolution> FindConvolution(const ir::Program& program, int id) 
     return refuse("it is not a floating-point sum of products");
   if (ir::HasCheck(term)) return refuse("it checks an index at run time");
   for (int variable = 0; variable < stage.variable_count(); ++variable) {
-    const int64_t extent = ir::AsInteger(stage.axis(variable).extent).value_or(0);
+    const Expr& given = stage.axis(variable).extent;
+    const int64_t extent =
+        variable < stage.rank() ? ir::Largest(given) : ir::AsInteger(given).value_or(0);
     if (extent < 1 || extent > kFar / kMaxDilation) return refuse("its extents are not fixed");
   }
   for (int side : {0, 1}) {

@@ -1,6 +1,7 @@
 // The steps that say how stages run.
 #include <algorithm>
 
+#include "core/ir/sizes.h"
 #include "core/schedule/schedule.h"
 #include "core/status/macros.h"
 
@@ -125,7 +126,7 @@ absl::Status Schedule::ComputeAt(int stage, Place place, bool beside) {
   if (loop.kind == LoopKind::kVector) return refuse("the loop is vectorised");
   if (!beside && moved.role == ir::Role::kOutput)
     return refuse("it is an output, so all of it is needed");
-  if (beside && ir::Shape(moved) != ir::Shape(program_.stages[place.stage]))
+  if (beside && ir::Extents(moved) != ir::Extents(program_.stages[place.stage]))
     return refuse("the two have different shapes");
   if (!beside && MaySkipCheck(stage)) return refuse(kSkipsCheck);
   nests_[stage].compute_at = place;

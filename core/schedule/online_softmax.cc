@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ir/sizes.h"
 #include "core/schedule/rewrites.h"
 #include "core/schedule/schedule.h"
 #include "core/schedule/softmax.h"
@@ -56,9 +57,9 @@ std::vector<ir::Stage> BlockStages(const ir::Program& program, const ir::Stage& 
   const ir::Stage& top = program.stages[found.top];
   const ir::Type type = sum.types[0];
   const ir::Axis& terms = sum.reduction->axes[0];
-  const ir::Axis blocks{terms.name + ".block", ir::CeilDiv(terms.extent->bits, size)};
+  const ir::Axis blocks{terms.name + ".block", ir::PiecesOf(terms.extent, size)};
   const Expr block = ir::Variable(0);
-  const bool ragged = terms.extent->bits % size != 0;
+  const bool ragged = !ir::Facts().Proves(ir::Equal(terms.extent % size, 0));
   const auto in_block = [&](ir::Reduction reduction) {
     reduction.axes = {{terms.name, ragged ? ir::Min(terms.extent - block * size, size) : size}};
     return reduction;
@@ -154,7 +155,7 @@ absl::Status Schedule::OnlineSoftmax(int stage, int64_t size) {
   };
   const absl::StatusOr<SoftmaxSum> found = FindSoftmaxSum(program_, stage);
   if (!found.ok()) return refuse(found.status().message());
-  const int64_t terms = sum.reduction->axes[0].extent->bits;
+  const int64_t terms = ir::Largest(sum.reduction->axes[0].extent);
   size = std::min(size, terms);
   if (ir::CeilDiv(terms, size) > kMaxChain)
     return refuse("more than ", kMaxChain, " blocks in turn would lose accuracy");

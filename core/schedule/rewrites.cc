@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/ir/facts.h"
+#include "core/ir/sizes.h"
 #include "core/schedule/padding.h"
 #include "core/schedule/schedule.h"
 #include "core/schedule/winograd.h"
@@ -130,13 +131,15 @@ absl::Status Schedule::Pack(int stage, int tensor, absl::Span<const int64_t> lay
   for (const auto& [dimension, divisor, modulus] : digits) {
     indices[dimension] = indices[dimension] + ir::Variable(packed.rank()) * divisor;
     const Expr extent =
-        modulus > 0 ? Expr(modulus) : (source.axes[dimension].extent + (divisor - 1)) / divisor;
-    packed.axes.push_back({absl::StrCat("d", packed.rank()), ir::Facts().Simplify(extent)});
+        modulus > 0 ? Expr(modulus) : ir::PiecesOf(source.axes[dimension].extent, divisor);
+    packed.axes.push_back({absl::StrCat("d", packed.rank()), extent});
   }
   HONE_RETURN_IF_ERROR(CheckSize(packed));
   const ir::Type type = source.types[0];
   const Expr element = ir::Read(type, tensor, indices);
-  const bool overhangs = ir::ElementCount(packed) != ir::ElementCount(source);
+  const bool overhangs = std::ranges::any_of(source.axes, ir::HasDimension, &ir::Axis::extent)
+                             ? !ir::FactsOf(packed).Proves(ir::InRange(program_, element))
+                             : ir::ElementCount(packed) != ir::ElementCount(source);
   packed.values = {overhangs ? ir::Make(Op::kPad, {element, ir::Zero(type)}) : element};
 
   ir::Stage reader = program_.stages[stage];
@@ -186,9 +189,16 @@ absl::Status Schedule::Pad(int stage, int tensor) {
   }
 
   ir::Stage padded{.name = source.name + ".pad", .types = source.types};
+  const ir::Facts facts = ir::FactsOf(program_.stages[stage]);
   std::vector<Expr> indices;
   for (int n = 0; n < source.rank(); ++n) {
-    padded.axes.push_back({absl::StrCat("d", n), box[n].max - box[n].min + 1});
+    // Past an open extent the margin is the same at every size, if the reads allow that.
+    const Expr end = source.axes[n].extent + (box[n].max + 1 - ir::Shape(source)[n]);
+    const auto stays = [&](const Expr& pad) { return facts.Proves(ir::Less(pad[0][n], end)); };
+    const bool follows = ir::HasDimension(end) && facts.Bounds(end).min > box[n].min &&
+                         std::ranges::all_of(padding.pads, stays);
+    padded.axes.push_back({absl::StrCat("d", n),
+                           ir::Facts().Simplify((follows ? end : box[n].max + 1) - box[n].min)});
     indices.push_back(ir::Variable(n) + box[n].min);
   }
   HONE_RETURN_IF_ERROR(CheckSize(padded));
@@ -233,8 +243,10 @@ absl::Status Schedule::Factor(int stage, int variable, int64_t terms) {
     return Refusal(Describe({stage, variable}), " has no known bound, so it cannot be factored");
 
   // The parts are the new stage's first axis.
-  ir::Axis parts{part.axis(variable).name + ".part",
-                 ir::CeilDiv(std::max<int64_t>(range.max, 1), terms)};
+  const Expr& whole = part.axis(variable).extent;
+  ir::Axis parts{
+      part.axis(variable).name + ".part",
+      ir::PiecesOf(ir::IsPositiveSize(whole) ? whole : std::max<int64_t>(range.max, 1), terms)};
   while (std::ranges::count(nests_[stage].loops, parts.name, &Loop::name) > 0) parts.name += "s";
   std::vector<Expr> renumbered = ir::Variables(1, part.variable_count() + 1);
   renumbered[variable] = ir::Variable(0) * terms + renumbered[variable];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/ir/sizes.h"
 #include "core/schedule/schedule.h"
 
 namespace hone::schedule {
@@ -14,11 +15,11 @@ using ir::Op;
 // How many element-wise stages the search looks into.
 constexpr int kMaxStagesOpened = 16;
 
-// Whether `stage` folds floats with `op` along one axis of fixed length.
+// Whether `stage` folds floats with `op` along one axis whose length is the same for every element.
 bool FoldsOneAxis(const ir::Stage& stage, Op op) {
   return stage.reduction && stage.types.size() == 1 && ir::IsFloat(stage.types[0]) &&
          stage.reduction->combiner[0]->op == op && stage.reduction->axes.size() == 1 &&
-         ir::AsInteger(stage.reduction->axes[0].extent) > 0;
+         ir::IsPositiveSize(stage.reduction->axes[0].extent);
 }
 
 class Matcher {
