@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Races Hone against TVM, ONNX Runtime and PyTorch, and rewrites docs/performance.md's figures.
 # usage: tests/bench/run.sh [--python PYTHON] [OPTION...] [NAME...]     (--help lists them)
-#        tests/bench/run.sh models [--python PYTHON] [OPTION...] [NAME...]
+#        tests/bench/run.sh models|sizes [--python PYTHON] [OPTION...] [NAME...]
 # The peers are installed under build/, unless --python names an interpreter that has them.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 module=bench
-if [[ ${1-} == models ]]; then
-  module=bench.models
+if [[ ${1-} == models || ${1-} == sizes ]]; then
+  module=bench.$1
   shift
 fi
 
