@@ -147,7 +147,7 @@ Results Dropout(const Call& call) {
   Require(!trains || (call.Has(1) && call.KnownReals(1) == std::vector<double>{0}),
           "training mode is not supported");
   const Type mask = call.opset < 10 ? call[0].type : Type::kBool;
-  return {call[0], {mask, call[0].shape, -1, call[0].size() > 0 ? Number(mask, 1) : Expr()}};
+  return {call[0], {mask, call[0].shape, -1, call[0].size() != 0 ? Number(mask, 1) : Expr()}};
 }
 
 }  // namespace

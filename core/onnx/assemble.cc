@@ -55,6 +55,7 @@ ir::Model Assemble(ir::Model draft, const std::vector<int>& outputs) {
 
   ir::Model model;
   ir::Program& program = model.program;
+  program.dimensions = std::move(draft.program.dimensions);
   std::vector<int> new_ids(count);
   for (int old = 0; old < count; ++old) {
     if (!live[old]) continue;

@@ -33,7 +33,8 @@ Value AttentionBias(const Call& call, Type type, const Shape& scores) {
   Shape shape = {call.Has(kKeyCounts) ? scores[0] : 1, 1, causal ? scores[2] : 1, scores[3]};
   if (call.Has(kMask)) {
     const Value& mask = call.Ranked(kMask, 1);
-    Require(mask.shape.back() <= scores[3], "its mask is longer than its keys");
+    Require(AtMost(mask.shape.back(), scores[3]), "its mask is longer than its keys: %s against %s",
+            Text(mask.shape.back()), Text(scores[3]));
     shape = BroadcastShape(shape, With(mask.shape, mask.rank() - 1, scores[3]));
     CheckBroadcast(shape, scores);
   }
@@ -67,13 +68,13 @@ Results Attention(const Call& call) {
     key = Concatenated(build, {call.Ranked(kPastKey, 4), key}, 2);
     value = Concatenated(build, {call.Ranked(kPastValue, 4), value}, 2);
   }
-  const int64_t features = query.shape[3];
+  const int64_t features = query.shape[3].Fixed("count of features");
   if (key.size() == 0 || key.shape[0] != query.shape[0] || query.shape[1] % key.shape[1] != 0 ||
       key.shape[3] != features || Part(key.shape, 0, 3) != Part(value.shape, 0, 3)) {
     Refuse("its queries %s, keys %s and values %s do not fit", Text(query.shape), Text(key.shape),
            Text(value.shape));
   }
-  const int64_t sharing = query.shape[1] / key.shape[1];
+  const Size sharing = query.shape[1] / key.shape[1];
   const Type type = Computed(query.type);
   const Shape shape = With(query.shape, 3, key.shape[2]);
 
@@ -119,9 +120,10 @@ Results Attention(const Call& call) {
 Results RotaryEmbedding(const Call& call) {
   const Value x = SplitHeads(call, call.Floats(0), "num_heads");
   const int64_t given = call.Integer("rotary_embedding_dim", 0);
-  const int64_t turned = given == 0 ? x.shape[3] : given;
-  Require(turned > 0 && turned % 2 == 0 && turned <= x.shape[3], "it cannot turn %d of %d features",
-          turned, x.shape[3]);
+  const int64_t features = x.shape[3].Fixed("count of features");
+  const int64_t turned = given == 0 ? features : given;
+  Require(turned > 0 && turned % 2 == 0 && turned <= features, "it cannot turn %d of %d features",
+          turned, features);
   const int64_t pairs = turned / 2;
   const Shape tokens = {x.shape[0], x.shape[2]};
   const auto for_tokens = [&](const Value& table) {

@@ -7,9 +7,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/ir/sizes.h"
 #include "core/ir/work.h"
 #include "core/onnx/assemble.h"
 #include "core/onnx/refusal.h"
+#include "core/onnx/symbols.h"
 #include "core/reference/interpreter.h"
 
 namespace hone::onnx {
@@ -19,6 +21,7 @@ namespace {
 constexpr int64_t kMaxFoldedElements = 4096;
 constexpr double kMaxFoldedWork = 1 << 17;
 constexpr int64_t kMaxKnownElements = 1 << 16;
+constexpr int kMaxFormulaNodes = 48;
 
 // What the interpreter spends on an element, and on a stage, apart from their expressions.
 constexpr double kElementWork = 8;
@@ -43,14 +46,15 @@ ir::Scalar LoadUnaligned(Type type, std::string_view bytes, int64_t offset) {
 
 std::vector<ir::Axis> NamedAxes(const char* prefix, const Shape& extents) {
   std::vector<ir::Axis> axes;
-  for (int64_t extent : extents) axes.push_back({absl::StrCat(prefix, axes.size()), extent});
+  for (const Size& extent : extents) axes.push_back({absl::StrCat(prefix, axes.size()), extent});
   return axes;
 }
 
-Index Variables(size_t first, size_t count) {
-  Index index;
-  for (size_t n = 0; n < count; ++n) index.push_back(ir::Variable(static_cast<int>(first + n)));
-  return index;
+void RequireComputed(const ir::Stage& stage) {
+  Require(stage.computed(),
+          "it needs the values of the input '%s' to know a shape or an axis, and shapes must be "
+          "known when a model is compiled",
+          stage.name);
 }
 
 bool Accepts(Op op, Type type) {
@@ -75,16 +79,6 @@ void CheckTypes(const Expr& node) {
   }
 }
 
-Expr FoldLiterals(const Expr& node) {
-  const auto is_literal = [](const Expr& arg) { return arg->op == Op::kConstant; };
-  if (node->op == Op::kSelect && is_literal(node[0])) return node[IsTrue(node[0]) ? 1 : 2];
-  if (node->op < Op::kCast || !std::ranges::all_of(node->args, is_literal)) return node;
-  const Type type = node[0]->type;
-  return Literal(node->type, node->op == Op::kCast
-                                 ? ir::Convert(type, node->type, node[0]->bits)
-                                 : Apply(node->op, type, node[0]->bits, node->args.back()->bits));
-}
-
 }  // namespace
 
 void Builder::Enter(const std::string& origin, std::string_view name) {
@@ -96,14 +90,23 @@ int Builder::Append(ir::Stage stage, std::optional<ir::Weight> data) {
   Require(program_.stages.size() < kMaxStages, "the model needs more than %d stages", kMaxStages);
   origins_.push_back(stage.computed() ? origin_ : "");
   data_.push_back(std::move(data));
+  varies_.push_back(!program_.dimensions.empty() &&
+                    (IsOpen(stage) ||
+                     std::ranges::any_of(Producers(stage), [&](int id) { return varies_[id]; })));
   program_.stages.push_back(std::move(stage));
   return static_cast<int>(program_.stages.size()) - 1;
+}
+
+Size Builder::Open(const ir::Dimension& dimension) {
+  const int id = static_cast<int>(program_.dimensions.size());
+  program_.dimensions.push_back(dimension);
+  return Size(ir::Open(id, dimension.range.min, dimension.range.max));
 }
 
 Value Builder::Input(const std::string& name, Type type, const Shape& shape,
                      std::optional<std::string_view> bytes) {
   std::optional<ir::Weight> data;
-  if (bytes) data = {*bytes};
+  if (bytes && !Count(shape).open()) data = {*bytes};
   return {type, shape, Append({name, ir::Role::kInput, {type}, NamedAxes("d", shape)}, data)};
 }
 
@@ -130,7 +133,7 @@ Value Builder::Constant(const Tensor& tensor, std::string_view name) {
 }
 
 Value Builder::Constant(Type type, const Shape& shape, const std::vector<ir::Scalar>& elements) {
-  reference::Tensor tensor{type, shape, std::vector<std::byte>(elements.size() * Bytes(type))};
+  reference::Tensor tensor{type, {}, std::vector<std::byte>(elements.size() * Bytes(type))};
   for (int64_t n = 0; n < std::ssize(elements); ++n) Store(tensor, n, elements[n]);
   const auto* begin = reinterpret_cast<const char*>(tensor.bytes.data());
   return Constant({type, shape, Own({begin, begin + tensor.bytes.size()})});
@@ -152,7 +155,7 @@ Expr Builder::Settle(const Expr& expr, const ir::Facts& facts) const {
 Value Builder::Define(ir::Stage stage, const Shape& shape) {
   const Type type = stage.types[0];
   const double work = WorkOf(stage);
-  const bool folds = Count(shape) <= kMaxFoldedElements && work <= kMaxFoldedWork &&
+  const bool folds = ElementCount(stage) <= kMaxFoldedElements && work <= kMaxFoldedWork &&
                      work <= folding_budget_ && stage.types.size() == 1 &&
                      std::ranges::all_of(Producers(stage), [&](int id) {
                        const ir::Stage& producer = program_.stages[id];
@@ -160,11 +163,18 @@ Value Builder::Define(ir::Stage stage, const Shape& shape) {
                               ElementCount(producer) <= kMaxKnownElements;
                      });
   const int id = Append(std::move(stage));
+  if (varies_[id]) {
+    const Expr& value = program_.stages[id].values[0];
+    const bool is_formula = !program_.stages[id].reduction && value->size <= kMaxFormulaNodes &&
+                            !HasRead(value) && !HasCheck(value);
+    return {.type = type, .shape = shape, .stage = id, .formula = is_formula ? value : Expr()};
+  }
   if (!folds) return {type, shape, id};
   const Tensor tensor{type, shape, Evaluate(id, folding_budget_)};
   program_.stages.pop_back();
   origins_.pop_back();
   data_.pop_back();
+  varies_.pop_back();
   return Constant(tensor);
 }
 
@@ -172,7 +182,7 @@ Value Builder::Map(Type type, const Shape& shape, Element element) {
   CheckShape(shape);
   if (Count(shape) == 0) return {type, shape};
   ir::Stage stage{name_, ir::Role::kTemporary, {type}, NamedAxes("i", shape)};
-  const Expr value = Settle(ConvertTo(type, element(Variables(0, shape.size()))), FactsOf(stage));
+  const Expr value = Settle(ConvertTo(type, element(OwnIndices(stage))), FactsOf(stage));
   if (value->op == Op::kConstant) return {type, shape, -1, value};
   stage.values = {value};
   return Define(std::move(stage), shape);
@@ -185,8 +195,8 @@ Value Builder::Convert(Type type, const Value& x) {
 Value Builder::Reduce(Op op, Type type, const Shape& shape, const Shape& extents, Term term) {
   type = Computed(type);
   CheckShape(shape);
-  const int64_t terms = Count(extents);
-  Require(terms <= kMaxElements, "a reduction has more than %d terms", kMaxElements);
+  const Size terms = Count(extents);
+  Require(terms.most() <= kMaxElements, "a reduction has more than %d terms", kMaxElements);
   Require(shape.size() + extents.size() <= kMaxStageIndices, "it has more than %d indices",
           kMaxStageIndices);
   if (Count(shape) == 0) return {type, shape};
@@ -202,23 +212,24 @@ Value Builder::Reduce(Op op, Type type, const Shape& shape, const Shape& extents
   ir::Stage stage{name_, ir::Role::kTemporary, {type}, NamedAxes("i", shape)};
   stage.reduction = {NamedAxes("k", extents), {IdentityOf(op, type)}, {combiner}};
   const Expr value = Settle(
-      term(Variables(0, shape.size()), Variables(shape.size(), extents.size())), FactsOf(stage));
+      term(OwnIndices(stage), ir::Variables(stage.rank(), stage.variable_count())), FactsOf(stage));
   Require(value->type == type, "its operands have different types, %s and %s", Name(type),
           Name(value->type));
   if (value->op == Op::kConstant && op != Op::kMul) {
-    const Expr times = Literal(type, ir::Convert(Type::kI64, type, terms));
-    return {type, shape, -1, op == Op::kAdd ? FoldLiterals(value * times) : value};
+    return Map(type, shape,
+               [&](const Index&) { return op == Op::kAdd ? value * Cast(type, terms) : value; });
   }
   stage.values = {value};
   return Define(std::move(stage), shape);
 }
 
-Value Builder::Search(bool greatest, const Shape& shape, int64_t extent, Term term) {
+Value Builder::Search(bool greatest, const Shape& shape, const Size& extent, Term term) {
   CheckShape(shape);
   if (Count(shape) == 0) return {Type::kI64, shape};
-  Require(extent > 0, "it searches an axis that has no elements");
-  const Index position = Variables(shape.size(), 1);
-  const Expr value = term(Variables(0, shape.size()), position);
+  Require(extent != 0, "it searches an axis that has no elements");
+  const int rank = static_cast<int>(shape.size());
+  const Index position = {ir::Variable(rank)};
+  const Expr value = term(ir::Variables(0, rank), position);
   Require(value->type != Type::kBool, "it does not take operands of type bool");
   ir::Stage stage{name_, ir::Role::kTemporary, {value->type, Type::kI64}, NamedAxes("i", shape)};
   stage.reduction = ir::Search(NamedAxes("k", {extent}), value->type, greatest);
@@ -227,14 +238,14 @@ Value Builder::Search(bool greatest, const Shape& shape, int64_t extent, Term te
   return Map(Type::kI64, shape, [&](const Index& at) { return Read(Type::kI64, id, at, 1); });
 }
 
-Expr Builder::CheckedIndex(const Expr& index, int64_t extent) {
+Expr Builder::CheckedIndex(const Expr& index, const Size& extent) {
   Require(IsInteger(index->type), "its indices must be integers, not %s", Name(index->type));
-  const std::string range = absl::StrFormat("must be in [%d, %d)", -extent, extent);
-  if (const auto known = AsInteger(index)) {
-    Require(*known >= -extent && *known < extent, "the index %d %s", *known, range);
-    return *known < 0 ? *known + extent : *known;
-  }
-  program_.checks.push_back(absl::StrCat("an index is out of range in ", origin_, ": it ", range));
+  if (IsSize(index) || AsInteger(index))
+    return PositionIn(extent, IsSize(index) ? Size(index) : Size(index->bits));
+  program_.checks.push_back(
+      Spell(absl::StrFormat("an index is out of range in %s: it must be in [%s, %s)", origin_,
+                            Text(0 - extent), Text(extent)),
+            program_.dimensions));
   const Expr wide = Cast(Type::kI64, index);
   return Checked(IsSigned(index->type) ? Select(Less(wide, 0), wide + extent, wide) : wide, extent,
                  static_cast<int>(program_.checks.size()) - 1);
@@ -248,10 +259,7 @@ ir::Weight Builder::Evaluate(int id, int64_t& budget) const {
     pending.pop_back();
     if (data_[next]) continue;
     const ir::Stage& stage = program_.stages[next];
-    Require(stage.computed(),
-            "it needs the values of the input '%s' to know a shape or an axis, and shapes must be "
-            "known when a model is compiled",
-            stage.name);
+    RequireComputed(stage);
     Withdraw(WorkOf(stage), budget);
     for (int producer : Producers(stage)) {
       if (needed.insert(producer).second) pending.push_back(producer);
@@ -260,7 +268,7 @@ ir::Weight Builder::Evaluate(int id, int64_t& budget) const {
 
   ir::Program part;
   std::map<int, int> renumbered;
-  std::vector<Shape> shapes;
+  std::vector<std::vector<int64_t>> shapes;
   std::vector<std::string> aligned;
   std::vector<reference::TensorView> inputs;
   shapes.reserve(needed.size());
@@ -289,21 +297,61 @@ ir::Weight Builder::Evaluate(int id, int64_t& budget) const {
 
 void Builder::Spend(int64_t work) { Withdraw(static_cast<double>(work), shape_budget_); }
 
-std::vector<ir::Scalar> Builder::Elements(const Value& value) {
-  const int64_t count = value.size();
+int64_t Builder::SpendOnElements(const Value& value) {
+  const int64_t count = value.size().Fixed("count of axes or extents");
   Require(count <= kMaxShapeElements, "it takes a shape or axes from %d elements; the most is %d",
           count, kMaxShapeElements);
   Spend(count);
-  std::vector<ir::Scalar> elements(count, value.literal.defined() ? value.literal->bits : 0);
-  if (value.stage < 0) return elements;
-  std::optional<ir::Weight>& data = data_[value.stage];
-  if (!data) data = Evaluate(value.stage, shape_budget_);
-  for (int64_t n = 0; n < count; ++n) elements[n] = LoadUnaligned(value.type, data->bytes, n);
+  return count;
+}
+
+ir::Scalar Builder::ElementOf(int id, int64_t offset) {
+  if (!data_[id]) data_[id] = Evaluate(id, shape_budget_);
+  return LoadUnaligned(program_.stages[id].types[0], data_[id]->bytes, offset);
+}
+
+std::vector<Expr> Builder::Symbols(const Value& value) {
+  const auto known = [&](const Expr& read) {
+    const ir::Stage& stage = program_.stages[read->id];
+    if (varies_[read->id] || stage.types.size() > 1) {
+      RequireComputed(stage);
+      return Expr();
+    }
+    const Expr offset = ir::Facts().Simplify(Offset(read->args, AsShape(ir::Shape(stage))));
+    if (HasCheck(offset) && !HasDimension(offset)) Refuse("an index for a shape is out of range");
+    if (!AsInteger(offset)) RefuseOpen(offset, "position");
+    Require(offset->bits >= 0 && offset->bits < ElementCount(stage),
+            "an index for a shape is out of range");
+    return Literal(read->type, ElementOf(read->id, offset->bits));
+  };
+  std::vector<Expr> symbols(SpendOnElements(value), value.literal);
+  for (int64_t n = 0; value.stage >= 0 && n < std::ssize(symbols); ++n) {
+    symbols[n] = varies_[value.stage]
+                     ? Unfold(program_, Read(value.type, value.stage, IndexAt(n, value.shape)),
+                              known, [&](int64_t work) { Spend(work); })
+                     : Literal(value.type, ElementOf(value.stage, n));
+  }
+  return symbols;
+}
+
+std::vector<ir::Scalar> Builder::Elements(const Value& value) {
+  std::vector<ir::Scalar> elements;
+  if (value.stage >= 0 && varies_[value.stage]) {
+    for (const Expr& symbol : Symbols(value)) {
+      if (symbol->op != Op::kConstant) RefuseOpen(symbol, "number");
+      elements.push_back(symbol->bits);
+    }
+    return elements;
+  }
+  elements.resize(SpendOnElements(value), value.literal.defined() ? value.literal->bits : 0);
+  for (int64_t n = 0; value.stage >= 0 && n < std::ssize(elements); ++n)
+    elements[n] = ElementOf(value.stage, n);
   return elements;
 }
 
 std::optional<std::vector<ir::Scalar>> Builder::KnownElements(const Value& value) {
-  const int64_t count = value.size();
+  if (value.size().open()) return std::nullopt;
+  const int64_t count = value.size().most();
   if (count > std::min(kMaxKnownElements, folding_budget_)) return std::nullopt;
   if (value.stage >= 0 && program_.stages[value.stage].role != ir::Role::kConstantInput)
     return std::nullopt;
@@ -319,8 +367,7 @@ ir::Model Builder::Finish(const std::vector<NamedValue>& outputs) && {
     if (id < 0 || program_.stages[id].role != ir::Role::kTemporary) {
       Enter(absl::StrCat(Printable(name), " (output)"), name);
       ir::Stage copy{name, ir::Role::kOutput, {value.type}, NamedAxes("i", value.shape)};
-      copy.values = {
-          Settle(ConvertTo(value.type, value(Variables(0, value.rank()))), FactsOf(copy))};
+      copy.values = {Settle(ConvertTo(value.type, value(OwnIndices(copy))), FactsOf(copy))};
       id = Append(std::move(copy));
     }
     program_.stages[id].name = name;

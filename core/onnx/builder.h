@@ -32,7 +32,11 @@ class Builder {
   // The stages that follow come from this node, and are named after this tensor.
   void Enter(const std::string& origin, std::string_view name);
 
-  // `bytes` are used only by Elements, and must outlive the builder.
+  // A new open dimension.
+  Size Open(const ir::Dimension& dimension);
+  const std::vector<ir::Dimension>& dimensions() const { return program_.dimensions; }
+
+  // `bytes` are used only by Elements and Symbols, and must outlive the builder.
   Value Input(const std::string& name, Type type, const Shape& shape,
               std::optional<std::string_view> bytes);
   Value Constant(const Tensor& tensor, std::string_view name = "");
@@ -45,13 +49,16 @@ class Builder {
   // `op` is kAdd, kMul, kMin or kMax. The result's type is Computed(type).
   Value Reduce(Op op, Type type, const Shape& shape, const Shape& extents, Term term);
   // The first position of the greatest or the least term.
-  Value Search(bool greatest, const Shape& shape, int64_t extent, Term term);
+  Value Search(bool greatest, const Shape& shape, const Size& extent, Term term);
 
   // `index`, which comes from data, as a position in [0, extent). It may count from the end; if it
   // is out of range, the call fails.
-  Expr CheckedIndex(const Expr& index, int64_t extent);
+  Expr CheckedIndex(const Expr& index, const Size& extent);
 
-  // The elements of a tensor that a shape depends on. Refuses one that depends on an input.
+  // The elements of a tensor that a shape depends on, as expressions of the open dimensions.
+  // Refuses one that depends on an input.
+  std::vector<Expr> Symbols(const Value& value);
+  // The same, where they must be constants.
   std::vector<ir::Scalar> Elements(const Value& value);
   // The same, but only for a small constant.
   std::optional<std::vector<ir::Scalar>> KnownElements(const Value& value);
@@ -66,10 +73,13 @@ class Builder {
   Value Define(ir::Stage stage, const Shape& shape);
   Expr Settle(const Expr& expr, const ir::Facts& facts) const;
   ir::Weight Evaluate(int id, int64_t& budget) const;
+  ir::Scalar ElementOf(int id, int64_t offset);
+  int64_t SpendOnElements(const Value& value);
 
   ir::Program program_;
   std::vector<std::string> origins_;
   std::vector<std::optional<ir::Weight>> data_;  // Each stage's elements, where they are known.
+  std::vector<bool> varies_;                     // Whether each stage depends on an open dimension.
   std::string origin_;
   std::string name_;
   int64_t shape_budget_ = kMaxShapeWork;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "core/onnx/limits.h"
+#include "core/onnx/symbols.h"
 
 namespace hone::onnx {
 
@@ -32,10 +34,21 @@ const Value& Call::Shaped(int input, const Shape& shape) const {
   return value;
 }
 
-std::vector<int64_t> Call::KnownIntegers(int input) const {
+Shape Call::Sizes(int input) const {
   const Value& value = (*this)[input];
   Require(!IsFloat(value.type), "its input %d must hold integers, not %s", input, Name(value.type));
-  return build.Elements(value);
+  Shape sizes;
+  for (const Expr& symbol : build.Symbols(value)) sizes.push_back(SizeOfSymbol(symbol));
+  return sizes;
+}
+
+Size Call::OneSize(int input) const {
+  Require((*this)[input].size() == 1, "its input %d must have one element", input);
+  return Sizes(input)[0];
+}
+
+std::vector<int64_t> Call::KnownIntegers(int input) const {
+  return Fixed(Sizes(input), absl::StrCat("input ", input));
 }
 
 std::vector<double> Call::KnownReals(int input) const {
@@ -47,8 +60,7 @@ std::vector<double> Call::KnownReals(int input) const {
 }
 
 int64_t Call::KnownInteger(int input) const {
-  Require((*this)[input].size() == 1, "its input %d must have one element", input);
-  return KnownIntegers(input)[0];
+  return OneSize(input).Fixed(absl::StrCat("input ", input));
 }
 
 const Attribute* Call::Find(std::string_view name, Attribute::Kind kind) const {
@@ -100,12 +112,18 @@ std::string_view Call::Choice(std::string_view name,
   return text;
 }
 
-std::optional<std::vector<int64_t>> Call::List(std::string_view name, int input, int since) const {
+std::optional<Shape> Call::List(std::string_view name, int input, int since) const {
   Require(opset < since ? !Has(input) : !Says(name), "its %s must be an %s in opset %d", name,
           opset < since ? "attribute" : "input", opset);
-  if (Has(input)) return KnownIntegers(input);
-  if (Says(name)) return Integers(name);
+  if (Has(input)) return Sizes(input);
+  if (Says(name)) return AsShape(Integers(name));
   return std::nullopt;
+}
+
+std::optional<std::vector<int64_t>> Call::Axes(int input, int since) const {
+  return List("axes", input, since).transform([](const Shape& axes) {
+    return Fixed(axes, "axes");
+  });
 }
 
 }  // namespace hone::onnx

@@ -35,6 +35,9 @@ struct Call {
   std::vector<int64_t> KnownIntegers(int input) const;
   std::vector<double> KnownReals(int input) const;
   int64_t KnownInteger(int input) const;
+  // The same for integers that may depend on the open dimensions.
+  Shape Sizes(int input) const;
+  Size OneSize(int input) const;
 
   const Attribute* Find(std::string_view name, Attribute::Kind kind) const;
   bool Says(std::string_view name) const { return attributes.contains(name); }
@@ -49,7 +52,8 @@ struct Call {
                           std::initializer_list<std::string_view> choices) const;
 
   // A list that was an attribute until opset `since` made it an input.
-  std::optional<std::vector<int64_t>> List(std::string_view name, int input, int since) const;
+  std::optional<Shape> List(std::string_view name, int input, int since) const;
+  std::optional<std::vector<int64_t>> Axes(int input, int since) const;
 };
 
 }  // namespace hone::onnx

@@ -94,7 +94,7 @@ ir::Weight ListedBytes(const pb::TensorProto& proto, Type type,
 Tensor Decode(const pb::TensorProto& proto, const std::shared_ptr<Storage>& storage) try {
   Tensor tensor{TypeOfCode(proto.data_type()), {proto.dims().begin(), proto.dims().end()}};
   CheckShape(tensor.shape);
-  const int64_t size = Count(tensor.shape) * Bytes(tensor.type);
+  const int64_t size = Count(tensor.shape).most() * Bytes(tensor.type);
   if (proto.data_location() == pb::TensorProto::EXTERNAL) {
     tensor.data = ExternalBytes(proto, size, *storage);
   } else if (proto.has_raw_data()) {

@@ -2,19 +2,26 @@
 #include <algorithm>
 
 #include "core/onnx/operators.h"
+#include "core/onnx/symbols.h"
 
 namespace hone::onnx {
 namespace {
 
 // Element `at` of `indices`, as a position in [0, extent). Constant indices are checked now.
-Expr PositionFrom(const Call& call, const Value& indices, const Index& at, int64_t extent) {
+Expr PositionFrom(const Call& call, const Value& indices, const Index& at, const Size& extent) {
   auto known = IsInteger(indices.type) ? call.build.KnownElements(indices) : std::nullopt;
+  if (indices.formula.defined()) {
+    // Positions that count up, such as a sequence's, are known to fit at every size or not.
+    Index last;
+    for (const Size& each : indices.shape) last.emplace_back(each - 1);
+    if (const auto index = AsSize(ir::Facts().Simplify(indices(last)))) PositionIn(extent, *index);
+  }
   if (!known || indices.literal.defined()) return call.build.CheckedIndex(indices(at), extent);
   std::vector<int64_t>& positions = *known;
   for (int64_t& index : positions) {
-    Require(index >= -extent && index < extent, "the index %d must be in [%d, %d)", index, -extent,
-            extent);
-    if (index < 0) index += extent;
+    const Size position = PositionIn(extent, index);
+    if (position.open()) return call.build.CheckedIndex(indices(at), extent);
+    index = position.most();
   }
   const int64_t step = positions[1] - positions[0];
   const auto is_uneven = [step](int64_t a, int64_t b) { return b - a != step; };
@@ -42,7 +49,8 @@ int ElementsAxis(const Call& call) {
   const Value& indices = call[1];
   const int axis = Position(call.Integer("axis", 0), x.rank());
   bool fits = indices.rank() == x.rank();
-  for (int n = 0; fits && n < x.rank(); ++n) fits = n == axis || indices.shape[n] <= x.shape[n];
+  for (int n = 0; fits && n < x.rank(); ++n)
+    fits = n == axis || AtMost(indices.shape[n], x.shape[n]);
   if (!fits) Refuse("indices of shape %s do not fit %s", Text(indices.shape), Text(x.shape));
   return axis;
 }
@@ -60,11 +68,13 @@ Results GatherNd(const Call& call) {
   const Value& indices = call.Ranked(1, 1);
   const int listed = indices.rank() - 1;
   const int64_t given = call.Integer("batch_dims", 0);
-  Require(given >= 0 && given <= listed && indices.shape.back() <= x.rank() - given,
+  const int64_t length = indices.shape.back().Fixed("indices' last extent");
+  Require(given >= 0 && given <= listed && length <= x.rank() - given,
           "its indices or batch_dims do not fit its data");
   const int batch = static_cast<int>(given);
-  const int depth = static_cast<int>(indices.shape.back());
-  Require(Part(x.shape, 0, batch) == Part(indices.shape, 0, batch), "its batch axes differ");
+  const int depth = static_cast<int>(length);
+  if (Part(x.shape, 0, batch) != Part(indices.shape, 0, batch))
+    Refuse("its batch axes differ, in %s and %s", Text(x.shape), Text(indices.shape));
   const Shape shape = Join(Part(indices.shape, 0, listed), From(x.shape, batch + depth));
   return {call.build.Map(x.type, shape, [&](const Index& i) {
     Index source = Part(i, 0, batch);
@@ -124,8 +134,9 @@ Results ScatterElements(const Call& call) {
 Results ScatterNd(const Call& call) {
   const Value& x = call[0];
   const Value& indices = call.Ranked(1, 1);
-  Require(indices.shape.back() <= x.rank(), "its indices do not fit its data");
-  const int depth = static_cast<int>(indices.shape.back());
+  const int64_t length = indices.shape.back().Fixed("indices' last extent");
+  Require(length <= x.rank(), "its indices do not fit its data");
+  const int depth = static_cast<int>(length);
   const Shape listed = Part(indices.shape, 0, indices.rank() - 1);
   const Shape targets = Part(x.shape, 0, depth);
   const Value& updates = call.Shaped(2, Join(listed, From(x.shape, depth)));
@@ -145,7 +156,7 @@ Results OneHot(const Call& call) {
   const Value& indices = call[0];
   const Value& values = call.Shaped(2, {2});
   Require(call[1].size() == 1, "its depth must have one element");
-  const int64_t depth = Convert(call[1].type, Type::kI64, call.build.Elements(call[1])[0]);
+  const Size depth = SizeOfSymbol(FoldLiterals(Cast(Type::kI64, call.build.Symbols(call[1])[0])));
   const int axis = Position(call.Integer("axis", -1), indices.rank() + 1);
   const Shape shape = Join(Join(Part(indices.shape, 0, axis), {depth}), From(indices.shape, axis));
   return {call.build.Map(values.type, shape, [&](const Index& i) {

@@ -173,15 +173,12 @@ class Translator {
   int64_t nodes_ = 0;
 };
 
-}  // namespace
-
-absl::StatusOr<Imported> Import(std::string_view bytes, const Options& options) try {
+Imported Translate(std::string_view bytes, const Options& options, Builder& builder) {
   const File file = Parse(bytes, options.files);
   const std::vector<std::string>& names = file.graph.outputs;
   Require(!names.empty(), "the model has no outputs");
   RefuseUnsupported(file);
 
-  Builder builder;
   Signature signature = BindSignature(file.graph, options, builder);
   const Results results =
       Translator(file, builder).Run({signature.inputs.begin(), signature.inputs.end()});
@@ -195,11 +192,22 @@ absl::StatusOr<Imported> Import(std::string_view bytes, const Options& options) 
     }
     outputs.push_back({names[n], results[n]});
   }
-  Imported imported{std::move(builder).Finish(outputs), std::move(signature.dimensions)};
+  Imported imported{std::move(builder).Finish(outputs), std::move(signature.dimensions),
+                    std::move(signature.sizes)};
   imported.model.program.name = std::filesystem::path(options.file_name).stem().string();
   return imported;
-} catch (const Refusal& refusal) {
-  return absl::InvalidArgumentError(absl::StrCat(options.file_name, ": ", refusal.message));
+}
+
+}  // namespace
+
+absl::StatusOr<Imported> Import(std::string_view bytes, const Options& options) {
+  Builder builder;
+  try {
+    return Translate(bytes, options, builder);
+  } catch (const Refusal& refusal) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(options.file_name, ": ", Spell(refusal.message, builder.dimensions())));
+  }
 }
 
 }  // namespace hone::onnx

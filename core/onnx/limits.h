@@ -23,5 +23,7 @@ inline constexpr int64_t kMaxStep = int64_t{1} << 20;
 inline constexpr int64_t kMaxShapeWork = int64_t{1} << 27;
 // Of a tensor that gives a shape, axes or the like.
 inline constexpr int64_t kMaxShapeElements = int64_t{1} << 20;
+// Of an extent's expression of the open dimensions.
+inline constexpr int kMaxSizeNodes = 256;
 
 }  // namespace hone::onnx

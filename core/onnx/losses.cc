@@ -8,7 +8,7 @@ namespace {
 Value NegativeLogLikelihood(const Call& call, const Value& logs) {
   Builder& build = call.build;
   const Type type = Computed(logs.type);
-  const int64_t classes = logs.shape[1];
+  const Size classes = logs.shape[1];
   const Value& targets = call.Shaped(1, Join({logs.shape[0]}, From(logs.shape, 2)));
   Require(IsInteger(targets.type), "its targets must be integers");
   const auto unless_ignored = [&](const Index& i, const Expr& value) {

@@ -1,7 +1,6 @@
 // Operators that move elements to places that the shapes alone decide.
 #include <algorithm>
 
-#include "core/ir/linear.h"
 #include "core/onnx/operators.h"
 #include "core/onnx/views.h"
 
@@ -27,25 +26,24 @@ Results Concat(const Call& call) {
 Results Split(const Call& call) {
   const Value& x = call[0];
   const int axis = Position(call.Integer("axis", 0), x.rank());
-  const int64_t total = x.shape[axis];
+  const Size total = x.shape[axis];
   const int count = call.output_count;
   Require(call.Integer("num_outputs", count) == count,
           "its num_outputs is not its count of outputs");
   Shape extents = call.List("split", 1, 13).value_or(Shape());
   if (extents.empty()) {
-    const int64_t each = ir::CeilDiv(total, count);
-    for (int n = 0; n < count; ++n)
-      extents.push_back(std::clamp<int64_t>(total - n * each, 0, each));
+    const Size each = DivideUp(total, count);
+    for (int n = 0; n < count; ++n) extents.push_back(Min(Max(total - n * each, 0), each));
   }
   Results parts;
-  int64_t begin = 0;
-  for (int64_t extent : extents) {
-    if (extent < 0 || extent > total - begin) break;
+  Size begin = 0;
+  for (const Size& extent : extents) {
+    if (!AtMost(0, extent) || !AtMost(extent, total - begin)) break;
     parts.push_back(Sliced(call.build, x, axis, begin, extent));
-    begin += extent;
+    begin = begin + extent;
   }
   if (std::ssize(extents) != count || std::ssize(parts) != count || begin != total)
-    Refuse("it cannot split %d into %d parts of %s", total, count, Text(extents));
+    Refuse("it cannot split %s into %d parts of %s", Text(total), count, Text(extents));
   return parts;
 }
 
@@ -55,26 +53,26 @@ Results Slice(const Call& call) {
   const auto ends = call.List("ends", 2, 10);
   Require(starts && ends, "its starts or ends are missing");
   const int count = static_cast<int>(starts->size());
-  const std::vector<int> axes =
-      Positions(call.List("axes", 3, 10).value_or(Span(0, count)), x.rank());
-  const Shape given_steps = call.Has(4) ? call.KnownIntegers(4) : Shape(count, 1);
+  const std::vector<int> axes = Positions(call.Axes(3, 10).value_or(Span(0, count)), x.rank());
+  const auto given_steps = call.Has(4) ? call.KnownIntegers(4) : std::vector<int64_t>(count, 1);
   Require(ends->size() == count && axes.size() == count && given_steps.size() == count,
           "its starts, ends, axes and steps differ in length");
   Shape shape = x.shape;
   Shape firsts(x.rank(), 0);
   Shape steps(x.rank(), 1);
   for (int n = 0; n < count; ++n) {
-    const int64_t extent = x.shape[axes[n]];
+    const Size& extent = x.shape[axes[n]];
     Require(given_steps[n] != 0, "a step is 0");
     if (extent == 0) continue;
-    const int64_t step = std::clamp(given_steps[n], -extent, extent);
-    const auto bound = [&](int64_t position, int64_t least) {
-      return std::clamp(position < 0 ? position + extent : position, least, extent - (step < 0));
+    const int64_t most = extent.most();
+    const int64_t step = std::clamp(given_steps[n], -most, most);
+    const auto bound = [&](const Size& given, int64_t least) {
+      const Size position = given.IsNegative() ? Max(given, -most - 1) + extent : given;
+      return Min(Max(position, least), extent - (step < 0));
     };
-    const int64_t first = bound((*starts)[n], 0);
-    const int64_t distance = bound((*ends)[n], step < 0 ? -1 : 0) - first;
-    shape[axes[n]] =
-        std::max<int64_t>(ir::CeilDiv(step < 0 ? -distance : distance, std::abs(step)), 0);
+    const Size first = bound((*starts)[n], 0);
+    const Size end = bound((*ends)[n], step < 0 ? -1 : 0);
+    shape[axes[n]] = Max(DivideUp(step < 0 ? first - end : end - first, std::abs(step)), 0);
     firsts[axes[n]] = first;
     steps[axes[n]] = step;
   }
@@ -86,11 +84,12 @@ Results Slice(const Call& call) {
 }
 
 // Where a position outside [0, extent) takes its element from.
-Expr PaddingSource(std::string_view mode, const Expr& position, int64_t extent, int64_t reach) {
-  const int64_t last = extent - 1;
+Expr PaddingSource(std::string_view mode, const Expr& position, const Size& extent,
+                   const Size& reach) {
+  const Size last = extent - 1;
   if (mode == "wrap") return position % extent;
   if (mode == "edge" || last == 0) return Clamp(position, 0, last);
-  const Expr ahead = reach <= last ? Max(position, 0 - position) : position % (2 * last);
+  const Expr ahead = AtMost(reach, last) ? Max(position, 0 - position) : position % (2 * last);
   // The clamp changes nothing, but lets the prover see the range.
   return Clamp(Min(ahead, 2 * last - ahead), 0, last);
 }
@@ -102,36 +101,37 @@ Results Pad(const Call& call) {
   const std::vector<int> axes =
       Positions(call.Has(3) ? call.KnownIntegers(3) : Span(0, x.rank()), x.rank());
   Require(pads.size() == 2 * axes.size(), "it has %d pads for %d axes", pads.size(), axes.size());
-  for (int64_t pad : pads)
-    Require(pad >= -kMaxElements && pad <= kMaxElements, "a pad is too large");
+  for (const Size& pad : pads)
+    Require(pad.least() >= -kMaxElements && pad.most() <= kMaxElements, "a pad is too large");
   if (pads == Shape(pads.size(), 0)) return {x};
   Shape shape = x.shape;
-  for (size_t n = 0; n < axes.size(); ++n) shape[axes[n]] += pads[n] + pads[n + axes.size()];
+  for (size_t n = 0; n < axes.size(); ++n)
+    shape[axes[n]] = shape[axes[n]] + pads[n] + pads[n + axes.size()];
   return {call.build.Map(x.type, shape, [&](Index i) {
     for (size_t n = 0; n < axes.size(); ++n) {
-      const int64_t before = pads[n];
-      const int64_t after = pads[n + axes.size()];
+      const Size& before = pads[n];
+      const Size& after = pads[n + axes.size()];
       Expr& position = i[axes[n]];
       position = position - before;
-      if (mode == "constant" || (before <= 0 && after <= 0)) continue;
+      if (mode == "constant" || AtMost(Max(before, after), 0)) continue;
       // A negative pad crops first.
-      const int64_t cropped = std::max<int64_t>(-before, 0);
-      const int64_t extent = x.shape[axes[n]] - cropped + std::min<int64_t>(after, 0);
-      Require(extent > 0, "it has no elements to pad with");
-      position = PaddingSource(mode, position - cropped, extent, std::max(before, after)) + cropped;
+      const Size cropped = Max(0 - before, 0);
+      const Size extent = x.shape[axes[n]] - cropped + Min(after, 0);
+      Require(AtMost(1, extent), "it has no elements to pad with: an axis keeps %s", Text(extent));
+      position = PaddingSource(mode, position - cropped, extent, Max(before, after)) + cropped;
     }
     if (mode != "constant") return x(i);
-    const bool given = call.Has(2) && call[2].size() > 0;
+    const bool given = call.Has(2) && call[2].size() != 0;
     return x.Padded(i, given ? call[2].Only() : Number(Computed(x.type), call.Real("value", 0)));
   })};
 }
 
 Results Tile(const Call& call) {
   const Value& x = call[0];
-  Shape shape = call.KnownIntegers(1);
+  Shape shape = call.Sizes(1);
   Require(std::ssize(shape) == x.rank(), "it has %d repeats for rank %d", shape.size(), x.rank());
   CheckShape(shape);
-  for (int n = 0; n < x.rank(); ++n) shape[n] = ir::SaturatingProduct(shape[n], x.shape[n]);
+  for (int n = 0; n < x.rank(); ++n) shape[n] = shape[n] * x.shape[n];
   if (shape == x.shape) return {x};
   return {call.build.Map(x.type, shape, [&](Index i) {
     for (int n = 0; n < x.rank(); ++n) i[n] = i[n] % x.shape[n];
@@ -149,8 +149,9 @@ int64_t BlockSize(const Call& call) {
 Results DepthToSpace(const Call& call) {
   const Value& x = call[0];
   const int64_t block = BlockSize(call);
-  const int64_t depth = x.shape[1] / (block * block);
-  Require(depth * block * block == x.shape[1], "its blocks do not divide its channels");
+  const Size depth = x.shape[1] / (block * block);
+  Require(depth * block * block == x.shape[1], "its blocks do not divide its channels, %s",
+          Text(x.shape[1]));
   const bool depth_last = call.Choice("mode", {"DCR", "CRD"}) == "DCR";
   const Shape shape = {x.shape[0], depth, x.shape[2] * block, x.shape[3] * block};
   return {call.build.Map(x.type, shape, [&](const Index& i) {
@@ -163,10 +164,10 @@ Results DepthToSpace(const Call& call) {
 Results SpaceToDepth(const Call& call) {
   const Value& x = call[0];
   const int64_t block = BlockSize(call);
-  Require(x.shape[2] % block == 0 && x.shape[3] % block == 0, "its blocks do not divide its image");
-  const int64_t depth = x.shape[1];
-  const Shape shape = {x.shape[0], ir::SaturatingProduct(depth, block * block), x.shape[2] / block,
-                       x.shape[3] / block};
+  Require(x.shape[2] % block == 0 && x.shape[3] % block == 0,
+          "its blocks do not divide its image, %s", Text(x.shape));
+  const Size depth = x.shape[1];
+  const Shape shape = {x.shape[0], depth * (block * block), x.shape[2] / block, x.shape[3] / block};
   return {call.build.Map(x.type, shape, [&](const Index& i) {
     return x({i[0], i[1] % depth, i[2] * block + i[1] / (depth * block),
               i[3] * block + i[1] / depth % block});

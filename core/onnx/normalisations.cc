@@ -109,8 +109,9 @@ Results InstanceNormalization(const Call& call) {
 Results GroupNormalization(const Call& call) {
   const Value& x = call.Floats(0, 2);
   const int64_t groups = call.Integer("num_groups");
-  Require(groups > 0 && x.shape[1] % groups == 0, "its groups do not divide its channels");
-  const int64_t width = x.shape[1] / groups;
+  Require(groups > 0 && x.shape[1].Fixed("count of channels") % groups == 0,
+          "its groups do not divide its channels");
+  const Size width = x.shape[1] / groups;
   // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
   const bool by_group = call.opset < 21 && call[1].size() == groups;
   for (int input : {1, 2}) call.Shaped(input, {by_group ? groups : x.shape[1]});

@@ -68,7 +68,7 @@ struct Factor {
 
 // The product of `factors`, summed over the labels that `kept` lacks.
 Value Contract(Builder& build, const std::vector<Factor>& factors, const std::string& kept,
-               const std::map<char, int64_t>& extents) {
+               const std::map<char, Size>& extents) {
   std::string all = kept;
   for (const Factor& factor : factors) {
     for (char label : factor.labels) {
@@ -102,7 +102,7 @@ Results Einsum(const Call& call) {
   Require(terms.size() == call.inputs.size(), "its equation does not have a term for each input");
 
   std::vector<Factor> factors;
-  std::map<char, int64_t> extents;
+  std::map<char, Size> extents;
   std::map<char, int> uses;
   for (int n = 0; n < std::ssize(terms); ++n) {
     const Value& x = call[n];
@@ -110,7 +110,7 @@ Results Einsum(const Call& call) {
     const std::string labels = Labels(terms[n], x.rank() + 3 - static_cast<int>(terms[n].size()));
     Require(std::ssize(labels) == x.rank(), "its equation does not fit the rank of input %d", n);
     for (int axis = 0; axis < x.rank(); ++axis) {
-      int64_t& extent = extents.emplace(labels[axis], 1).first->second;
+      Size& extent = extents.emplace(labels[axis], 1).first->second;
       extent = BroadcastShape({extent}, {x.shape[axis]})[0];
       ++uses[labels[axis]];
     }

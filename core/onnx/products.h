@@ -10,7 +10,7 @@ class MatrixProduct {
   MatrixProduct(const Shape& left, const Shape& right);
 
   const Shape& shape() const { return shape_; }
-  int64_t depth() const { return depth_; }
+  const Size& depth() const { return depth_; }
 
   // The index to broadcast each operand at, for term `k` of the element `at`.
   Index Left(const Index& at, const Expr& k) const;
@@ -18,7 +18,7 @@ class MatrixProduct {
 
  private:
   Shape shape_;
-  int64_t depth_;
+  Size depth_;
   int batch_rank_;
   bool has_rows_;
   bool has_columns_;

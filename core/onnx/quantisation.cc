@@ -1,5 +1,4 @@
 // Quantised tensors and their products.
-#include "core/ir/linear.h"
 #include "core/onnx/operators.h"
 #include "core/onnx/products.h"
 #include "core/onnx/rows.h"
@@ -24,7 +23,7 @@ Expr ParameterAt(const Call& call, const Value& parameter, const Index& i) {
   const int axis = Position(call.Integer("axis", 1), call[0].rank());
   const int64_t block = call.Integer("block_size", 0);
   const Shape wanted =
-      block > 0 ? With(shape, axis, ir::CeilDiv(shape[axis], block)) : Shape{shape[axis]};
+      block > 0 ? With(shape, axis, DivideUp(shape[axis], block)) : Shape{shape[axis]};
   if (parameter.shape != wanted)
     Refuse("its scale and zero point must have shape %s, not %s", Text(wanted),
            Text(parameter.shape));
@@ -148,8 +147,10 @@ Value IntegerProduct(const Call& call, const Value& a, const Value& b, int a_zer
 // The element for `feature` of a tensor that has one for each, or one for all.
 Expr OfFeature(const Value& parameter, const Value& filter, const Expr& feature) {
   if (parameter.size() == 1) return parameter.Only();
-  Require(parameter.shape == Shape{filter.shape[0]},
-          "a scale or a zero point does not fit its filter");
+  if (parameter.shape != Shape{filter.shape[0]}) {
+    Refuse("a scale or a zero point does not fit its filter: %s against %s", Text(parameter.shape),
+           Text(filter.shape));
+  }
   return parameter({feature});
 }
 

@@ -111,7 +111,7 @@ Results LstmStep(const Cell& cell, const Results& states) {
 // The hidden states, [time, 1, batch, width], then each last state, [1, batch, width].
 Results RunDirection(const Layer& layer, Cell cell, Results states, bool backwards) {
   const Call& call = cell.call;
-  const int64_t steps = cell.inputs.shape[0];
+  const int64_t steps = cell.inputs.shape[0].most();
   const Shape shape = states[0].shape;
   Results history(steps);
   for (int64_t step = 0; step < steps; ++step) {
@@ -142,12 +142,13 @@ Results RunLayer(const Call& call, const Layer& layer) {
     return batch_first ? Transposed(build, value, {1, 0, 2}) : value;
   };
   const Value x = in_layout(call.Floats(kSequence));
-  Require(x.size() > 0 && x.shape[0] <= kMaxTimeSteps, "it must have from 1 to %d time steps",
+  const int64_t steps = x.shape[0].Fixed("count of time steps");
+  Require(x.size() != 0 && steps <= kMaxTimeSteps, "it must have from 1 to %d time steps",
           kMaxTimeSteps);
   const std::string_view heading =
       call.Choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = heading == "bidirectional" ? 2 : 1;
-  const int64_t width = call.Ranked(kRecurrence, 3).shape[2];
+  const int64_t width = call.Ranked(kRecurrence, 3).shape[2].Fixed("hidden size");
   const int64_t rows = layer.gates * width;
   Require(call.Integer("hidden_size", width) == width, "its hidden_size does not fit its weights");
   call.Shaped(kWeights, {directions, rows, x.shape[2]});
@@ -173,7 +174,8 @@ Results RunLayer(const Call& call, const Layer& layer) {
     for (int n = 0; n < layer.states; ++n) {
       if (!call.Has(kFirstState + n)) continue;
       const Value first = in_layout(call[kFirstState + n]);
-      Require(first.shape == Join({directions}, state), "its initial state has the wrong shape");
+      if (const Shape wanted = Join({directions}, state); first.shape != wanted)
+        Refuse("its initial state has shape %s, not %s", Text(first.shape), Text(wanted));
       states[n] =
           build.Map(type, state, [&](const Index& i) { return first(Chain({direction}, i)); });
     }

@@ -6,7 +6,7 @@ namespace hone::onnx {
 namespace {
 
 Rows ReducedRows(const Call& call, int axes_input_since = 18) {
-  std::vector<int64_t> axes = call.List("axes", 1, axes_input_since).value_or(Shape());
+  std::vector<int64_t> axes = call.Axes(1, axes_input_since).value_or(Span(0, 0));
   if (axes.empty() && !call.Flag("noop_with_empty_axes")) axes = Span(0, call[0].rank());
   return {call.build, call[0].shape, axes, call.Flag("keepdims", true)};
 }
@@ -65,7 +65,7 @@ Results ArgExtreme(const Call& call, bool greatest) {
   const Value& x = call[0];
   const Rows rows(call.build, x.shape, {call.Integer("axis", 0)}, call.Flag("keepdims", true));
   const bool backwards = call.Flag("select_last_index");
-  const int64_t last = rows.length() - 1;
+  const Size last = rows.length() - 1;
   const Value found =
       call.build.Search(greatest, rows.shape(), rows.length(), [&](const Index& i, const Index& k) {
         return x(rows.At(i, {backwards ? last - k[0] : k[0]}));
@@ -96,9 +96,10 @@ Results TopK(const Call& call) {
   const Value& x = call[0];
   Builder& build = call.build;
   const int axis = Position(call.Integer("axis", -1), x.rank());
-  const int64_t extent = x.shape[axis];
-  const int64_t count = call.opset < 10 ? call.Integer("k") : call.KnownInteger(1);
-  Require(count >= 0 && count <= extent, "its k is %d, and its axis has %d", count, extent);
+  const Size extent = x.shape[axis];
+  const Size count = call.opset < 10 ? call.Integer("k") : call.OneSize(1);
+  Require(AtMost(0, count) && AtMost(count, extent), "its k is %s, and its axis has %s",
+          Text(count), Text(extent));
   const bool largest = call.Flag("largest", true);
   const auto below = [](const Expr& a, const Expr& b) {
     return IsFloat(a->type) ? Or(Less(a, b), And(Equal(a, a), NotEqual(b, b))) : Less(a, b);

@@ -11,7 +11,8 @@
 namespace hone::onnx {
 namespace {
 
-// Coordinates are f32, as in ONNX Runtime, so that ties fall the same way.
+// Coordinates are f32, as in ONNX Runtime, so that ties fall the same way. An open axis has a whole
+// scale and its largest extents here, and a smaller size uses the start of each table.
 struct Stretch {
   int axis;
   int64_t from;
@@ -29,6 +30,11 @@ struct Resampling {
 
 constexpr std::string_view kCrop = "tf_crop_and_resize";
 constexpr int64_t kTableEntryWork = 8;
+
+Size ResizedExtent(const Value& x, const Stretch& stretch) {
+  const Size& from = x.shape[stretch.axis];
+  return from.open() ? from * (stretch.to / stretch.from) : stretch.to;
+}
 
 float SourceCoordinate(std::string_view mode, const Stretch& stretch, int64_t position) {
   const auto x = static_cast<float>(position);
@@ -87,7 +93,7 @@ int64_t AsPosition(double coordinate) {
 Value ResizeToNearest(Builder& build, const Value& x, const Resampling& how,
                       const std::vector<Stretch>& stretches) {
   Shape shape = x.shape;
-  for (const Stretch& stretch : stretches) shape[stretch.axis] = stretch.to;
+  for (const Stretch& stretch : stretches) shape[stretch.axis] = ResizedExtent(x, stretch);
   return build.Map(x.type, shape, [&](Index i) {
     for (const Stretch& stretch : stretches) {
       const std::string_view rounding = !how.rounding.empty() ? how.rounding
@@ -97,7 +103,7 @@ Value ResizeToNearest(Builder& build, const Value& x, const Resampling& how,
       for (int64_t n = 0; n < stretch.to; ++n)
         sources[n] = AsPosition(Nearest(rounding, SourceCoordinate(how.coordinates, stretch, n)));
       i[stretch.axis] =
-          Clamp(LookUp(build, stretch, sources, i[stretch.axis]), 0, stretch.from - 1);
+          Clamp(LookUp(build, stretch, sources, i[stretch.axis]), 0, x.shape[stretch.axis] - 1);
     }
     return x(i);
   });
@@ -134,9 +140,9 @@ Value Interpolate(const Call& call, const Value& x, const Resampling& how, const
   const int axis = stretch.axis;
   const Expr first = LookUp(build, stretch, firsts, ir::Variable(axis));
   const auto term = [&](const Index& i, const Index& k) {
-    return x(With(i, axis, Clamp(first + k[0], 0, stretch.from - 1))) * weights({k[0], i[axis]});
+    return x(With(i, axis, Clamp(first + k[0], 0, x.shape[axis] - 1))) * weights({k[0], i[axis]});
   };
-  const Shape shape = With(x.shape, axis, stretch.to);
+  const Shape shape = With(x.shape, axis, ResizedExtent(x, stretch));
   if (taps > kMostUnrolled) return build.Reduce(Op::kAdd, type, shape, {taps}, term);
   return build.Map(type, shape, [&](const Index& i) {
     Expr sum = term(i, {0});
@@ -168,7 +174,11 @@ Results Resample(const Call& call, const Resampling& how, std::vector<Stretch> s
            stretch.end == 1;
   });
   if (stretches.empty()) return {call[0]};
+  const bool depends_on_extent = how.coordinates == kCrop || how.coordinates == "align_corners" ||
+                                 how.coordinates == "half_pixel_symmetric" ||
+                                 call.Flag("exclude_outside");
   for (const Stretch& stretch : stretches) {
+    if (depends_on_extent) call[0].shape[stretch.axis].Fixed("resized extent, in this mode,");
     Require(stretch.from > 0 && stretch.to > 0 && stretch.to <= kMaxStep,
             "it resizes an axis from %d to %d, and the limits are 1 and %d", stretch.from,
             stretch.to, kMaxStep);
@@ -194,7 +204,9 @@ std::vector<Stretch> ByScales(const Value& x, const std::vector<int>& axes,
   for (size_t n = 0; n < axes.size(); ++n) {
     Require(scales[n] > 0 && scales[n] <= kMaxStep, "a scale is out of range");
     const auto scale = static_cast<float>(scales[n]);
-    const int64_t from = x.shape[axes[n]];
+    const Size& extent = x.shape[axes[n]];
+    const int64_t from =
+        scale == std::floor(scale) ? extent.most() : extent.Fixed("extent, at a fractional scale,");
     stretches.push_back(
         {axes[n], from, scale == 1 ? from : static_cast<int64_t>(scale * from), scale});
   }
@@ -202,17 +214,21 @@ std::vector<Stretch> ByScales(const Value& x, const std::vector<int>& axes,
 }
 
 std::vector<Stretch> BySizes(const Call& call, const std::vector<int>& axes) {
-  const Shape sizes = call.KnownIntegers(3);
+  const Shape sizes = call.Sizes(3);
   Require(sizes.size() == axes.size(), "it has %d sizes for %d axes", sizes.size(), axes.size());
   CheckShape(sizes);
-  std::vector<Stretch> stretches;
-  for (size_t n = 0; n < axes.size(); ++n) {
-    const int64_t from = call[0].shape[axes[n]];
-    Require(from > 0, "its image is empty");
-    stretches.push_back({axes[n], from, sizes[n], static_cast<float>(sizes[n]) / from});
-  }
   const std::string_view policy =
       call.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  std::vector<Stretch> stretches;
+  for (size_t n = 0; n < axes.size(); ++n) {
+    const Size& extent = call[0].shape[axes[n]];
+    Require(extent != 0, "its image is empty");
+    const int64_t from = extent.most();
+    const int64_t to = sizes[n].most();
+    if (policy != "stretch" || sizes[n] != extent * (to / from))
+      Fixed({extent, sizes[n]}, "extent, at a scale that is not one whole number,");
+    stretches.push_back({axes[n], from, to, static_cast<float>(to) / from});
+  }
   if (policy == "stretch") return stretches;
   const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
   for (Stretch& stretch : stretches) {
@@ -241,7 +257,7 @@ Results Resize(const Call& call) {
                    "asymmetric", "tf_half_pixel_for_nn", kCrop}),
       call.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})};
   const std::vector<int> axes = Positions(call.Integers("axes", Span(0, x.rank())), x.rank());
-  const bool sized = call.Has(3) && call[3].size() > 0;
+  const bool sized = call.Has(3) && call[3].size() != 0;
   std::vector<Stretch> stretches =
       sized ? BySizes(call, axes) : ByScales(x, axes, call.KnownReals(2));
   for (const Stretch& stretch : stretches) {

@@ -39,7 +39,8 @@ Value Rows::Mean(Type type, Element term) const {
   const Value sum = Reduce(Op::kAdd, type, term);
   return build_.Map(sum.type, outer_, [&](const Index& row) {
     // By way of f64, an integer mean rounds toward zero.
-    return (IsFloat(type) ? sum(row) : Cast(Type::kF64, sum(row))) / static_cast<double>(length());
+    const Type real = IsFloat(type) ? sum.type : Type::kF64;
+    return Cast(real, sum(row)) / Cast(real, length());
   });
 }
 

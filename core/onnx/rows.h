@@ -13,7 +13,7 @@ class Rows {
   Rows(Builder& build, const Shape& shape, const std::vector<int64_t>& axes, bool keep = false);
 
   const Shape& shape() const { return outer_; }  // Of a tensor of one value for each row.
-  int64_t length() const { return Count(inner_); }
+  Size length() const { return Count(inner_); }
 
   // The row that an element is in.
   Index Of(const Index& element) const;

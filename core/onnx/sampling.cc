@@ -37,7 +37,7 @@ Results GridSample(const Call& call) {
   std::vector<Value> sources;
   std::vector<Value> weights;
   for (int axis = 0; axis < space; ++axis) {
-    const auto last = static_cast<double>(x.shape[2 + axis] - 1);
+    const auto last = static_cast<double>(x.shape[2 + axis].Fixed("image's size") - 1);
     const auto reflected = [&](const Expr& position) {
       return padding == "reflection" ? Reflected(position, -margin, last + margin) : position;
     };
@@ -74,7 +74,7 @@ Results GridSample(const Call& call) {
 }
 
 Results AffineGrid(const Call& call) {
-  const Shape size = call.KnownIntegers(1);
+  const Shape size = call.Sizes(1);
   CheckShape(size);
   Require(size.size() == 4 || size.size() == 5, "its size must have 4 or 5 extents");
   const int space = static_cast<int>(size.size()) - 2;
@@ -85,7 +85,7 @@ Results AffineGrid(const Call& call) {
   return {call.build.Map(theta.type, shape, [&](const Index& i) {
     Expr sum = theta({i[0], i.back(), space});
     for (int axis = 0; axis < space; ++axis) {
-      const auto extent = static_cast<double>(size[2 + axis]);
+      const auto extent = static_cast<double>(size[2 + axis].Fixed("grid's size"));
       const Expr position = Cast(type, i[1 + axis]);
       const Expr unit = aligned ? position * (2 / std::max(extent - 1, 1.0)) - 1.0
                                 : (position * 2.0 + 1.0) / extent - 1.0;

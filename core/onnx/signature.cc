@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/ir/sizes.h"
 #include "core/onnx/refusal.h"
 
 namespace hone::onnx {
@@ -20,11 +21,13 @@ std::string ListOf(const std::set<std::string>& names) {
   return names.empty() ? "none" : absl::StrJoin(names, ", ");
 }
 
-void Match(const Declaration& input, const Input& given, Dimensions& dimensions) {
+void Match(const Declaration& input, const Input& given, const Options& options,
+           Dimensions& dimensions) {
   const Type type = TypeOfCode(input.element_type);
   Require(given.type == type, "it must be %s, not %s", Name(type), Name(given.type));
-  CheckShape(given.shape);
-  Require(!given.bytes || given.bytes->size() == Count(given.shape) * Bytes(type),
+  const Shape shape = AsShape(given.shape);
+  CheckShape(shape);
+  Require(!given.bytes || given.bytes->size() == Count(shape).most() * Bytes(type),
           "its bytes do not fit its shape");
   if (!input.shape) return;
   Require(given.shape.size() == input.shape->size(), "it must have rank %d, not %d",
@@ -37,12 +40,23 @@ void Match(const Declaration& input, const Input& given, Dimensions& dimensions)
       continue;
     }
     const auto& [name, bound] = *dimensions.emplace(NameOf(input, axis), extent).first;
-    Require(extent == bound, "its axis %d has extent %d, but %s is %d", axis, extent, name, bound);
+    const auto open = options.ranges.find(name);
+    if (open == options.ranges.end()) {
+      Require(extent == bound, "its axis %d has extent %d, but %s is %d", axis, extent, name,
+              bound);
+      continue;
+    }
+    const std::string range = ir::RangeText(open->second);
+    Require(extent >= open->second.min && extent <= open->second.max,
+            "its axis %d has extent %d, but %s is %s", axis, extent, name, range);
+    Require(extent == bound, "its axis %d has extent %d, but an earlier one gives %s = %d, of %s",
+            axis, extent, name, bound, range);
   }
 }
 
-// The names of all the open dimensions. Refuses what `options` name and the model lacks.
-std::set<std::string> OpenDimensions(const Graph& graph, const Options& options) {
+// The names of the dimensions that the model does not fix. Refuses what `options` name and the
+// model lacks.
+std::set<std::string> NamedDimensions(const Graph& graph, const Options& options) {
   std::set<std::string> inputs;
   std::set<std::string> open;
   for (const Declaration& input : graph.inputs) {
@@ -53,10 +67,23 @@ std::set<std::string> OpenDimensions(const Graph& graph, const Options& options)
       if ((*input.shape)[axis].extent < 0) open.insert(NameOf(input, axis));
     }
   }
-  for (const auto& [name, extent] : options.dimensions) {
+  const auto check_name = [&](const std::string& name) {
     if (!open.contains(name))
       Refuse("the model has no dimension '%s'; it has %s", Printable(name), ListOf(open));
+  };
+  for (const auto& [name, extent] : options.dimensions) {
+    check_name(name);
     Require(extent > 0, "the dimension %s must be positive, not %d", name, extent);
+  }
+  for (const auto& [name, range] : options.ranges) {
+    check_name(name);
+    Require(!options.dimensions.contains(name), "the dimension %s has a size and a range", name);
+    Require(range.min > 0 && range.min <= range.max,
+            "the range of %s must rise from a positive size, and %s does not", name,
+            ir::RangeText(range));
+    Require(range.min == range.max || range.max <= ir::kLargestOpenSize,
+            "the range of %s is %s, and may reach only %d", name, ir::RangeText(range),
+            ir::kLargestOpenSize);
   }
   for (const auto& [name, given] : options.inputs) {
     if (!inputs.contains(name))
@@ -80,27 +107,44 @@ void ForEachInput(const Graph& graph, const Options& options,
 }  // namespace
 
 Signature BindSignature(const Graph& graph, const Options& options, Builder& builder) {
-  std::set<std::string> unbound = OpenDimensions(graph, options);
+  std::set<std::string> unbound = NamedDimensions(graph, options);
   Signature signature{.dimensions = options.dimensions};
   ForEachInput(graph, options, [&](const Declaration& input, const Input* given) {
     Require(input.element_type != 0, "only tensors are supported, not sequences or optionals");
-    if (given != nullptr) Match(input, *given, signature.dimensions);
+    if (given != nullptr) Match(input, *given, options, signature.dimensions);
   });
+  std::map<std::string, ir::Interval> ranges;
+  for (const auto& [name, range] : options.ranges) {
+    unbound.erase(name);
+    if (range.min == range.max) {
+      signature.dimensions[name] = range.min;
+    } else {
+      ranges[name] = range;
+      signature.sizes.insert(signature.dimensions.extract(name));
+    }
+  }
+  Require(ranges.size() <= ir::kMostOpenDimensions, "%d dimensions are open, and the most is %d",
+          ranges.size(), ir::kMostOpenDimensions);
   for (const auto& [name, extent] : signature.dimensions) unbound.erase(name);
   if (!unbound.empty()) {
     const bool one = unbound.size() == 1;
     Refuse("the dimension%s %s ha%s no value; give %s with --dim %s=N", one ? "" : "s",
            ListOf(unbound), one ? "s" : "ve", one ? "it" : "them", absl::StrJoin(unbound, "=N,"));
   }
+  std::map<std::string, Size> extents(signature.dimensions.begin(), signature.dimensions.end());
+  const auto extent_of = [&](const std::string& name) {
+    if (!extents.contains(name)) extents[name] = builder.Open({name, ranges.at(name)});
+    return extents[name];
+  };
   ForEachInput(graph, options, [&](const Declaration& input, const Input* given) {
     Require(given != nullptr || input.shape, "the model does not give its rank");
-    Shape shape = given != nullptr ? given->shape : Shape();
-    for (size_t axis = 0; given == nullptr && axis < input.shape->size(); ++axis) {
+    Shape shape = input.shape ? Shape() : AsShape(given->shape);
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       const int64_t fixed = (*input.shape)[axis].extent;
-      shape.push_back(fixed >= 0 ? fixed : signature.dimensions.at(NameOf(input, axis)));
+      shape.push_back(fixed >= 0 ? fixed : extent_of(NameOf(input, axis)));
     }
     CheckShape(shape);
-    Require(Count(shape) > 0, "its shape is %s, and empty inputs are not supported", Text(shape));
+    Require(Count(shape) != 0, "its shape is %s, and empty inputs are not supported", Text(shape));
     signature.inputs.push_back(builder.Input(input.name, TypeOfCode(input.element_type), shape,
                                              given != nullptr ? given->bytes : std::nullopt));
   });

@@ -14,7 +14,9 @@ namespace hone::onnx {
 
 struct Signature {
   std::vector<Value> inputs;  // One for each of the graph's.
+  // As Imported has them.
   std::map<std::string, int64_t> dimensions;
+  std::map<std::string, int64_t> sizes;
 };
 
 Signature BindSignature(const Graph& graph, const Options& options, Builder& builder);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,15 +13,15 @@
 
 namespace hone::onnx {
 
-int64_t Value::size() const { return Count(shape); }
+Size Value::size() const { return Count(shape); }
 
 bool Value::Is(double number) const {
   return literal.defined() && ir::ToReal(Convert(type, Type::kF64, literal->bits)) == number;
 }
 
 Expr Value::operator()(Index index) const {
-  Require(index.size() == shape.size(), "an operand of shape %s must have rank %d", Text(shape),
-          index.size());
+  if (index.size() != shape.size())
+    Refuse("an operand of shape %s must have rank %d", Text(shape), index.size());
   if (literal.defined()) {
     Expr value = Literal(Computed(type), literal->bits);
     for (const Expr& at : index) {
@@ -29,7 +30,10 @@ Expr Value::operator()(Index index) const {
     }
     return value;
   }
-  Require(stage >= 0, "it needs an element of a tensor of shape %s, which has none", Text(shape));
+  if (stage < 0) Refuse("it needs an element of a tensor of shape %s, which has none", Text(shape));
+  const auto is_plain = [](const Expr& at) { return !HasRead(at) && !HasCheck(at); };
+  if (formula.defined() && std::ranges::all_of(index, is_plain))
+    return Cast(Computed(type), Substitute(formula, index));
   return Cast(Computed(type), Read(type, stage, std::move(index)));
 }
 
@@ -68,6 +72,17 @@ Expr IdentityOf(Op op, Type type) {
   return Literal(type, op == Op::kMax ? Lowest(type) : Highest(type));
 }
 
+Expr FoldLiterals(const Expr& node) {
+  const auto is_literal = [](const Expr& arg) { return arg->op == Op::kConstant; };
+  if (node->op == Op::kSelect && is_literal(node[0])) return node[IsTrue(node[0]) ? 1 : 2];
+  if (node->op < Op::kCast || node->args.empty() || !std::ranges::all_of(node->args, is_literal))
+    return node;
+  const Type type = node[0]->type;
+  return Literal(node->type, node->op == Op::kCast
+                                 ? ir::Convert(type, node->type, node[0]->bits)
+                                 : Apply(node->op, type, node[0]->bits, node->args.back()->bits));
+}
+
 Expr ConvertTo(Type type, const Expr& value) {
   if (value->type == type) return value;
   if (IsHalf(type) && value->op == Op::kCast && value[0]->type == type) return value[0];
@@ -78,29 +93,48 @@ void CheckShape(const Shape& shape) {
   Require(shape.size() <= kMaxTensorRank, "a tensor has rank %d, and the most is %d", shape.size(),
           kMaxTensorRank);
   int64_t count = 1;  // Without the zeros, so that no part of an empty shape overflows either.
-  for (int64_t extent : shape) {
-    if (extent < 0) Refuse("the shape %s has a negative extent", Text(shape));
-    count = ir::SaturatingProduct(count, std::max<int64_t>(extent, 1));
+  for (const Size& extent : shape) {
+    if (extent.open() && extent.least() < 1) {
+      Refuse("the extent %s of the shape %s may be less than 1; give a narrower range",
+             Text(extent), Text(shape));
+    }
+    if (extent.least() < 0) Refuse("the shape %s has a negative extent", Text(shape));
+    count = ir::SaturatingProduct(count, std::max<int64_t>(extent.most(), 1));
   }
   if (count > kMaxElements)
     Refuse("a tensor of shape %s is too large: the most is %d elements", Text(shape), kMaxElements);
 }
 
-int64_t Count(const Shape& shape) {
-  int64_t count = 1;
-  for (int64_t extent : shape) count = ir::SaturatingProduct(count, extent);
-  return count;
-}
+Size Count(const Shape& shape) { return std::ranges::fold_left(shape, Size(1), std::multiplies()); }
 
 std::string Text(const Shape& shape) {
-  return absl::StrCat("[", Printable(absl::StrJoin(shape, ", ")), "]");
+  constexpr size_t kMostListed = 32;
+  std::string text = "[";
+  for (size_t n = 0; n < std::min(shape.size(), kMostListed); ++n)
+    absl::StrAppend(&text, n > 0 ? ", " : "", Text(shape[n]));
+  return text + (shape.size() > kMostListed ? ", ...]" : "]");
+}
+
+std::vector<int64_t> Fixed(const Shape& shape, std::string_view what) {
+  std::vector<int64_t> extents;
+  for (const Size& extent : shape) extents.push_back(extent.Fixed(what));
+  return extents;
+}
+
+void RefuseOpen(const Expr& expr, std::string_view part) {
+  std::set<std::string> names;
+  Visit(expr, [&](const Expr& node) {
+    if (node->op == Op::kDimension) names.insert(Text(Size(node)));
+  });
+  Refuse("a shape needs a %s that varies with %s; give a narrower range, or one size", part,
+         absl::StrJoin(names, " and "));
 }
 
 Shape BroadcastShape(const Shape& a, const Shape& b) {
   Shape result = a.size() < b.size() ? b : a;
   const Shape& shorter = a.size() < b.size() ? a : b;
   for (size_t n = 0; n < shorter.size(); ++n) {
-    int64_t& extent = result[result.size() - shorter.size() + n];
+    Size& extent = result[result.size() - shorter.size() + n];
     if (extent == 1) extent = shorter[n];
     if (shorter[n] != 1 && shorter[n] != extent)
       Refuse("the shapes %s and %s do not broadcast", Text(a), Text(b));
@@ -116,6 +150,12 @@ void CheckBroadcast(const Shape& from, const Shape& to) {
 int Position(int64_t axis, int rank) {
   Require(axis >= -rank && axis < rank, "axis %d is out of range for rank %d", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Size PositionIn(const Size& extent, const Size& index) {
+  if (!AtMost(0 - extent, index) || !AtMost(index, extent - 1))
+    Refuse("the index %s must be in [%s, %s)", Text(index), Text(0 - extent), Text(extent));
+  return index.IsNegative() ? index + extent : index;
 }
 
 std::vector<int> Positions(const std::vector<int64_t>& axes, int rank) {
@@ -141,12 +181,10 @@ Expr Offset(const Index& index, const Shape& shape) {
 }
 
 Index IndexAt(const Expr& offset, const Shape& shape) {
-  Index index;
-  int64_t stride = Count(shape);
-  for (int64_t extent : shape) {
-    stride /= extent;
-    index.push_back(offset / stride % extent);
-  }
+  Index index(shape.size());
+  Size stride = 1;
+  for (size_t n = shape.size(); n-- > 0; stride = stride * shape[n])
+    index[n] = offset / stride % shape[n];
   return index;
 }
 

@@ -17,11 +17,14 @@ Index Reindex(const Index& index, const Shape& to, const Shape& from) {
   for (int begin = 0, source = 0; source < rank;) {
     int end = begin;
     int source_end = source + 1;
-    for (int64_t covered = 1, wanted = from[source]; covered != wanted;) {
-      if (covered < wanted) {
-        covered *= to[end++];
+    // Runs that match at every size match at the largest.
+    for (Size covered = 1, wanted = from[source]; covered != wanted;) {
+      if (end < std::ssize(to) && (source_end == rank || covered.most() < wanted.most())) {
+        covered = covered * to[end++];
+      } else if (source_end < rank) {
+        wanted = wanted * from[source_end++];
       } else {
-        wanted *= from[source_end++];
+        break;
       }
     }
     const Expr offset = Offset(Part(index, begin, end), Part(to, begin, end));
@@ -33,11 +36,11 @@ Index Reindex(const Index& index, const Shape& to, const Shape& from) {
 }
 
 // A balanced tree of choices among `parts`, the first of which starts at `start`.
-Expr ChoosePart(std::span<const Value> parts, int64_t start, const Index& i, int axis) {
+Expr ChoosePart(std::span<const Value> parts, const Size& start, const Index& i, int axis) {
   if (parts.size() == 1) return parts[0](With(i, axis, i[axis] - start));
   const std::span<const Value> first = parts.first(parts.size() / 2);
-  int64_t middle = start;
-  for (const Value& part : first) middle += part.shape[axis];
+  Size middle = start;
+  for (const Value& part : first) middle = middle + part.shape[axis];
   return Select(Less(i[axis], middle), ChoosePart(first, start, i, axis),
                 ChoosePart(parts.subspan(first.size()), middle, i, axis));
 }
@@ -46,7 +49,7 @@ Value ConcatenatedAtOnce(Builder& build, std::span<const Value> parts, int axis)
   if (parts.size() == 1) return parts[0];
   Shape shape = With(parts[0].shape, axis, 0);
   for (const Value& part : parts) {
-    shape[axis] += part.shape[axis];
+    shape[axis] = shape[axis] + part.shape[axis];
     CheckShape(shape);
   }
   return build.Map(parts[0].type, shape,
@@ -73,7 +76,7 @@ Value Transposed(Builder& build, const Value& x, const std::vector<int>& order) 
   });
 }
 
-Value Sliced(Builder& build, const Value& x, int axis, int64_t begin, int64_t extent) {
+Value Sliced(Builder& build, const Value& x, int axis, const Size& begin, const Size& extent) {
   if (extent == x.shape[axis]) return x;
   return build.Map(x.type, With(x.shape, axis, extent),
                    [&](const Index& i) { return x(With(i, axis, i[axis] + begin)); });

@@ -14,7 +14,7 @@ Value Reshaped(Builder& build, const Value& x, const Shape& shape);
 Value Transposed(Builder& build, const Value& x, const std::vector<int>& order);
 
 // Positions [begin, begin + extent) of one axis.
-Value Sliced(Builder& build, const Value& x, int axis, int64_t begin, int64_t extent);
+Value Sliced(Builder& build, const Value& x, int axis, const Size& begin, const Size& extent);
 
 Value Concatenated(Builder& build, std::vector<Value> parts, int axis);
 

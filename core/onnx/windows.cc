@@ -1,9 +1,6 @@
 // Convolution and pooling.
 #include "core/onnx/windows.h"
 
-#include <algorithm>
-
-#include "core/ir/linear.h"
 #include "core/onnx/operators.h"
 #include "core/onnx/rows.h"
 
@@ -18,13 +15,13 @@ std::string_view AutoPad(const Call& call) {
 int64_t CheckFilter(const Call& call, const Value& image, const Value& filter, bool transposed) {
   const int64_t groups = call.Integer("group", 1);
   const bool fits = image.rank() >= 3 && filter.rank() == image.rank() && groups > 0 &&
-                    filter.size() > 0 && filter.shape[0] % groups == 0 &&
+                    filter.size() != 0 && filter.shape[0] % groups == 0 &&
                     image.shape[1] == (transposed ? filter.shape[0] : filter.shape[1] * groups);
   if (!fits) {
     Refuse("a filter of shape %s in %d groups does not fit an image of shape %s",
            Text(filter.shape), groups, Text(image.shape));
   }
-  const Shape kernel = From(filter.shape, 2);
+  const std::vector<int64_t> kernel = Fixed(From(filter.shape, 2), "filter's size");
   Require(call.Integers("kernel_shape", kernel) == kernel, "its kernel_shape is not its filter's");
   return groups;
 }
@@ -47,32 +44,31 @@ Results ConvTranspose(const Call& call) {
   const Value& filter = call[1];
   const int64_t groups = CheckFilter(call, x, filter, true);
   const int rank = x.rank() - 2;
-  const Shape strides = call.Steps("strides", rank, 1);
-  const Shape dilations = call.Steps("dilations", rank, 1);
-  const Shape extra = call.Steps("output_padding", rank, 0);
-  Shape pads = call.Steps("pads", 2 * rank, 0);
-  Shape wanted = call.Integers("output_shape");
+  const std::vector<int64_t> strides = call.Steps("strides", rank, 1);
+  const std::vector<int64_t> dilations = call.Steps("dilations", rank, 1);
+  const std::vector<int64_t> extra = call.Steps("output_padding", rank, 0);
+  Shape pads = AsShape(call.Steps("pads", 2 * rank, 0));
+  Shape wanted = AsShape(call.Integers("output_shape"));
   if (std::ssize(wanted) == x.rank()) wanted = From(wanted, 2);
   Require(wanted.empty() || std::ssize(wanted) == rank, "its output_shape has the wrong rank");
   CheckShape(wanted);
   const std::string_view mode = AutoPad(call);
 
-  const int64_t channels = x.shape[1] / groups;
-  const int64_t features = filter.shape[1];
+  const Size channels = x.shape[1] / groups;
+  const Size features = filter.shape[1];
   Shape shape = {x.shape[0], features * groups};
   Shape taps = {channels};
   for (int n = 0; n < rank; ++n) {
-    const int64_t size = filter.shape[2 + n];
-    const int64_t full =
-        (x.shape[2 + n] - 1) * strides[n] + (size - 1) * dilations[n] + 1 + extra[n];
-    int64_t extent = full - pads[n] - pads[rank + n];
+    const Size size = filter.shape[2 + n];
+    const Size full = (x.shape[2 + n] - 1) * strides[n] + (size - 1) * dilations[n] + 1 + extra[n];
+    Size extent = full - pads[n] - pads[rank + n];
     if (!wanted.empty() || mode.starts_with("SAME")) {
       extent = wanted.empty() ? x.shape[2 + n] * strides[n] : wanted[n];
-      const int64_t total = std::max<int64_t>(full - extent, 0);
+      const Size total = Max(full - extent, 0);
       pads[n] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
     }
     shape.push_back(extent);
-    taps.push_back(dilations[n] == 1 ? ir::CeilDiv(size, strides[n]) : size);
+    taps.push_back(dilations[n] == 1 ? DivideUp(size, strides[n]) : size);
   }
   const auto term = [&](const Index& i, const Index& k) {
     const Expr channel = i[1] / features * channels + k[0];
@@ -99,9 +95,9 @@ Results ConvTranspose(const Call& call) {
 
 Window PoolWindow(const Call& call) {
   const Value& x = call.Ranked(0, 3);
-  Require(Count(From(x.shape, 2)) > 0, "its image is empty");
+  Require(Count(From(x.shape, 2)) != 0, "its image is empty");
   Require(call.Says("kernel_shape"), "its attribute kernel_shape is missing");
-  return {call, x.shape, call.Steps("kernel_shape", x.rank() - 2, 1)};
+  return {call, x.shape, AsShape(call.Steps("kernel_shape", x.rank() - 2, 1))};
 }
 
 // Reduces `term` of each element under the window.
@@ -154,7 +150,7 @@ Results AveragePool(const Call& call) {
         const Index source = window.Source(Chain({0, 0}, i), k);
         Expr counts = ir::Boolean(true);
         for (size_t n = 0; n < source.size(); ++n) {
-          counts = And(counts, Within(source[n], with_pads ? -window.before[n] : 0,
+          counts = And(counts, Within(source[n], with_pads ? 0 - window.before[n] : 0,
                                       x.shape[2 + n] + (with_pads ? window.after[n] : 0)));
         }
         return Cast(sum.type, counts);
@@ -212,26 +208,28 @@ Window::Window(const Call& call, const Shape& image, const Shape& kernel) : kern
   strides = call.Steps("strides", rank, 1);
   dilations = call.Steps("dilations", rank, 1);
   const std::string_view mode = AutoPad(call);
-  const Shape pads = mode == "NOTSET" ? call.Steps("pads", 2 * rank, 0) : Shape(2 * rank, 0);
+  const Shape pads =
+      mode == "NOTSET" ? AsShape(call.Steps("pads", 2 * rank, 0)) : Shape(2 * rank, 0);
   before = Part(pads, 0, rank);
   after = From(pads, rank);
   for (int n = 0; n < rank; ++n) {
-    const int64_t extent = image[2 + n];
-    const int64_t reach = (kernel[n] - 1) * dilations[n] + 1;
+    const Size& extent = image[2 + n];
+    const Size reach = (kernel[n] - 1) * dilations[n] + 1;
     if (mode.starts_with("SAME")) {
-      const int64_t total =
-          std::max<int64_t>(ir::RoundUp(extent, strides[n]) - strides[n] + reach - extent, 0);
+      const Size total = Max(reach - 1 - (extent - 1) % strides[n], 0);
       before[n] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       after[n] = total - before[n];
     }
-    const int64_t room = extent + before[n] + after[n] - reach;
-    int64_t last = ir::FloorDiv(room, strides[n]);
-    if (call.Flag("ceil_mode")) {
-      last = ir::CeilDiv(room, strides[n]);
-      // No window may start in the padding at the end.
-      if (last * strides[n] >= extent + before[n]) --last;
+    const Size room = extent + before[n] + after[n] - reach;
+    const bool rounds_up = call.Flag("ceil_mode");
+    Size last = rounds_up ? DivideUp(room, strides[n]) : room / strides[n];
+    // The last window is dropped if it starts in the padding at the end.
+    if (rounds_up && !AtMost(after[n] + strides[n], reach))
+      last = Max(last - 1, Min(last, (extent + before[n] - 1) / strides[n]));
+    if (!AtMost(0, last)) {
+      Refuse("its window of %s is larger than its padded image, of %s", Text(reach),
+             Text(room + reach));
     }
-    Require(last >= 0, "its window of %d is larger than its padded image", reach);
     result.push_back(last + 1);
   }
 }
@@ -245,8 +243,8 @@ Index Window::Source(const Index& at, const Index& tap) const {
 
 Value Convolve(const Call& call, Type type, const Value& image, const Value& filter,
                const Expr& fill, absl::FunctionRef<Expr(const Expr& x, const Expr& w)> term) {
-  const int64_t features = filter.shape.empty() ? 0 : filter.shape[0];
-  const int64_t per_group = features / CheckFilter(call, image, filter, false);
+  const Size features = filter.shape.empty() ? 0 : filter.shape[0];
+  const Size per_group = features / CheckFilter(call, image, filter, false);
   const Window window(call, image.shape, From(filter.shape, 2));
   return call.build.Reduce(
       Op::kAdd, type, Join({image.shape[0], features}, window.result), From(filter.shape, 1),

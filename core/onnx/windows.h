@@ -14,8 +14,8 @@ struct Window {
   Index Source(const Index& at, const Index& tap) const;
 
   Shape kernel;
-  Shape strides;
-  Shape dilations;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
   Shape before;
   Shape after;
   Shape result;
