@@ -1,6 +1,7 @@
 #include "worker/samples.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace hone::worker {
@@ -10,6 +11,22 @@ double Median(absl::Span<const double> samples) {
   std::vector<double> sorted(samples.begin(), samples.end());
   std::ranges::sort(sorted);
   return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+v1::Measurement GeometricMean(absl::Span<const v1::Measurement> cases) {
+  if (cases.size() == 1) return cases[0];
+  int count = 0;
+  for (const v1::Measurement& each : cases) count = std::max(count, each.samples_size());
+  v1::Measurement mean;
+  mean.set_outcome(v1::OUTCOME_OK);
+  for (int n = 0; n < count; ++n) {
+    double sum = 0;
+    for (const v1::Measurement& each : cases)
+      sum += std::log(each.samples((2 * n + 1) * each.samples_size() / (2 * count)));
+    mean.add_samples(std::exp(sum / static_cast<double>(cases.size())));
+  }
+  mean.set_seconds(Median(mean.samples()));
+  return mean;
 }
 
 void LevelRounds(v1::Measurements& result) {

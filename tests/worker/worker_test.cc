@@ -19,6 +19,7 @@
 #include "hone/v1/worker.grpc.pb.h"
 #include "worker/cgroup.h"
 #include "worker/device.h"
+#include "worker/race.h"
 #include "worker/runner/sandbox.h"
 #include "worker/samples.h"
 
@@ -30,6 +31,7 @@ using namespace std::chrono_literals;
 using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::StartsWith;
 
 std::string Read(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -243,6 +245,16 @@ class Worker : public testing::Test {
     return server_.Do(work);
   }
 
+  // The fixtures have one size, so cases differ in what they expect.
+  v1::Case& AddCase(bool timed, const std::string& value = "A[i] + W[i]") {
+    context_.clear_program();
+    v1::Case& added = *context_.add_cases();
+    *added.mutable_program() = Program(1001, value);
+    added.set_timed(timed);
+    added.set_label("M=" + std::to_string(context_.cases_size()));
+    return added;
+  }
+
   // Also expects a right candidate to pass straight after it.
   void ExpectOutcome(const std::string& name, v1::Outcome outcome, const std::string& message) {
     const v1::Result result = server_.Do(Trials({name, "None"}, /*best_seconds=*/0.1));
@@ -424,6 +436,84 @@ TEST_F(Worker, AModelMustGiveThePlainLibrarysBitsButItsBaselineNeedNot) {
               ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_WRONG_RESULT, v1::OUTCOME_OK));
   EXPECT_THAT(result.measurements(1).message(), HasSubstr("element 0 of Y"));
   EXPECT_GT(result.measurements(2).seconds(), 0);
+}
+
+TEST_F(Worker, TrialsKeepTheTimedCasesAndOnlyAFinalChecksTheOthers) {
+  AddCase(/*timed=*/true);
+  AddCase(/*timed=*/false, "A[i] - W[i]");
+  AddCase(/*timed=*/true);
+  ExpectOutcome("WritesHalf", v1::OUTCOME_WRONG_RESULT, "^M=1: .*Y");
+  const v1::Measurements trials = server_.Do(Trials({"None", "Slow"})).trials();
+  EXPECT_THAT(Outcomes(trials), ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_SLOW));
+  EXPECT_EQ(trials.setup_seconds(), 0);
+  const v1::Measurements finals = Final({"None"}, 0);
+  ASSERT_THAT(Outcomes(finals), ElementsAre(v1::OUTCOME_WRONG_RESULT));
+  EXPECT_THAT(finals.measurements(0).message(), StartsWith("M=2: "));
+}
+
+TEST_F(Worker, AFinalTimesManyCasesWithFewRunnersAndEachItsOwnPlainLibrary) {
+  const std::string large = "sum[k < 200000]((A[i] + W[i]) * i32(k == 7))";
+  for (int n = 0; n < 6; ++n) AddCase(/*timed=*/n > 0);
+  *AddCase(/*timed=*/true, large).mutable_plain_bitcode() = Bitcode("Slow");
+  const v1::Measurements result = Final({"Slow", "ReadsPastTheEnd", "None"}, 0);
+  ASSERT_THAT(Outcomes(result), ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_CRASHED, v1::OUTCOME_OK));
+  EXPECT_EQ(result.measurements(0).samples_size(), result.measurements(2).samples_size());
+  EXPECT_GT(result.measurements(2).seconds(), 0);
+  const auto is_runner = [](pid_t each) { return Read(Proc(each) / "comm") == "hone-runner\n"; };
+  EXPECT_EQ(std::ranges::count_if(Descendants(worker_), is_runner), 3);
+
+  context_.set_id("another");
+  *AddCase(/*timed=*/true, large).mutable_plain_bitcode() = Bitcode("WritesHalf");
+  EXPECT_THAT(server_.Do(Trials({"None"})).failure().message(),
+              StartsWith("M=8: cannot get expected outputs"));
+}
+
+TEST_F(Worker, ChecksEveryCaseOfEachOfSeveralKernels) {
+  v1::Work work;
+  v1::FinalWork& checks = *work.mutable_final();
+  checks.set_check_only(true);
+  for (const char* value :
+       {"sum[k < 200000]((A[i] + W[i]) * i32(k == 7))", "A[i] + W[i]", "A[i] - W[i]"}) {
+    *AddCase(/*timed=*/false, value).mutable_plain_bitcode() = Bitcode("None");
+    context_.set_id(value);
+    *checks.add_contexts() = context_;
+    *checks.add_bitcodes() = Bitcode("None");
+  }
+  const v1::Measurements result = server_.Do(work).final();
+  ASSERT_THAT(Outcomes(result),
+              ElementsAre(v1::OUTCOME_OK, v1::OUTCOME_OK, v1::OUTCOME_WRONG_RESULT));
+  EXPECT_THAT(result.measurements(2).message(), StartsWith("M=3: "));
+}
+
+TEST(Race, TimesAreGeometricMeansAndOnlyAClearLoserSkipsCases) {
+  Race race;
+  std::vector<double> against;
+  const auto run = [&](std::vector<double> times, bool is_yardstick = false) {
+    against.clear();
+    return *race.Run(is_yardstick, [&](int n, const Plan& plan) {
+      against.push_back(plan.best_seconds);
+      v1::Measurement part;
+      part.set_outcome(v1::OUTCOME_OK);
+      part.set_seconds(times[n]);
+      part.mutable_samples()->Resize(n + 1, times[n]);
+      return part;
+    });
+  };
+  const auto near = [](double value) { return testing::DoubleNear(value, 1e-9); };
+  race.Begin("job", 3, /*best_seconds=*/100);
+  EXPECT_THAT(run({1, 4, 16}, /*is_yardstick=*/true).seconds(), near(4));
+
+  const v1::Measurement loser = run({2, 0, 0});
+  EXPECT_THAT(against, ElementsAre(near(1)));
+  EXPECT_EQ(loser.outcome(), v1::OUTCOME_SLOW);
+  EXPECT_THAT(loser.seconds(), near(8));
+  EXPECT_EQ(run({1.2, 4.8, 19.2}).outcome(), v1::OUTCOME_SLOW);
+
+  EXPECT_EQ(run({1.25, 2, 3.2}).outcome(), v1::OUTCOME_OK);
+  EXPECT_THAT(race.best(), near(2));
+  race.Begin("job", 3, /*best_seconds=*/4);
+  run({2.5, 4, 6.4});
+  EXPECT_THAT(against, ElementsAre(near(2.5), near(4), near(6.4)));
 }
 
 TEST_F(Worker, RunsOnTensorsLargerThanAMessage) {

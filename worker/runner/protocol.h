@@ -12,6 +12,9 @@ namespace hone::worker {
 // The name under which a library is built for the runner.
 inline constexpr char kCandidateName[] = "candidate";
 
+// Ends a message about seeded inputs.
+inline constexpr char kAskForInputs[] = "; supply suitable inputs with --input";
+
 // What each timed call finds out of cache. A GPU makes no difference between the last two.
 enum class Eviction : uint8_t { kNone, kConstants, kAll };
 
@@ -31,11 +34,13 @@ struct Plan {
 struct RunnerRequest {
   enum class Verb {
     // The file is the serialized IR. Uses `memory_bytes`, `threads`, `isa` and `ordinal`.
+    // The reply is the bytes of its parameters, as a double.
     kProgram,
     // The text is an input's name, and the file its elements.
     kInput,
     // Draws the other inputs from `seed` and computes the expected outputs. FailedPrecondition if
-    // that needs the plain schedule's library as the file: ask again with it.
+    // that needs the plain schedule's library as the file: ask again with it. The reply is a bool:
+    // whether a match proves anything, which it does not if every output is NaN.
     kExpect,
     // Likewise for a model: what the library in the file gives is expected, bit for bit.
     kExpectBits,

@@ -18,8 +18,6 @@
 namespace hone::worker {
 namespace {
 
-constexpr char kAskForInputs[] = "; supply suitable inputs with --input";
-
 std::vector<reference::TensorView> Views(const std::vector<Argument>& arguments) {
   std::vector<reference::TensorView> views;
   views.reserve(arguments.size());
@@ -59,16 +57,16 @@ absl::StatusOr<Message> Runner::Answer(Message& message) {
   switch (request.verb) {
     case RunnerRequest::Verb::kProgram:
       HONE_RETURN_IF_ERROR(SetProgram(message.file, request));
-      return Message();
+      return Message::Of(static_cast<double>(ir::ParameterBytes(program_)));
     case RunnerRequest::Verb::kInput:
       supplied_[message.text] = std::move(message.file);
       return Message();
     case RunnerRequest::Verb::kExpect:
       HONE_RETURN_IF_ERROR(Expect(request.seed, std::move(message.file)));
-      return Message();
+      return Message::Of(!checker_->ExpectsOnlyNaN());
     case RunnerRequest::Verb::kExpectBits:
       HONE_RETURN_IF_ERROR(ExpectBits(request.seed, std::move(message.file)));
-      return Message();
+      return Message::Of(true);
     case RunnerRequest::Verb::kMeasure: {
       HONE_ASSIGN_OR_RETURN(const Timing timing, Measure(std::move(message.file), request.plan));
       return Message::Of(timing);
@@ -139,10 +137,6 @@ absl::Status Runner::Expect(uint64_t seed, File plain_library) {
       small ? reference::Checker::FromInterpreter(program_, Views(arguments_.inputs))
             : ConfirmOutputsOf(std::move(plain_library), seed);
   HONE_RETURN_IF_ERROR(BlameInputs(checker.status(), all_seeded));
-  if (checker->ExpectsOnlyNaN()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "every output is NaN, so a right program cannot be told from a wrong one", kAskForInputs));
-  }
   checker_ = *std::move(checker);
   return gpu_ ? gpu_->Start(LimitsFor(0)) : absl::OkStatus();
 }
