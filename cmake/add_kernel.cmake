@@ -1,4 +1,4 @@
-# hone_add_kernel(NAME FILE file [KERNEL name] [DIMS M=128...] [RECORDS file...]
+# hone_add_kernel(NAME FILE file [KERNEL name] [DIMS M=1..512 N=64...] [RECORDS file...]
 #                 [DEVICE name | TARGET target] [THREADS n] [CACHE state] [DIRECT] [REQUIRE_TUNED])
 #
 # Makes NAME a library to link to, whose header is NAME.h. Each keyword is a flag of `hone export`.

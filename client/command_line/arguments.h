@@ -58,6 +58,7 @@ struct Arguments {
   std::string cache;
 
   std::optional<std::string> schedule;
+  std::vector<std::string> at;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::optional<std::string> budget;
@@ -87,13 +88,7 @@ struct Arguments {
   std::vector<std::string> passed_on;  // To hone-server or hone-worker.
 };
 
-using Dims = std::vector<std::pair<std::string, int64_t>>;
-
-// The values of --dim, such as "M=128,N=64", in the order typed. All errors here are
-// InvalidArgument, and name the flag.
-absl::StatusOr<Dims> ParseDims(absl::Span<const std::string> values);
-
-// The values of `flag`, each NAME=PATH, as pairs.
+// The values of `flag`, each NAME=PATH, as pairs. InvalidArgument names the flag.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseBindings(
     const std::string& flag, absl::Span<const std::string> values);
 

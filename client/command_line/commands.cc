@@ -103,8 +103,11 @@ absl::StatusOr<std::string> Run(Client& client, const Arguments& arguments) {
 absl::StatusOr<std::string> Bench(Client& client, const Arguments& arguments) {
   HONE_ASSIGN_OR_RETURN(auto start, RequestFor<v1::BenchRequest::Start>(arguments));
   start.set_profile(arguments.profile);
+  HONE_ASSIGN_OR_RETURN(const Dims at, ParseAt(arguments.at));
+  for (const Dim& dim : at) (*start.mutable_at())[Utf8(dim.name)] = dim.size;
+  const bool is_open = !start.workload().ranges().empty();
   HONE_ASSIGN_OR_RETURN(const auto inputs, TensorFiles("--input", arguments.inputs));
-  return Present(arguments, client.Bench(std::move(start), inputs));
+  return Present(arguments, client.Bench(std::move(start), inputs), is_open);
 }
 
 absl::StatusOr<std::string> Export(Client& client, const Arguments& arguments) {

@@ -73,6 +73,7 @@ class Parser {
         "Example:\n"
         "  hone tune matmul.hone --dim M=128,N=128,K=128\n"
         "  hone export matmul.hone --dim M=128,N=128,K=128 --name matmul -o out\n"
+        "  hone tune matmul.hone --dim M=1..512,N=128,K=128\n"
         "  hone tune model.onnx --dim batch=1\n\n"
         "`hone SUBCOMMAND --help` lists its flags.");
   }
@@ -132,7 +133,8 @@ class Parser {
     CLI::Option* file =
         Add(app, "FILE", arguments_.file, "FILE", "A .hone file, or an .onnx model");
     Add(app, "--kernel", arguments_.kernel, "NAME", "Which kernel, if a .hone file has several");
-    Add(app, "--dim", arguments_.dims, "M=128,N=64", "The dimensions' sizes; repeatable");
+    Add(app, "--dim", arguments_.dims, "M=1..512,N=64",
+        "The dimensions' sizes, or ranges of them; repeatable");
     Add(app, "--device", arguments_.device, "NAME",
         "cpu (the default), cuda:0, opencl:0 or a name from `hone devices`");
     Add(app, "--threads", arguments_.threads, "N", "How many of a CPU's threads (default: all)")
@@ -172,7 +174,7 @@ class Parser {
                                "tune matmul.hone --dim M=128,N=128,K=128 --budget 10s");
     AddWorkload(app)->required();
     Add(app, "--budget", arguments_.budget, "TIME",
-        "How long to search, as 10s, 500ms or 2m (default: 10s, or 60s for a model)");
+        "How long, as 10s, 500ms or 2m (default: 10s; 30s with a range; 60s for a model)");
     Add(app, "--trials", arguments_.trials, "N",
         "How many programs to try at most; alone, it lifts the budget")
         ->transform(Decimal);
@@ -197,6 +199,8 @@ class Parser {
                                "Check and time the program that export would write",
                                "bench matmul.hone --dim M=128,N=128,K=128");
     AddWorkload(app)->required();
+    Add(app, "--at", arguments_.at, "M=37,T=5",
+        "Sizes within the ranges to time at (default: a mean over many); repeatable");
     AddSchedule(app);
     AddSuppliedInputs(app);
     app.add_flag("--profile", arguments_.profile, "Also time each of a model's kernels");

@@ -54,8 +54,10 @@ std::string Heading(const v1::GetReportResponse& report) {
   std::string text = absl::StrCat(
       Element("h1", best.kernel()),
       Element("p", std::format("{} on {}{}. Job {}.",
-                               best.dims().empty() ? "Tuned" : DimsText(best.dims()), best.device(),
+                               DimsText(best).empty() ? "Tuned" : DimsText(best), best.device(),
                                ConditionsText(best.threads(), best.cache()), report.job())),
+      best.ranges().empty() ? ""
+                            : Element("p", "Times are geometric means over sizes in the ranges."),
       "<dl>");
   for (const auto& [name, value] : figures)
     absl::StrAppend(&text, "<div>", Element("dt", name), Element("dd", value), "</div>");
@@ -64,10 +66,13 @@ std::string Heading(const v1::GetReportResponse& report) {
 
 std::string Kernels(const v1::GetReportResponse& report) {
   constexpr int kMostNodes = 20;
-  std::string text = Row("th", {"Kernel", "Calls", "Each", "Of model", "Of peak", "Nodes"});
-  for (const auto& cells : ProfileRows(report.kernels(), kMostNodes)) text += Row("td", cells);
+  std::string text;
+  for (const auto& cells : ProfileRows(report.kernels(), kMostNodes))
+    text += Row(text.empty() ? "th" : "td", cells);
   return absl::StrCat(
-      Element("p", "Each has the time of its best record, and the nodes of its first call."),
+      Element("p", AreOfAModel(report.kernels())
+                       ? "Each has the time of its best record, and the nodes of its first call."
+                       : "Each serves a part of the ranges, and has the time of its best record."),
       "<figure><table class=kernels>", text, "</table></figure>\n");
 }
 
@@ -186,9 +191,12 @@ std::string Section(const char* title, const std::string& content) {
   return Element("h2", title) + content;
 }
 
-// A model's trials are those of its kernels, whose times no one chart could compare.
+// A model's trials are those of its kernels, and an open kernel's those of its parts, whose times
+// no one chart could compare.
 std::string Search(const v1::GetReportResponse& report) {
-  if (!report.kernels().empty()) return Section("Its kernels", Kernels(report));
+  if (!report.kernels().empty())
+    return Section(AreOfAModel(report.kernels()) ? "Its kernels" : "Its schedules",
+                   Kernels(report));
   return Section("The best so far", BestSoFar(report)) + Section("Every trial", Trials(report));
 }
 

@@ -1,11 +1,13 @@
 #include "client/command_line/profile.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/command_line/dims.h"
 #include "client/command_line/text.h"
 
 namespace hone::command_line {
@@ -22,20 +24,58 @@ std::string NodesText(const v1::KernelProfile& kernel, int most_nodes) {
   return text;
 }
 
-}  // namespace
+// The time of one call, and its rate.
+std::vector<std::string> SpeedOf(const v1::KernelProfile& kernel) {
+  if (kernel.seconds() <= 0) return {"-", "-"};
+  return {Time(kernel.seconds()), Rate(kernel.operations(), kernel.bytes(), kernel.seconds())};
+}
 
-std::vector<std::vector<std::string>> ProfileRows(
-    const google::protobuf::RepeatedPtrField<v1::KernelProfile>& kernels, int most_nodes) {
+std::string RangesText(const v1::KernelProfile& kernel) {
+  return kernel.ranges().empty() ? "-" : absl::Utf8SafeCEscape(Joined(Sorted({}, kernel.ranges())));
+}
+
+std::vector<std::vector<std::string>> ModelRows(const Profiles& kernels, int most_nodes) {
   double total = 0;
-  for (const v1::KernelProfile& kernel : kernels) total += kernel.calls() * kernel.seconds();
-  std::vector<std::vector<std::string>> rows;
+  std::set<std::string> names;
+  bool is_open = false;
   for (const v1::KernelProfile& kernel : kernels) {
-    const double seconds = kernel.seconds();
+    total += kernel.calls() * kernel.seconds();
+    names.insert(kernel.kernel());
+    is_open |= !kernel.ranges().empty();
+  }
+  // A run uses only one of a kernel's schedules, so their times do not add up to a model's.
+  const bool adds_up = names.size() == kernels.size();
+  std::vector<std::vector<std::string>> rows = {
+      {"Kernel", "Sizes", "Calls", "Each", "Of model", "Of peak", "Nodes"}};
+  for (const v1::KernelProfile& kernel : kernels) {
+    const double share = 100 * kernel.calls() * kernel.seconds() / total;
     rows.push_back(
-        {kernel.kernel(), absl::StrCat(kernel.calls()), seconds > 0 ? Time(seconds) : "-",
-         seconds > 0 ? absl::StrFormat("%.1f%%", 100 * kernel.calls() * seconds / total) : "-",
+        {kernel.kernel(), RangesText(kernel), absl::StrCat(kernel.calls()), SpeedOf(kernel)[0],
+         share > 0 ? absl::StrFormat("%.1f%%", share) : "-",
          kernel.has_peak_share() ? absl::StrFormat("%.0f%%", 100 * kernel.peak_share()) : "-",
          NodesText(kernel, most_nodes)});
+  }
+  for (std::vector<std::string>& row : rows) {
+    if (!adds_up) row.erase(row.begin() + 4);
+    if (!is_open) row.erase(row.begin() + 1);
+  }
+  return rows;
+}
+
+}  // namespace
+
+bool AreOfAModel(const Profiles& kernels) {
+  return std::ranges::any_of(kernels, [](const v1::KernelProfile& kernel) {
+    return !kernel.nodes().empty() || kernel.ranges().empty();
+  });
+}
+
+std::vector<std::vector<std::string>> ProfileRows(const Profiles& kernels, int most_nodes) {
+  if (AreOfAModel(kernels)) return ModelRows(kernels, most_nodes);
+  std::vector<std::vector<std::string>> rows = {{"Sizes", "Each", "Rate"}};
+  for (const v1::KernelProfile& kernel : kernels) {
+    rows.push_back({RangesText(kernel)});
+    rows.back().append_range(SpeedOf(kernel));
   }
   return rows;
 }

@@ -1,11 +1,11 @@
 #include "client/command_line/report.h"
 
 #include <algorithm>
-#include <cmath>
 #include <format>
 #include <map>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -15,15 +15,6 @@
 
 namespace hone::command_line {
 namespace {
-
-Dims Sorted(const google::protobuf::Map<std::string, double>& dims) {
-  Dims sorted;
-  for (const auto& [name, size] : dims) sorted.emplace_back(name, std::llround(size));
-  std::ranges::sort(sorted);
-  return sorted;
-}
-
-std::string Joined(const Dims& dims) { return absl::StrJoin(dims, ",", absl::PairFormatter("=")); }
 
 std::string SourceText(const std::string& source) {
   if (source == "record") return "the best record";
@@ -97,12 +88,21 @@ std::string WorkersText(const v1::ListDevicesResponse& response) {
   return rows.size() == 1 ? "" : "\n" + Table(rows);
 }
 
-std::string ProfileText(const v1::BenchResponse& response) {
+std::string ProfileText(const Profiles& kernels) {
   constexpr int kMostNodes = 3;
-  auto rows = ProfileRows(response.kernels(), kMostNodes);
-  if (rows.empty()) return "";
-  rows.insert(rows.begin(), {"KERNEL", "CALLS", "EACH", "OF MODEL", "OF PEAK", "NODES"});
+  if (kernels.empty()) return "";
+  auto rows = ProfileRows(kernels, kMostNodes);
+  for (std::string& heading : rows[0]) absl::AsciiStrToUpper(&heading);
   return "\n" + Table(rows);
+}
+
+// A model has too many schedules to list.
+std::string BoxesText(const v1::TuneSummary& summary) {
+  if (summary.ranges().empty()) return "";
+  const bool lists = !summary.kernels().empty() && !AreOfAModel(summary.kernels());
+  return absl::StrCat(
+      "\nTimes are geometric means over sizes in the ranges.",
+      lists ? " Each part has its own schedule:\n" + ProfileText(summary.kernels()) : "\n");
 }
 
 std::string TimeOf(const v1::Record& record) {
@@ -110,10 +110,6 @@ std::string TimeOf(const v1::Record& record) {
 }
 
 }  // namespace
-
-std::string DimsText(const google::protobuf::Map<std::string, double>& dims) {
-  return Joined(Sorted(dims));
-}
 
 // A GPU has no thread count.
 std::string ConditionsText(int threads, const std::string& cache) {
@@ -125,8 +121,8 @@ std::string ConditionsText(int threads, const std::string& cache) {
 
 std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, Dims dims) {
   // The user's order first, then those that the inputs gave.
-  for (const auto& dim : Sorted(summary.dims())) {
-    if (std::ranges::count(dims, dim.first, &Dims::value_type::first) == 0) dims.push_back(dim);
+  for (const auto& dim : Sorted(summary.dims(), summary.ranges())) {
+    if (std::ranges::count(dims, dim.name, &Dim::name) == 0) dims.push_back(dim);
   }
   const auto row = [&](const char* label, double seconds) -> std::vector<std::string> {
     return {"", label, Time(seconds), Rate(summary.operations(), summary.bytes(), seconds)};
@@ -144,7 +140,7 @@ std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, D
       Count(summary.trials(), "trial"), " in ", Time(summary.elapsed_seconds()), ": ",
       OutcomesText(summary), ".",
       summary.stopped_by() == "exhausted" ? " It stopped early: nothing was left to try." : "",
-      "\n\n", Table(rows), "\nThe best is record ", summary.record(), ".",
+      "\n\n", Table(rows), BoxesText(summary), "\nThe best is record ", summary.record(), ".",
       ExportAdvice(arguments, summary.kernel(), dims), "\n");
 }
 
@@ -161,12 +157,16 @@ std::string Report(const v1::RunSummary& summary, const Arguments& arguments) {
   return text;
 }
 
-std::string Report(const v1::BenchResponse& response) {
-  return absl::StrCat(Time(response.seconds()), " a call (",
-                      Rate(response.operations(), response.bytes(), response.seconds()), ") with ",
-                      SourceText(response.source()), ", on ", response.device(),
-                      ConditionsText(response.threads(), response.cache()), ".\n",
-                      ProfileText(response));
+std::string Report(const v1::BenchResponse& response, bool is_open) {
+  const bool is_mean = is_open && response.at().empty();
+  return absl::StrCat(
+      Time(response.seconds()), " a call (",
+      Rate(response.operations(), response.bytes(), response.seconds()), ")",
+      response.at().empty() ? "" : " at " + Joined(Sorted(response.at(), {})), " with ",
+      SourceText(response.source()), ", on ", response.device(),
+      ConditionsText(response.threads(), response.cache()), ".\n",
+      is_mean ? "That is a geometric mean over sizes in the ranges; --at times one.\n" : "",
+      ProfileText(response.kernels()));
 }
 
 std::string Report(const v1::ExportSummary& summary) {
@@ -184,7 +184,7 @@ std::string Report(const v1::ListRecordsResponse& response) {
   std::vector<std::vector<std::string>> rows = {
       {"ID", "KERNEL", "DIMS", "DEVICE", "THREADS", "CACHE", "OUTCOME", "TIME"}};
   for (const v1::Record& record : response.records()) {
-    rows.push_back({record.id(), record.kernel(), DimsText(record.dims()), record.device(),
+    rows.push_back({record.id(), record.kernel(), DimsText(record), record.device(),
                     ThreadsOf(record, "-"), record.cache(), record.outcome(), TimeOf(record)});
   }
   return Table(rows);
@@ -194,7 +194,7 @@ std::string Report(const v1::Record& record) {
   std::vector<std::vector<std::string>> rows = {
       {"record", record.id()},
       {"kernel", record.kernel()},
-      {"dims", DimsText(record.dims())},
+      {"dims", DimsText(record)},
       {"device", record.device()},
       {"threads", ThreadsOf(record, "")},
       {"cache", record.cache()},
@@ -217,7 +217,7 @@ std::string Csv(const v1::ListRecordsResponse& response) {
                "seconds", "job", "worker", "compiler_version", "message", "schedule"});
   for (const v1::Record& record : response.records()) {
     text +=
-        CsvLine({record.id(), record.kernel(), DimsText(record.dims()), record.device(),
+        CsvLine({record.id(), record.kernel(), DimsText(record), record.device(),
                  absl::StrCat(record.threads()), record.cache(), record.direct() ? "true" : "false",
                  record.timing(), record.outcome(),
                  record.has_seconds() ? std::format("{}", record.seconds()) : "", record.job(),
@@ -231,7 +231,7 @@ std::string Report(const v1::RecordDiff& diff) {
     return {sign,
             "record " + record.id(),
             record.kernel(),
-            DimsText(record.dims()),
+            DimsText(record),
             record.device(),
             record.outcome(),
             TimeOf(record)};
@@ -292,8 +292,8 @@ std::string Report(const v1::ListJobsResponse& response) {
   std::vector<std::vector<std::string>> rows = {
       {"ID", "STATE", "USER", "KERNEL", "DIMS", "DEVICE", "TRIALS", "BEST", "STARTED"}};
   for (const v1::Job& job : response.jobs()) {
-    rows.push_back({job.id(), job.state(), job.user(), job.kernel(), DimsText(job.dims()),
-                    job.device(), absl::StrCat(job.trials()),
+    rows.push_back({job.id(), job.state(), job.user(), job.kernel(), DimsText(job), job.device(),
+                    absl::StrCat(job.trials()),
                     job.has_best_seconds() ? Time(job.best_seconds()) : "-", job.started()});
   }
   return Table(rows);

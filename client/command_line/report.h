@@ -4,19 +4,19 @@
 #include <string>
 
 #include "client/command_line/arguments.h"
+#include "client/command_line/dims.h"
 #include "hone/v1/hone.pb.h"
 
 namespace hone::command_line {
 
-// Two phrases: "K=8,M=4", and " with 2 threads and a cold cache" or nothing.
-std::string DimsText(const google::protobuf::Map<std::string, double>& dims);
+// " with 2 threads and a cold cache", or nothing.
 std::string ConditionsText(int threads, const std::string& cache);
 
 // If `arguments` name the kernel, it ends with the command that exports the result, made from them
 // and their `dims`.
 std::string Report(const v1::TuneSummary& summary, const Arguments& arguments, Dims dims);
 std::string Report(const v1::RunSummary& summary, const Arguments& arguments);
-std::string Report(const v1::BenchResponse& response);
+std::string Report(const v1::BenchResponse& response, bool is_open);
 std::string Report(const v1::ExportSummary& summary);
 std::string Report(const v1::ShowResponse& response);
 std::string Report(const v1::ListRecordsResponse& response);

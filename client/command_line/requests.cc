@@ -15,6 +15,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/command_line/dims.h"
 #include "client/command_line/text.h"
 #include "client/model.h"
 
@@ -71,7 +72,15 @@ absl::StatusOr<v1::Workload> WorkloadOf(const Arguments& arguments) {
   }
   workload.set_kernel(Utf8(arguments.kernel));
   HONE_ASSIGN_OR_RETURN(const Dims dims, ParseDims(arguments.dims));
-  for (const auto& [name, size] : dims) (*workload.mutable_dims())[Utf8(name)] = size;
+  for (const auto& [name, size, max] : dims) {
+    if (max > size) {
+      v1::Range& range = (*workload.mutable_ranges())[Utf8(name)];
+      range.set_min(static_cast<int32_t>(size));
+      range.set_max(*max);
+    } else {
+      (*workload.mutable_dims())[Utf8(name)] = size;
+    }
+  }
 
   size_t bytes = 0;
   for (const std::string& path : arguments.records) {
