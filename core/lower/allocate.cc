@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "core/ir/arena.h"
+#include "core/ir/canonical.h"
 #include "core/ir/sizes.h"
 #include "core/lower/gpu/threads.h"
 #include "core/status/macros.h"
@@ -26,7 +28,8 @@ class Allocator {
         homes_{std::vector<bool>(count_), std::vector<int>(count_, -1),
                std::vector<int>(count_, -1)},
         positions_(count_),
-        members_(count_) {}
+        members_(count_),
+        definitions_(count_) {}
 
   absl::StatusOr<Homes> Run() {
     std::vector<bool> constant = ir::ConstantStages(program_);
@@ -57,6 +60,7 @@ class Allocator {
         Buffer copy = loops_.buffers[homes_.in_prepare[id]];
         copy.name += ".kept";
         copy.scope = Scope::kConstant;
+        copy.contents = Definition(id);
         HONE_ASSIGN_OR_RETURN(homes_.in_run[id], Place(std::move(copy), 0, 0));
       }
       HONE_RETURN_IF_ERROR(AddTemporaries(id));
@@ -87,6 +91,23 @@ class Allocator {
   bool ReadInRun(int id) const {
     return std::ranges::any_of(plan_.readers[id],
                                [&](int reader) { return !homes_.prepared[reader]; });
+  }
+
+  // A hash of how a constant stage follows from the const inputs, whatever the stages' ids.
+  const std::string& Definition(int id) {
+    if (!definitions_[id].empty()) return definitions_[id];
+    ir::Stage stage = program_.stages[id];
+    if (stage.role == ir::Role::kConstantInput)
+      return definitions_[id] = absl::StrCat("input ", id, ";");
+    std::string producers;
+    int reads = 0;
+    const auto number = [&](const ir::Expr& node) {
+      if (node->op != ir::Op::kRead) return node;
+      producers += Definition(node->id);
+      return ir::Read(node->type, reads++, node->args, node->component);
+    };
+    ir::ChangeEachExpr(stage, [&](const ir::Expr& expr) { return ir::Rewrite(expr, number); });
+    return definitions_[id] = ir::Sha256Hex(ir::CanonicalHash({.stages = {stage}}) + producers);
   }
 
   void AddParameters() {
@@ -139,6 +160,8 @@ class Allocator {
           buffer.scope = Scope::kThread;
         } else if (homes_.prepared[id] && ReadInRun(id)) {
           buffer.scope = Scope::kConstant;
+          buffer.contents =
+              absl::StrCat(Definition(id), ".", n, " ", absl::StrJoin(buffer.shape, " "));
         }
         HONE_RETURN_IF_ERROR(Place(std::move(buffer), positions_[root], last_use).status());
       }
@@ -154,6 +177,7 @@ class Allocator {
   Homes homes_;
   std::vector<int> positions_;
   std::vector<std::vector<int>> members_;  // For each root, the stages that run as part of it.
+  std::vector<std::string> definitions_;
   ir::Arena shared_;
   ir::Arena per_thread_;
 };

@@ -49,6 +49,7 @@ struct Buffer {
   bool cold = false;  // A GPU's thread seldom touches it, and has better uses for its registers.
   std::optional<Panels> panels;
   std::optional<int64_t> fewest;  // The elements of an argument at the smallest sizes.
+  std::string contents;  // Of a constant. Equal in a kernel's schedules only if its values are.
 
   int64_t elements() const;
   int64_t bytes() const;
