@@ -223,6 +223,7 @@ class FunctionEmitter {
   Value* ValueOf(const Expr& expr) {
     if (expr->op == Op::kVariable)
       return std::ranges::find(variables_, expr->id, &std::pair<int, Value*>::first)->second;
+    if (expr->op == Op::kDimension) return Size(expr->id);
     if (const auto known = values_.find(expr); known != values_.end()) return known->second;
     Value* value = nullptr;
     if (expr->op == Op::kLoad) {
@@ -236,6 +237,15 @@ class FunctionEmitter {
     }
     values_.emplace(expr, value);
     return value;
+  }
+
+  Value* Size(int dimension) {
+    Value*& size = sizes_[dimension];
+    if (size == nullptr) {
+      size = Field(Field(call_, offsetof(HoneCall, sizes), b_.getPtrTy()), int64_t{8} * dimension,
+                   b_.getInt64Ty());
+    }
+    return size;
   }
 
   llvm::Type* ElementOf(int buffer) const {
@@ -258,12 +268,14 @@ class FunctionEmitter {
     const bool even = index->op == Op::kRamp;
     const int bytes = ir::Bytes(program_.buffers[buffer].type);
     const int span = ir::Bytes(type) / bytes;
+    const std::optional<int64_t> stride = even ? ir::AsInteger(index[1]) : std::nullopt;
     return {span == 1 ? ElementOf(buffer) : TypeOf(context_, type),
             llvm::Align(bytes),
             metadata.createTBAAStructTagNode(kind, kind, 0),
             index->lanes,
             Address(buffer, even ? index[0] : index),
-            even ? std::optional(index[1]->bits / span) : std::nullopt,
+            stride ? std::optional(*stride / span) : std::nullopt,
+            even && !stride ? b_.CreateMul(ValueOf(index[1]), b_.getInt64(bytes)) : nullptr,
             ValueOf(mask)};
   }
 
@@ -343,6 +355,7 @@ class FunctionEmitter {
   bool streams_ = false;  // Whether the function has a streaming store, so far.
   std::vector<std::pair<int, Value*>> variables_;  // Of the open loops.
   absl::flat_hash_map<int, Value*> bases_;
+  absl::flat_hash_map<int, Value*> sizes_;
   absl::flat_hash_map<std::pair<int, int64_t>, llvm::AllocaInst*> registers_;
   absl::flat_hash_map<Expr, Value*> values_;  // Within one statement.
 };

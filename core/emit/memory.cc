@@ -31,17 +31,18 @@ class Accessor {
             b_.CreateMaskedLoad(VectorOf(lanes), access_.address, alignment_, Mask(), Zeros()));
       return Resize(LoadAt(VectorOf(*active_), 0), lanes);
     }
-    if (!access_.stride || !active_)
+    if (!is_even() || !active_)
       return Tag(b_.CreateMaskedGather(VectorOf(lanes), Addresses(), alignment_, Mask(), Zeros()));
-    const int64_t stride = *access_.stride;
+    const std::optional<int64_t> stride = access_.stride;
     if (stride == -1)
       return Resize(b_.CreateVectorReverse(LoadAt(VectorOf(*active_), 1 - *active_)), lanes);
-    if (std::abs(stride) <= target::kMaxShuffledStride &&
-        (*active_ - 1) * std::abs(stride) + 1 >= lanes)
-      return LoadShuffled(stride);
+    if (stride && std::abs(*stride) <= target::kMaxShuffledStride &&
+        (*active_ - 1) * std::abs(*stride) + 1 >= lanes)
+      return LoadShuffled(*stride);
     Value* result = Zeros();
     for (int lane = 0; lane < *active_; ++lane)
-      result = b_.CreateInsertElement(result, LoadAt(access_.element, lane * stride), lane);
+      result = b_.CreateInsertElement(
+          result, Tag(b_.CreateAlignedLoad(access_.element, Lane(lane), alignment_)), lane);
     return result;
   }
 
@@ -54,9 +55,11 @@ class Accessor {
       Tag(b_.CreateMaskedStore(value, access_.address, alignment_, Mask()));
     } else if (access_.stride == -1 && active_) {
       StoreAt(b_.CreateVectorReverse(Resize(value, *active_)), 1 - *active_);
-    } else if (access_.stride && active_) {
-      for (int lane = 0; lane < *active_; ++lane)
-        StoreAt(b_.CreateExtractElement(value, lane), lane * *access_.stride);
+    } else if (is_even() && active_) {
+      for (int lane = 0; lane < *active_; ++lane) {
+        Value* element = b_.CreateExtractElement(value, lane);
+        Tag(b_.CreateAlignedStore(element, Lane(lane), alignment_));
+      }
     } else {
       Tag(b_.CreateMaskedScatter(value, Addresses(), alignment_, Mask()));
     }
@@ -82,6 +85,8 @@ class Accessor {
   }
 
  private:
+  bool is_even() const { return access_.stride || access_.pitch != nullptr; }
+
   // n, if the mask is known to hold in the first n lanes alone.
   std::optional<int> CountActive() const {
     auto* mask = llvm::dyn_cast<llvm::Constant>(access_.mask);
@@ -126,6 +131,10 @@ class Accessor {
     return offset == 0 ? access_.address
                        : b_.CreateConstGEP1_64(access_.element, access_.address, offset);
   }
+  Value* Lane(int lane) {
+    if (access_.stride) return At(lane * *access_.stride);
+    return b_.CreatePtrAdd(access_.address, b_.CreateMul(access_.pitch, b_.getInt64(lane)));
+  }
   Value* LoadAt(llvm::Type* type, int64_t offset) {
     return Tag(b_.CreateAlignedLoad(type, At(offset), alignment_));
   }
@@ -139,11 +148,14 @@ class Accessor {
   }
 
   Value* Addresses() {
-    if (!access_.stride) return access_.address;
+    if (!is_even()) return access_.address;
     llvm::SmallVector<llvm::Constant*> offsets;
     for (uint64_t lane = 0; lane < access_.lanes; ++lane)
-      offsets.push_back(b_.getInt64(lane * *access_.stride));
-    return b_.CreateGEP(access_.element, access_.address, llvm::ConstantVector::get(offsets));
+      offsets.push_back(b_.getInt64(lane * access_.stride.value_or(1)));
+    Value* steps = llvm::ConstantVector::get(offsets);
+    if (access_.stride) return b_.CreateGEP(access_.element, access_.address, steps);
+    return b_.CreatePtrAdd(access_.address,
+                           b_.CreateMul(steps, b_.CreateVectorSplat(access_.lanes, access_.pitch)));
   }
 
   // Drops lanes from the end, or adds zeros there.

@@ -12,10 +12,12 @@ struct Access {
   llvm::Align alignment;
   llvm::MDNode* tag;  // Differs between buffers, which never overlap.
   int lanes;
-  // The first lane's address if the lanes are `stride` elements apart, else every lane's.
+  // The first lane's address if the lanes are `stride` elements or `pitch` bytes apart, else every
+  // lane's.
   llvm::Value* address;
   std::optional<int64_t> stride;
-  llvm::Value* mask;  // An i1, or one for each lane.
+  llvm::Value* pitch;  // An i64 that is known only at run time, or null.
+  llvm::Value* mask;   // An i1, or one for each lane.
 };
 
 llvm::Value* EmitLoad(Builder& builder, target::Isa isa, const Access& access);

@@ -1,43 +1,19 @@
 #include "core/emit/module.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "absl/strings/str_cat.h"
+#include "core/emit/describe.h"
 #include "core/ir/canonical.h"
+#include "core/ir/printer.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
-#include "llvm/Support/JSON.h"
 #include "llvm/Support/raw_ostream.h"
 
 namespace hone::emit {
 namespace {
 
 using llvm::Constant;
-
-std::vector<int64_t> Largest(const std::vector<ir::Expr>& shape) {
-  std::vector<int64_t> largest;
-  for (const ir::Expr& extent : shape) largest.push_back(ir::Facts().Bounds(extent).max);
-  return largest;
-}
-
-std::string Describe(const lower::LoopProgram& program, const target::Target& target, int threads) {
-  llvm::json::Array tensors;
-  for (const lower::Parameter& parameter : program.parameters) {
-    const char* role = parameter.role == ir::Role::kOutput  ? "output"
-                       : parameter.role == ir::Role::kInput ? "input"
-                                                            : "constant";
-    tensors.push_back(llvm::json::Object{{"name", parameter.name},
-                                         {"role", role},
-                                         {"type", std::string(ir::Name(parameter.type))},
-                                         {"shape", llvm::json::Array(Largest(parameter.shape))}});
-  }
-  std::string text;
-  llvm::raw_string_ostream(text) << llvm::json::Value(
-      llvm::json::Object{{"kernel", program.name},
-                         {"tensors", std::move(tensors)},
-                         {"target", target.name},
-                         {"threads", threads},
-                         {"version", HONE_VERSION}});
-  return text;
-}
 
 // Between the module and what it is linked with.
 llvm::GlobalVariable* Expose(const char* name, llvm::GlobalVariable* global) {
@@ -66,7 +42,7 @@ PlacedLaunch Place(const lower::LoopProgram& program, const Launch& launch) {
 }
 
 ModuleBuilder::ModuleBuilder(const lower::LoopProgram& program, const target::Target& target)
-    : program_(program), target_(target), module_("hone", context_), b_(context_) {
+    : program_(program), target_(target), sizes_(program), module_("hone", context_), b_(context_) {
   module_.setTargetTriple(llvm::Triple(target.triple));
   module_.setPICLevel(llvm::PICLevel::BigPIC);
 }
@@ -81,11 +57,13 @@ void ModuleBuilder::SetDeviceCode(const std::string& source,
                                   const std::vector<PlacedLaunch>& run) {
   std::vector<Constant*> launches;
   for (const std::vector<PlacedLaunch>* phase : {&prepare, &run}) {
-    for (const auto& [launch, addresses] : *phase) {
+    for (const auto& [launch, addresses, version, needed_blocks] : *phase) {
       launches.push_back(llvm::ConstantStruct::getAnon(
           {Text(launch->name), Addresses(addresses), b_.getInt64(launch->blocks),
            b_.getInt32(addresses.size()), b_.getInt32(launch->threads),
-           b_.getInt32(launch->shared_bytes)}));
+           b_.getInt32(launch->shared_bytes), Fields(version), b_.getInt32(launch->size_count),
+           llvm::ConstantInt::getSigned(
+               b_.getInt32Ty(), needed_blocks.defined() ? sizes_.Entry(needed_blocks) : -1)}));
     }
   }
   Expose("hone_gpu_program",
@@ -95,15 +73,46 @@ void ModuleBuilder::SetDeviceCode(const std::string& source,
   Expose("hone_gpu_cubin", Text(""));
 }
 
+Constant* ModuleBuilder::TensorInfo(const lower::Parameter& parameter) {
+  const auto& [name, role, type, shape] = parameter;
+  std::vector<int64_t> largest;
+  std::vector<int32_t> entries;
+  for (const ir::Expr& extent : shape) {
+    largest.push_back(ir::Facts().Bounds(extent).max);
+    entries.push_back(ir::HasDimension(extent) ? sizes_.Entry(extent) : -1);
+  }
+  const bool is_open = std::ranges::any_of(shape, ir::HasDimension);
+  Constant* none = Constant::getNullValue(b_.getPtrTy());
+  return llvm::ConstantStruct::getAnon(
+      {Text(name), Data(llvm::ConstantDataArray::get(context_, largest)), b_.getInt32(shape.size()),
+       b_.getInt8(ir::Info(type).dlpack_code), b_.getInt8(ir::Bits(type)),
+       is_open ? Data(llvm::ConstantDataArray::get(context_, entries)) : none,
+       is_open ? Text("[" + ir::PrintShape(shape, program_.dimensions) + "]") : none});
+}
+
+// Nothing may ask for another entry after this.
+Constant* ModuleBuilder::Sizes() {
+  std::vector<Constant*> dimensions;
+  for (const auto& [dimension, tensor] : std::views::zip(program_.dimensions, sizes_.tensors())) {
+    dimensions.push_back(
+        llvm::ConstantStruct::getAnon({Text(dimension.name), b_.getInt64(dimension.range.min),
+                                       b_.getInt64(dimension.range.max), b_.getInt32(tensor)}));
+  }
+  std::vector<Constant*> steps;
+  for (const auto& [op, result, left, right] : sizes_.steps()) {
+    steps.push_back(llvm::ConstantStruct::getAnon(
+        {b_.getInt32(op), b_.getInt32(result), b_.getInt64(left), b_.getInt64(right)}));
+  }
+  return llvm::ConstantStruct::getAnon({Record(dimensions), Record(steps),
+                                        b_.getInt32(dimensions.size()), b_.getInt32(steps.size()),
+                                        b_.getInt32(sizes_.count())});
+}
+
 void ModuleBuilder::AddDescriptor(int threads, int64_t weight_bytes) {
   std::vector<Constant*> tensors;
   tensors.reserve(program_.parameters.size());
-  for (const auto& [name, role, type, extents] : program_.parameters) {
-    const std::vector<int64_t> shape = Largest(extents);
-    tensors.push_back(llvm::ConstantStruct::getAnon(
-        {Text(name), Data(llvm::ConstantDataArray::get(context_, shape)), b_.getInt32(shape.size()),
-         b_.getInt8(ir::Info(type).dlpack_code), b_.getInt8(ir::Bits(type))}));
-  }
+  for (const lower::Parameter& parameter : program_.parameters)
+    tensors.push_back(TensorInfo(parameter));
   std::vector<Constant*> checks;
   checks.reserve(program_.checks.size());
   for (const std::string& check : program_.checks) checks.push_back(Text(check));
@@ -134,13 +143,17 @@ void ModuleBuilder::AddDescriptor(int threads, int64_t weight_bytes) {
                              b_.getInt32(module_.getFunction("hone_parallel_for") != nullptr),
                              b_.getInt32(static_cast<int>(target_.isa)),
                              b_.getInt32(program_.features),
+                             Sizes(),
                          }));
 }
 
 Module ModuleBuilder::Finish(int threads, int64_t weight_bytes) {
-  std::string code_hash = ir::Sha256Hex(Bitcode());
+  std::string code = Bitcode();
+  // Which version runs, and at what sizes, is as much a part of the code.
+  for (const auto& [op, result, left, right] : sizes_.steps())
+    absl::StrAppend(&code, " ", int{op}, ",", result, ",", left, ",", right);
   AddDescriptor(threads, weight_bytes);
-  return {Bitcode(), std::move(code_hash)};
+  return {Bitcode(), ir::Sha256Hex(code)};
 }
 
 std::string ModuleBuilder::Bitcode() const {
@@ -166,6 +179,12 @@ llvm::GlobalVariable* ModuleBuilder::Addresses(const std::vector<HoneAddress>& a
   for (const auto& [base, offset] : addresses)
     list.push_back(llvm::ConstantStruct::getAnon({b_.getInt32(base), b_.getInt64(offset)}));
   return Record(list);
+}
+
+Constant* ModuleBuilder::Fields(const HoneVersion& version) {
+  return llvm::ConstantStruct::getAnon(
+      {llvm::ConstantInt::getSigned(b_.getInt32Ty(), version.slack),
+       b_.getInt32(version.first_size)});
 }
 
 llvm::GlobalVariable* ModuleBuilder::Data(Constant* value) {

@@ -5,15 +5,21 @@
 #include <vector>
 
 #include "core/emit/llvm.h"
+#include "core/emit/sizes.h"
 #include "core/runtime/abi.h"
 #include "llvm/IR/IRBuilder.h"
 
 namespace hone::emit {
 
+// Code that every run uses, with the library's own dimensions.
+inline constexpr HoneVersion kOnlyVersion = {.slack = -1, .first_size = 0};
+
 // A Launch, with the places of its buffers.
 struct PlacedLaunch {
   const Launch* launch;
   std::vector<HoneAddress> addresses;
+  HoneVersion version = kOnlyVersion;
+  ir::Expr needed_blocks = launch->needed_blocks;  // In terms of the library's dimensions.
 };
 
 // Where `launch` finds its buffers if `program` is a library's only kernel.
@@ -26,6 +32,7 @@ class ModuleBuilder {
 
   llvm::Module& module() { return module_; }
   llvm::IRBuilder<>& b() { return b_; }
+  SizeTable& sizes() { return sizes_; }
 
   // For a CPU.
   void SetFunctions(llvm::Function* prepare, llvm::Function* run);
@@ -43,14 +50,18 @@ class ModuleBuilder {
   // Read-only data: a struct, or an array of equal ones.
   llvm::GlobalVariable* Record(llvm::ArrayRef<llvm::Constant*> fields);
   llvm::GlobalVariable* Addresses(const std::vector<HoneAddress>& addresses);
+  llvm::Constant* Fields(const HoneVersion& version);
 
  private:
+  llvm::Constant* TensorInfo(const lower::Parameter& parameter);
+  llvm::Constant* Sizes();
   std::string Bitcode() const;
   llvm::GlobalVariable* Data(llvm::Constant* value);
   llvm::GlobalVariable* Text(const std::string& text);
 
   const lower::LoopProgram& program_;
   const target::Target& target_;
+  SizeTable sizes_;
   llvm::LLVMContext context_;
   llvm::Module module_;
   llvm::IRBuilder<> b_;

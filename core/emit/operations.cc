@@ -290,11 +290,12 @@ Value* EmitOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
     case Op::kBroadcast:
       return b.CreateVectorSplat(expr->lanes, args[0]);
     case Op::kRamp: {
-      llvm::SmallVector<llvm::Constant*> steps;
+      llvm::SmallVector<llvm::Constant*> lanes;
       for (uint64_t lane = 0; lane < expr->lanes; ++lane)
-        steps.push_back(llvm::ConstantInt::get(args[0]->getType(), lane * expr[1]->bits));
-      return b.CreateAdd(b.CreateVectorSplat(expr->lanes, args[0]),
-                         llvm::ConstantVector::get(steps));
+        lanes.push_back(llvm::ConstantInt::get(args[0]->getType(), lane));
+      Value* steps =
+          b.CreateMul(llvm::ConstantVector::get(lanes), b.CreateVectorSplat(expr->lanes, args[1]));
+      return b.CreateAdd(b.CreateVectorSplat(expr->lanes, args[0]), steps);
     }
     case Op::kSwap: {
       llvm::SmallVector<int> order;

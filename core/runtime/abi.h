@@ -16,6 +16,41 @@ struct HoneCall {
   char* thread_scratch;  // Thread n's part starts at n * thread_scratch_bytes.
   HonePool* pool;
   int32_t failed_check;  // 0 on entry. Any thread may store 1 + the id of a check that failed.
+  const int64_t* sizes;  // Of the kernel's open dimensions, by id. Only `run` reads them.
+};
+
+// A run starts by filling in a list of sizes, whose first entries are the open dimensions. Each
+// step sets entry `result` from the entries `left` and `right`, with the language's arithmetic.
+struct HoneSizeStep {
+  // kConstant gives `left` itself, and kExtent the extent of axis `right` of tensor `left`.
+  enum Op : int32_t { kConstant, kExtent, kAdd, kSub, kMul, kDiv, kMod, kMin, kMax };
+
+  Op op;
+  int32_t result;
+  int64_t left;
+  int64_t right;
+};
+
+struct HoneDimension {
+  const char* name;
+  int64_t min;
+  int64_t max;
+  int32_t tensor;  // The one of the run's that it is read from.
+};
+
+// All zeros if no dimension is open.
+struct HoneSizes {
+  const HoneDimension* dimensions;
+  const HoneSizeStep* steps;
+  int32_t dimension_count;
+  int32_t step_count;
+  int32_t entry_count;
+};
+
+// When a run uses some code, and at what sizes. Both are entries in its list of sizes.
+struct HoneVersion {
+  int32_t slack;       // The code is left out if this entry is negative; -1 if it never is.
+  int32_t first_size;  // The kernel's own open dimensions start here.
 };
 
 // Where a kernel's operand is.
@@ -34,6 +69,7 @@ struct HoneKernelCall {
   const HoneAddress* addresses;  // Its tensors.
   int64_t constants;             // Where its own start.
   int32_t address_count;
+  HoneVersion version;
 };
 
 // One phase of a model, on a CPU.
@@ -46,10 +82,13 @@ struct HoneKernelCalls {
 
 struct HoneTensorInfo {
   const char* name;
-  const int64_t* shape;
+  const int64_t* shape;  // At the largest sizes.
   int32_t rank;
   uint8_t code;  // DLPack's.
   uint8_t bits;
+  // These two are null if no extent is open.
+  const int32_t* entries;  // For each axis, its extent's in the list of sizes; -1 for a closed one.
+  const char* shape_text;
 };
 
 struct HoneProgram {
@@ -70,6 +109,7 @@ struct HoneProgram {
   int32_t parallel;   // Whether either function calls hone_parallel_for.
   int32_t isa;        // A hone::target::Isa.
   uint32_t features;  // What the code uses beyond that Isa.
+  HoneSizes sizes;
 };
 
 // Defined by generated code, with hidden visibility. Generated code also calls memcpy, memset and
@@ -82,6 +122,6 @@ extern const HoneProgram hone_program;
 void hone_parallel_for(HonePool* pool, void (*task)(void* closure, int64_t index, int64_t thread),
                        void* closure, int64_t count);
 
-// Defined by the runtime. Makes the calls in order, until a check fails.
+// Defined by the runtime. Makes the calls that the sizes choose, in order, until a check fails.
 void hone_call_kernels(HoneCall* call, const HoneKernelCalls* calls);
 }

@@ -9,10 +9,13 @@ extern "C" {
 struct HoneLaunch {
   const char* name;
   const HoneAddress* addresses;  // Its parameters (core/emit/gpu/source.h).
-  int64_t blocks;
+  int64_t blocks;                // At the largest sizes.
   int32_t address_count;
   int32_t threads;
   int32_t shared_bytes;
+  HoneVersion version;
+  int32_t size_count;     // How many sizes follow the addresses among its parameters.
+  int32_t needed_blocks;  // The entry in the list of sizes that says how many have work, or -1.
 };
 
 struct HoneGpuProgram {

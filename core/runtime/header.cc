@@ -6,8 +6,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "core/ir/printer.h"
+#include "core/ir/sizes.h"
 #include "core/status/macros.h"
 
 namespace hone::runtime {
@@ -37,7 +38,7 @@ constexpr char kTemplate[] = R"(/* The interface of lib@NAME@.so, written by Hon
 @CONSTANTS@ *
  * The tensors of @NAME@_run:
 @TENSORS@ *
- * Tensors are compact and row-major, @MEMORY@.
+@DIMENSIONS@ * Tensors are compact and row-major, @MEMORY@.
  * A function that returns a string, but for @NAME@_describe, returns NULL or a message that lasts
  * until the thread's next call. */
 #ifndef HONE_LIBRARY_@NAME@_H_
@@ -144,6 +145,8 @@ std::string InComment(const std::string& name) {
 
 // Lines of a comment, one for each parameter that is, or is not, a constant.
 std::string ListTensors(const ir::Program& program, bool constants) {
+  std::vector<ir::Dimension> dimensions = program.dimensions;
+  for (ir::Dimension& dimension : dimensions) dimension.name = InComment(dimension.name);
   std::string lines;
   int position = 0;
   for (const int id : program.parameters) {
@@ -151,10 +154,18 @@ std::string ListTensors(const ir::Program& program, bool constants) {
     if ((stage.role == ir::Role::kConstantInput) != constants) continue;
     absl::StrAppend(&lines, " *   [", position++, "] ", InComment(stage.name), ": ",
                     std::string(ir::Name(stage.types[0])), "[",
-                    absl::StrJoin(ir::Shape(stage), ", "), "]",
+                    ir::PrintShape(ir::Extents(stage), dimensions), "]",
                     stage.role == ir::Role::kOutput ? ", an output\n" : "\n");
   }
   return lines.empty() ? " *   none\n" : lines;
+}
+
+std::string ListDimensions(const ir::Program& program) {
+  if (program.dimensions.empty()) return "";
+  std::string lines = " * Each run reads these sizes from the tensors' shapes:\n";
+  for (const auto& [name, range] : program.dimensions)
+    absl::StrAppend(&lines, " *   ", InComment(name), ": ", ir::RangeText(range), "\n");
+  return lines + " *\n";
 }
 
 }  // namespace
@@ -196,7 +207,8 @@ absl::StatusOr<std::string> Header(std::string_view name, const ir::Program& pro
        {"@SET_STREAM@", gpu ? kSetStream : ""}});
   return absl::StrReplaceAll(text, {{"@NAME@", std::string(name)},
                                     {"@CONSTANTS@", ListTensors(program, true)},
-                                    {"@TENSORS@", ListTensors(program, false)}});
+                                    {"@TENSORS@", ListTensors(program, false)},
+                                    {"@DIMENSIONS@", ListDimensions(program)}});
 }
 
 }  // namespace hone::runtime

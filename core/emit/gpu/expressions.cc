@@ -49,6 +49,7 @@ bool IsComparison(Op op) { return op >= Op::kEqual && op <= Op::kLessEqual; }
 
 std::string BufferName(int id) { return absl::StrCat("b", id); }
 std::string VariableName(int id) { return absl::StrCat("v", id); }
+std::string DimensionName(int id) { return absl::StrCat("n", id); }
 std::string StoredType(Type type) { return NameOf(type == Type::kBool ? Type::kU8 : type); }
 
 std::string PrintConstant(const Expr& constant) {
@@ -95,6 +96,7 @@ Type ExpressionPrinter::TypeOf(const Expr& expr) const {
 std::string ExpressionPrinter::Print(const Expr& expr) {
   if (expr->op == Op::kConstant) return PrintConstant(expr);
   if (expr->op == Op::kVariable) return VariableName(expr->id);
+  if (expr->op == Op::kDimension) return DimensionName(expr->id);
   if (const auto known = names_.find(expr); known != names_.end()) return known->second;
   const std::string value = Operation(expr);
   const bool stands_alone =

@@ -10,6 +10,7 @@ namespace hone::emit {
 
 std::string BufferName(int id);
 std::string VariableName(int id);
+std::string DimensionName(int id);
 // How memory holds a type: a bool is a byte.
 std::string StoredType(ir::Type type);
 std::string PrintConstant(const ir::Expr& constant);

@@ -53,6 +53,10 @@ class KernelPrinter {
       }
     }
     if (!program_.checks.empty()) add_parameter("int", "failed");
+    for (int id = 0; id < launch.size_count; ++id) {
+      parameters.push_back(absl::StrCat("i64 size", id));
+      Line(Substitute("const i32 $0 = (i32)size$1;", DimensionName(id), id));
+    }
     for (const auto& [variable, level, stride, extent] : grid_.coordinates) {
       const bool of_threads = level == schedule::Level::kThread;
       const bool wraps = stride * extent < (of_threads ? grid_.threads : grid_.blocks);
@@ -306,6 +310,7 @@ DeviceCode EmitDeviceKernels(const lower::LoopProgram& program, const target::Ta
                          .emplace_back(Launch{absl::StrCat(prefix, "launch", n), grid.blocks,
                                               static_cast<int>(grid.threads),
                                               static_cast<int>(grid.shared_bytes)});
+    if (!prepares) launch.size_count = static_cast<int>(program.dimensions.size());
     const Block& block = prepares ? program.prepare[n] : program.run[n - program.prepare.size()];
     kernels += KernelPrinter(program, target, grid, block).Print(launch, tables);
   }

@@ -12,6 +12,7 @@ namespace hone::emit {
 
 // One kernel, on a grid of one dimension. Its parameters are the addresses of `buffers`, and if the
 // program has checks, that of an int. The kernel raises that int to 1 + the id of a failed check.
+// The program's open dimensions follow, as 64-bit integers.
 // In CUDA an address is a pointer. In OpenCL it is a cl_mem and then a ulong offset in bytes.
 struct Launch {
   std::string name;
@@ -19,6 +20,8 @@ struct Launch {
   int threads;
   int shared_bytes;          // Dynamic shared memory; OpenCL's source declares its own.
   std::vector<int> buffers;  // Of the scopes kArgument, kConstant and kShared.
+  int size_count = 0;
+  ir::Expr needed_blocks;  // If it is defined, a size: the blocks after so many have no work.
 };
 
 // The launches run in order, each after the one before has ended. A caller's tensor needs only its

@@ -1,21 +1,16 @@
 #include "core/runtime/library/arguments.h"
 
 #include "core/runtime/library/message.h"
+#include "core/runtime/library/sizes.h"
 
 namespace hone::runtime {
 namespace {
 
-uintptr_t ByteCount(const HoneTensorInfo& info) {
-  uintptr_t bytes = info.bits / 8;
-  for (int32_t axis = 0; axis < info.rank; ++axis) bytes *= info.shape[axis];
+// These two are for a tensor whose shape is right.
+uintptr_t ByteCount(const DlTensor& tensor) {
+  uintptr_t bytes = tensor.bits / 8;
+  for (int32_t axis = 0; axis < tensor.rank; ++axis) bytes *= tensor.shape[axis];
   return bytes;
-}
-
-bool HasShape(const DlTensor& tensor, const HoneTensorInfo& info) {
-  for (int32_t axis = 0; axis < info.rank; ++axis) {
-    if (tensor.shape[axis] != info.shape[axis]) return false;
-  }
-  return true;
 }
 
 // The stride of an axis with one element is never used, and frameworks leave anything there.
@@ -29,52 +24,143 @@ bool IsCompact(const DlTensor& tensor) {
   return true;
 }
 
-Place Locate(const DlTensor& tensor, const Home& home) {
-  return home.locate != nullptr ? home.locate(home.driver, tensor) : AtItsAddress(tensor);
-}
+// The tensors of one call, beside what the library expects of them.
+struct Arguments {
+  // The last `output_count` are written.
+  const char* Check(int32_t expected_count, int32_t output_count) const {
+    if (count != expected_count) {
+      Message message;
+      message << "count is " << count << ", expected " << expected_count << " " << name;
+      for (int32_t i = 0; i < expected_count; ++i) {
+        message << (i > 0 ? ", " : ": ") << expected[i].name;
+      }
+      return message;
+    }
+    if (count > 0 && given == nullptr) return Message() << name << " is NULL";
+    for (int32_t i = 0; i < count; ++i) HONE_RETURN_IF_MESSAGE(CheckKind(i));
+    EvaluateSizes(list, given, sizes);
+    for (int32_t id = 0; id < list.dimension_count; ++id) HONE_RETURN_IF_MESSAGE(CheckRange(id));
+    for (int32_t i = 0; i < count; ++i) {
+      HONE_RETURN_IF_MESSAGE(CheckExtents(i));
+      HONE_RETURN_IF_MESSAGE(CheckMemory(i));
+    }
+    for (int32_t i = count - output_count; i < count; ++i) HONE_RETURN_IF_MESSAGE(CheckOverlap(i));
+    return nullptr;
+  }
 
-const char* CheckTensor(const char* argument, int32_t index, const DlTensor& tensor,
-                        const HoneTensorInfo& info, const Home& home) {
-  const auto fault = [&] {
-    return Message() << argument << "[" << index << "] (" << info.name << "): ";
-  };
-  if (tensor.device_type != home.device_type) {
-    return fault() << "device type is " << tensor.device_type << ", expected "
-                   << (home.device_type == kDlCpu    ? "kDLCPU"
-                       : home.device_type == kDlCuda ? "kDLCUDA"
-                                                     : "kDLOpenCL");
+  [[gnu::cold]] Message Fault(int32_t index) const {
+    return Message() << name << "[" << index << "] (" << expected[index].name << "): ";
   }
-  if (home.device_type == kDlCuda && tensor.device_id != home.device_id) {
-    return fault() << "device id is " << tensor.device_id << ", expected " << home.device_id;
+
+  Place Locate(int32_t index) const {
+    return home.locate != nullptr ? home.locate(home.driver, given[index])
+                                  : AtItsAddress(given[index]);
   }
-  if (tensor.code != info.code || tensor.bits != info.bits || tensor.lanes != 1) {
-    return fault() << "type is " << ElementType{tensor.code, tensor.bits, tensor.lanes}
-                   << ", expected " << ElementType{info.code, info.bits, 1};
+
+  const char* CheckKind(int32_t index) const {
+    const DlTensor& tensor = given[index];
+    const HoneTensorInfo& info = expected[index];
+    if (tensor.device_type != home.device_type) {
+      return Fault(index) << "device type is " << tensor.device_type << ", expected "
+                          << (home.device_type == kDlCpu    ? "kDLCPU"
+                              : home.device_type == kDlCuda ? "kDLCUDA"
+                                                            : "kDLOpenCL");
+    }
+    if (home.device_type == kDlCuda && tensor.device_id != home.device_id) {
+      return Fault(index) << "device id is " << tensor.device_id << ", expected " << home.device_id;
+    }
+    if (tensor.code != info.code || tensor.bits != info.bits || tensor.lanes != 1) {
+      return Fault(index) << "type is " << ElementType{tensor.code, tensor.bits, tensor.lanes}
+                          << ", expected " << ElementType{info.code, info.bits, 1};
+    }
+    if (tensor.rank != info.rank) {
+      Message message = Fault(index) << "ndim is " << tensor.rank << ", expected shape ";
+      return info.entries != nullptr ? message << info.shape_text
+                                     : message << List{info.shape, info.rank};
+    }
+    if (tensor.rank > 0 && tensor.shape == nullptr) return Fault(index) << "shape is NULL";
+    return nullptr;
   }
-  const List shape = {info.shape, info.rank};
-  if (tensor.rank != info.rank) {
-    return fault() << "ndim is " << tensor.rank << ", expected shape " << shape;
+
+  const char* CheckRange(int32_t id) const {
+    const auto& [dimension, min, max, tensor] = list.dimensions[id];
+    if (sizes[id] >= min && sizes[id] <= max) return nullptr;
+    return Fault(tensor) << dimension << " is " << sizes[id] << ", outside its range " << min
+                         << ".." << max;
   }
-  if (tensor.rank > 0 && tensor.shape == nullptr) return fault() << "shape is NULL";
-  if (!HasShape(tensor, info)) {
-    return fault() << "shape is " << List{tensor.shape, tensor.rank} << ", expected " << shape;
+
+  const char* CheckExtents(int32_t index) const {
+    const HoneTensorInfo& info = expected[index];
+    for (int32_t axis = 0; axis < info.rank; ++axis) {
+      const int32_t entry = info.entries != nullptr ? info.entries[axis] : -1;
+      const int64_t extent = entry < 0 ? info.shape[axis] : sizes[entry];
+      if (given[index].shape[axis] != extent) return WrongExtent(index, axis, entry);
+    }
+    return nullptr;
   }
-  if (!IsCompact(tensor)) {
-    return fault() << "strides " << List{tensor.strides, tensor.rank}
-                   << " are not compact and row-major";
+
+  [[gnu::cold]] const char* WrongExtent(int32_t index, int32_t axis, int32_t entry) const {
+    const DlTensor& tensor = given[index];
+    const HoneTensorInfo& info = expected[index];
+    Message message = Fault(index);
+    if (entry >= 0 && entry < list.dimension_count) {
+      const auto& [dimension, min, max, source] = list.dimensions[entry];
+      return message << dimension << " is " << tensor.shape[axis] << " here and " << sizes[entry]
+                     << " in " << expected[source].name << "; its range is " << min << ".." << max;
+    }
+    message << "shape is " << List{tensor.shape, tensor.rank} << ", expected ";
+    if (info.entries == nullptr) return message << List{info.shape, info.rank};
+    message << info.shape_text;
+    if (entry < 0) return message;
+    message << " with " << sizes[entry] << " on axis " << axis;
+    for (int32_t id = 0; id < list.dimension_count; ++id) {
+      const auto& [dimension, min, max, source] = list.dimensions[id];
+      message << "; " << dimension << " is " << sizes[id] << " in " << expected[source].name
+              << ", and its range is " << min << ".." << max;
+    }
+    return message;
   }
-  if (tensor.data == nullptr) return fault() << "data is NULL";
-  const Place place = Locate(tensor, home);
-  if (place.fault != nullptr) return fault() << place.fault;
-  if (place.buffer != nullptr && place.room < ByteCount(info)) {
-    return fault() << "the buffer has " << place.room << " bytes after byte_offset, expected "
-                   << ByteCount(info);
+
+  const char* CheckMemory(int32_t index) const {
+    const DlTensor& tensor = given[index];
+    if (!IsCompact(tensor)) {
+      return Fault(index) << "strides " << List{tensor.strides, tensor.rank}
+                          << " are not compact and row-major";
+    }
+    if (tensor.data == nullptr) return Fault(index) << "data is NULL";
+    const Place place = Locate(index);
+    if (place.fault != nullptr) return Fault(index) << place.fault;
+    if (place.buffer != nullptr && place.room < ByteCount(tensor)) {
+      return Fault(index) << "the buffer has " << place.room
+                          << " bytes after byte_offset, expected " << ByteCount(tensor);
+    }
+    if ((place.start & (tensor.bits / 8 - 1)) != 0) {
+      return Fault(index) << "data is not aligned to its elements' " << tensor.bits / 8 << " bytes";
+    }
+    return nullptr;
   }
-  if ((place.start & (info.bits / 8 - 1)) != 0) {
-    return fault() << "data is not aligned to its elements' " << info.bits / 8 << " bytes";
+
+  const char* CheckOverlap(int32_t output) const {
+    const Place place = Locate(output);
+    const uint64_t end = place.start + ByteCount(given[output]);
+    for (int32_t other = 0; other < output; ++other) {
+      const Place other_place = Locate(other);
+      if (other_place.buffer == place.buffer && other_place.start < end &&
+          place.start < other_place.start + ByteCount(given[other])) {
+        return Fault(output) << "this output overlaps " << expected[other].name;
+      }
+    }
+    return nullptr;
   }
-  return nullptr;
-}
+
+  const char* name;  // Of the argument, in the header.
+  const DlTensor* given;
+  int32_t count;
+  const HoneTensorInfo* expected;
+  const Home& home;
+  const HoneSizes& list;
+  int64_t* sizes;
+};
 
 }  // namespace
 
@@ -84,34 +170,17 @@ const char* CheckOptions(const Options* options) {
   return options->threads < 0 ? "options->threads is negative" : nullptr;
 }
 
-const char* CheckTensors(const char* argument, const DlTensor* given, int32_t count,
-                         const HoneTensorInfo* expected, int32_t expected_count,
-                         int32_t output_count, const Home& home) {
-  if (count != expected_count) {
-    Message message;
-    message << "count is " << count << ", expected " << expected_count << " " << argument;
-    for (int32_t i = 0; i < expected_count; ++i) {
-      message << (i > 0 ? ", " : ": ") << expected[i].name;
-    }
-    return message;
-  }
-  if (count > 0 && given == nullptr) return Message() << argument << " is NULL";
-  for (int32_t i = 0; i < count; ++i) {
-    if (const char* message = CheckTensor(argument, i, given[i], expected[i], home)) return message;
-  }
-  for (int32_t output = count - output_count; output < count; ++output) {
-    const Place place = Locate(given[output], home);
-    const uint64_t end = place.start + ByteCount(expected[output]);
-    for (int32_t other = 0; other < output; ++other) {
-      const Place other_place = Locate(given[other], home);
-      if (other_place.buffer == place.buffer && other_place.start < end &&
-          place.start < other_place.start + ByteCount(expected[other])) {
-        return Message() << argument << "[" << output << "] (" << expected[output].name
-                         << "): this output overlaps " << expected[other].name;
-      }
-    }
-  }
-  return nullptr;
+const char* CheckConstants(const HoneProgram& program, const DlTensor* given, int32_t count,
+                           const Home& home) {
+  return Arguments{"constants", given, count, program.tensors, home, {}, nullptr}.Check(
+      program.constant_count, 0);
+}
+
+const char* CheckTensors(const HoneProgram& program, const DlTensor* given, int32_t count,
+                         const Home& home, int64_t* sizes) {
+  const HoneTensorInfo* expected = program.tensors + program.constant_count;
+  return Arguments{"tensors", given, count, expected, home, program.sizes, sizes}.Check(
+      program.input_count + program.output_count, program.output_count);
 }
 
 }  // namespace hone::runtime

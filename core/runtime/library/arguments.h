@@ -33,10 +33,12 @@ struct Home {
 // What every kind of library asks of its options, which may be null.
 const char* CheckOptions(const Options* options);
 
-// Compares `given`, the argument that the header calls `argument`, with `expected`, of which the
-// last `output_count` are written.
-const char* CheckTensors(const char* argument, const DlTensor* given, int32_t count,
-                         const HoneTensorInfo* expected, int32_t expected_count,
-                         int32_t output_count, const Home& home);
+// The tensors of `create`.
+const char* CheckConstants(const HoneProgram& program, const DlTensor* given, int32_t count,
+                           const Home& home);
+
+// The tensors of `run`. It fills in the list of `sizes` that their shapes give.
+const char* CheckTensors(const HoneProgram& program, const DlTensor* given, int32_t count,
+                         const Home& home, int64_t* sizes);
 
 }  // namespace hone::runtime

@@ -1,6 +1,7 @@
 // Runs the kernels of a model, for a CPU's library.
 #include "core/runtime/abi.h"
 #include "core/runtime/library/memory.h"
+#include "core/runtime/library/sizes.h"
 
 namespace hone::runtime {
 namespace {
@@ -29,6 +30,7 @@ void hone_call_kernels(HoneCall* call, const HoneKernelCalls* calls) {
   inner.scratch += calls->arena_bytes;
   for (int32_t i = 0; i < calls->count && inner.failed_check == 0; ++i) {
     const HoneKernelCall& kernel = calls->calls[i];
+    if (!hone::runtime::IsChosen(kernel.version, call->sizes)) continue;
     bool has_weights = false;
     for (int32_t n = 0; n < kernel.address_count; ++n) {
       has_weights |= kernel.addresses[n].base == HoneAddress::kWeights;
@@ -36,6 +38,7 @@ void hone_call_kernels(HoneCall* call, const HoneKernelCalls* calls) {
           hone::runtime::Base(*call, kernel.addresses[n].base) + kernel.addresses[n].offset;
     }
     inner.constants = call->constants + kernel.constants;
+    inner.sizes = call->sizes + kernel.version.first_size;
     kernel.function(&inner);
     if (has_weights) hone::runtime::ReleaseWeights();
   }

@@ -20,6 +20,7 @@ struct Instance {
   HonePool* pool;
   int32_t threads;
   void** addresses;  // Room for one call's tensors.
+  int64_t* sizes;    // And for its list of sizes.
 };
 
 namespace {
@@ -48,8 +49,9 @@ Instance* NewInstance(int32_t threads) {
   instance->threads = threads;
   instance->addresses = Allocate<void*>(hone_program.constant_count + hone_program.input_count +
                                         hone_program.output_count);
+  instance->sizes = Allocate<int64_t>(hone_program.sizes.entry_count);
   instance->pool = StartPool(threads);
-  if (instance->addresses == nullptr || instance->pool == nullptr ||
+  if (instance->addresses == nullptr || instance->sizes == nullptr || instance->pool == nullptr ||
       !Map(instance->scratch, SharedScratchBytes() + threads * hone_program.thread_scratch_bytes)) {
     HoneDestroy(instance);
     return nullptr;
@@ -67,14 +69,14 @@ const char* Call(void (*function)(HoneCall*), const Instance& instance, const Dl
                    .scratch = instance.scratch.data,
                    .thread_scratch = instance.scratch.data + SharedScratchBytes(),
                    .pool = instance.pool,
-                   .failed_check = 0};
+                   .failed_check = 0,
+                   .sizes = instance.sizes};
   function(&call);
   return call.failed_check == 0 ? nullptr : hone_program.checks[call.failed_check - 1];
 }
 
 const char* Prepare(Instance& instance, const DlTensor* constants, int32_t count) {
-  if (const char* message = CheckTensors("constants", constants, count, hone_program.tensors,
-                                         hone_program.constant_count, 0, kHost)) {
+  if (const char* message = CheckConstants(hone_program, constants, count, kHost)) {
     return message;
   }
   instance.constants = Allocate<Constants>();
@@ -131,10 +133,8 @@ const char* HoneClone(const Instance* original, Instance** instance) {
 
 const char* HoneRun(Instance* instance, const DlTensor* tensors, int32_t count) {
   if (instance == nullptr) return "instance is NULL";
-  const char* message = runtime::CheckTensors("tensors", tensors, count,
-                                              hone_program.tensors + hone_program.constant_count,
-                                              hone_program.input_count + hone_program.output_count,
-                                              hone_program.output_count, runtime::kHost);
+  const char* message =
+      runtime::CheckTensors(hone_program, tensors, count, runtime::kHost, instance->sizes);
   return message != nullptr ? message : runtime::Call(hone_program.run, *instance, tensors, count);
 }
 
@@ -148,6 +148,7 @@ void HoneDestroy(Instance* instance) {
   }
   runtime::Unmap(instance->scratch);
   runtime::free(static_cast<void*>(instance->addresses));
+  runtime::free(instance->sizes);
   runtime::free(instance);
 }
 

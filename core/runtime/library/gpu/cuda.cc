@@ -34,8 +34,8 @@ constexpr int32_t kUsualSharedBytes = 48 << 10;
 Pointer Flat(Address address) { return reinterpret_cast<Pointer>(address.memory) + address.offset; }
 
 struct Kernel {
-  KernelNode launch;  // Its parameters point to `arguments`.
-  Pointer* arguments;
+  KernelNode launch;   // Its parameters point to `arguments`.
+  Pointer* arguments;  // The addresses, then the sizes.
   Handle node;
   bool node_is_stale;
 };
@@ -131,14 +131,14 @@ class CudaDriver final : public Driver {
     for (int32_t i = 0; i < program.launch_count(); ++i) {
       HONE_RETURN_IF_MESSAGE(LoadKernel(program.description->launches[i], kernels_[i]));
     }
-    return program.description->run_count > 1 ? MakeGraph() : nullptr;
+    return program.description->run_count > 1 && LaunchesAreFixed() ? MakeGraph() : nullptr;
   }
 
-  const char* Launch(Phase phase, const Address* bases) override {
+  const char* Launch(Phase phase, const Address* bases, const int64_t* sizes) override {
     const Current current(*this);
     const LaunchRange range(*program_.description, phase);
     for (int32_t i = range.first; i < range.end; ++i) {
-      Bind(program_.description->launches[i], bases, kernels_[i]);
+      Bind(program_.description->launches[i], bases, sizes, kernels_[i]);
     }
     if (phase == Phase::kRun && executable_ != nullptr) {
       // A graph cannot be launched into a capture, which gets the kernels themselves.
@@ -148,6 +148,7 @@ class CudaDriver final : public Driver {
     }
     for (int32_t i = range.first; i < range.end; ++i) {
       const KernelNode& launch = kernels_[i].launch;
+      if (launch.grid[0] == 0) continue;
       HONE_RETURN_IF_MESSAGE(api_.Check(
           api_.cuLaunchKernel(launch.function, launch.grid[0], 1, 1, launch.block[0], 1, 1,
                               launch.shared_bytes, stream_, launch.parameters, nullptr),
@@ -208,15 +209,14 @@ class CudaDriver final : public Driver {
   }
 
   const char* LoadKernel(const HoneLaunch& launch, Kernel& kernel) {
-    kernel.arguments = runtime::Allocate<Pointer>(launch.address_count);
+    const int32_t count = launch.address_count + launch.size_count;
+    kernel.arguments = runtime::Allocate<Pointer>(count);
     kernel.launch = {.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
                      .block = {static_cast<unsigned>(launch.threads), 1, 1},
                      .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
-                     .parameters = runtime::Allocate<void*>(launch.address_count)};
+                     .parameters = runtime::Allocate<void*>(count)};
     if (kernel.arguments == nullptr || kernel.launch.parameters == nullptr) return kOutOfMemory;
-    for (int32_t i = 0; i < launch.address_count; ++i) {
-      kernel.launch.parameters[i] = &kernel.arguments[i];
-    }
+    for (int32_t i = 0; i < count; ++i) kernel.launch.parameters[i] = &kernel.arguments[i];
     Handle& function = kernel.launch.function;
     HONE_RETURN_IF_MESSAGE(
         api_.Check(api_.cuModuleGetFunction(&function, module_, launch.name), "finding a kernel"));
@@ -228,6 +228,15 @@ class CudaDriver final : public Driver {
     return api_.Check(
         api_.cuFuncSetAttribute(function, kFunctionMaxDynamicShared, launch.shared_bytes),
         "reserving shared memory");
+  }
+
+  // Whether every run makes the same launches, addresses aside.
+  bool LaunchesAreFixed() const {
+    for (int32_t i = 0; i < program_.launch_count(); ++i) {
+      const HoneLaunch& launch = program_.description->launches[i];
+      if (launch.version.slack >= 0 || launch.size_count > 0) return false;
+    }
+    return true;
   }
 
   // A chain of the run's kernels, whose arguments the first run fills in.
@@ -248,7 +257,12 @@ class CudaDriver final : public Driver {
     return api_.Check(api_.cuGraphUpload(executable_, stream_), kAction);
   }
 
-  static void Bind(const HoneLaunch& launch, const Address* bases, Kernel& kernel) {
+  static void Bind(const HoneLaunch& launch, const Address* bases, const int64_t* sizes,
+                   Kernel& kernel) {
+    kernel.launch.grid[0] = static_cast<unsigned>(BlocksOf(launch, sizes));
+    for (int32_t i = 0; i < launch.size_count; ++i) {
+      kernel.arguments[launch.address_count + i] = sizes[launch.version.first_size + i];
+    }
     for (int32_t i = 0; i < launch.address_count; ++i) {
       const Pointer pointer = Flat(bases[launch.addresses[i].base] + launch.addresses[i].offset);
       kernel.node_is_stale |= pointer != kernel.arguments[i];

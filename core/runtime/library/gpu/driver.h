@@ -6,6 +6,7 @@
 
 #include "core/runtime/gpu_abi.h"
 #include "core/runtime/library/arguments.h"
+#include "core/runtime/library/sizes.h"
 
 namespace hone::runtime {
 
@@ -37,6 +38,12 @@ struct LaunchRange {
   int32_t end;
 };
 
+// How many blocks `launch` takes at these sizes; 0 if it is left out.
+inline int64_t BlocksOf(const HoneLaunch& launch, const int64_t* sizes) {
+  if (!IsChosen(launch.version, sizes)) return 0;
+  return launch.needed_blocks < 0 ? launch.blocks : sizes[launch.needed_blocks];
+}
+
 // Work is queued in order. Any thread may call, one at a time.
 class Driver {
  public:
@@ -63,8 +70,8 @@ class Driver {
 
   // Call it at most once. `twin`, if there is one, has loaded the same program in the same context.
   virtual const char* Load(const DeviceProgram& program, const Driver* twin) = 0;
-  // `bases` is indexed by HoneAddress::base, which may be negative.
-  virtual const char* Launch(Phase phase, const Address* bases) = 0;
+  // `bases` is indexed by HoneAddress::base, which may be negative. `sizes` is the list.
+  virtual const char* Launch(Phase phase, const Address* bases, const int64_t* sizes) = 0;
 
   static void* operator new(size_t /*size*/, void* place) { return place; }
 

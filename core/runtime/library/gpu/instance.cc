@@ -15,6 +15,7 @@ struct Instance {
 
   Driver* driver;
   Address* addresses;
+  int64_t* sizes;             // One call's list.
   int64_t* constants_owners;  // How many instances share the constants.
 };
 
@@ -28,7 +29,8 @@ const char* Reserve(const Instance& instance, int32_t base, int64_t bytes) {
 const char* Open(Instance& instance, int32_t device, void* stream, const Driver* twin) {
   instance.addresses = Allocate<Address>(hone_program.constant_count + hone_program.input_count +
                                          hone_program.output_count - HoneAddress::kWeights);
-  if (instance.addresses == nullptr) return kOutOfMemory;
+  instance.sizes = Allocate<int64_t>(hone_program.sizes.entry_count);
+  if (instance.addresses == nullptr || instance.sizes == nullptr) return kOutOfMemory;
   HONE_RETURN_IF_MESSAGE(hone_gpu_program.capability > 0
                              ? OpenCuda(device, stream, &instance.driver)
                              : OpenOpenCl(stream, &instance.driver));
@@ -44,12 +46,12 @@ const char* Call(Phase phase, const Instance& instance, const DlTensor* tensors,
   Driver& driver = *instance.driver;
   Address* bases = instance.bases();
   for (int32_t i = 0; i < count; ++i) bases[i] = {tensors[i].data, tensors[i].byte_offset};
-  if (hone_gpu_program.check_count == 0) return driver.Launch(phase, bases);
+  if (hone_gpu_program.check_count == 0) return driver.Launch(phase, bases, instance.sizes);
 
   int32_t failed = 0;
   HONE_RETURN_IF_MESSAGE(driver.CheckCanWait());
   HONE_RETURN_IF_MESSAGE(driver.Fill(bases[HoneAddress::kFailedCheck], sizeof(failed), 0));
-  HONE_RETURN_IF_MESSAGE(driver.Launch(phase, bases));
+  HONE_RETURN_IF_MESSAGE(driver.Launch(phase, bases, instance.sizes));
   HONE_RETURN_IF_MESSAGE(driver.Read(bases[HoneAddress::kFailedCheck], &failed, sizeof(failed)));
   return failed == 0 ? nullptr : hone_program.checks[failed - 1];
 }
@@ -78,8 +80,7 @@ const char* Create(Instance& instance, const DlTensor* constants, int32_t count,
   const bool has_stream = options != nullptr && options->size >= sizeof(GpuOptions);
   void* stream = has_stream ? reinterpret_cast<const GpuOptions*>(options)->stream : nullptr;
   HONE_RETURN_IF_MESSAGE(Open(instance, options != nullptr ? options->device : 0, stream, nullptr));
-  HONE_RETURN_IF_MESSAGE(CheckTensors("constants", constants, count, hone_program.tensors,
-                                      hone_program.constant_count, 0, instance.driver->home()));
+  HONE_RETURN_IF_MESSAGE(CheckConstants(hone_program, constants, count, instance.driver->home()));
   instance.constants_owners = Allocate<int64_t>();
   if (instance.constants_owners == nullptr) return kOutOfMemory;
   *instance.constants_owners = 1;
@@ -137,10 +138,8 @@ const char* HoneSetStream(Instance* instance, void* stream) {
 
 const char* HoneRun(Instance* instance, const DlTensor* tensors, int32_t count) {
   if (instance == nullptr) return "instance is NULL";
-  HONE_RETURN_IF_MESSAGE(runtime::CheckTensors(
-      "tensors", tensors, count, hone_program.tensors + hone_program.constant_count,
-      hone_program.input_count + hone_program.output_count, hone_program.output_count,
-      instance->driver->home()));
+  HONE_RETURN_IF_MESSAGE(runtime::CheckTensors(hone_program, tensors, count,
+                                               instance->driver->home(), instance->sizes));
   return runtime::Call(runtime::Phase::kRun, *instance, tensors, count);
 }
 
@@ -157,6 +156,7 @@ void HoneDestroy(Instance* instance) {
     driver->Close();
   }
   runtime::free(instance->addresses);
+  runtime::free(instance->sizes);
   runtime::free(instance);
 }
 

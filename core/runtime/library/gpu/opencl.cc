@@ -121,17 +121,23 @@ class OpenClDriver final : public Driver {
     return nullptr;
   }
 
-  const char* Launch(Phase phase, const Address* bases) override {
+  const char* Launch(Phase phase, const Address* bases, const int64_t* sizes) override {
     const LaunchRange range(*program_.description, phase);
     for (int32_t i = range.first; i < range.end; ++i) {
       const HoneLaunch& launch = program_.description->launches[i];
+      const int64_t blocks = BlocksOf(launch, sizes);
+      if (blocks == 0) continue;
       for (int32_t n = 0; n < launch.address_count; ++n) {
         const Address address = bases[launch.addresses[n].base] + launch.addresses[n].offset;
         HONE_RETURN_IF_MESSAGE(SetArgument(kernels_[i], 2 * n, address.memory));
         HONE_RETURN_IF_MESSAGE(SetArgument(kernels_[i], 2 * n + 1, address.offset));
       }
+      for (int32_t n = 0; n < launch.size_count; ++n) {
+        HONE_RETURN_IF_MESSAGE(SetArgument(kernels_[i], 2 * launch.address_count + n,
+                                           sizes[launch.version.first_size + n]));
+      }
       const size_t threads = launch.threads;
-      const size_t all_threads = launch.blocks * threads;
+      const size_t all_threads = blocks * threads;
       HONE_RETURN_IF_MESSAGE(
           Check(api_.clEnqueueNDRangeKernel(queue_, kernels_[i], 1, nullptr, &all_threads, &threads,
                                             0, nullptr, nullptr),
