@@ -143,10 +143,10 @@ Interval Difference(const Facts& facts, const Expr& a, const Expr& b) {
   return {std::max(joint.min, left.min - right.max), std::min(joint.max, left.max - right.min)};
 }
 
-// Whether `a` is a quotient or a remainder by an open size, and less than the size `b`.
+// Whether `a` is a quotient or a remainder by a size, and less than the size `b`. One is open.
 bool IsLesserDigit(const Facts& facts, const Expr& a, const Expr& b) {
-  if ((a->op != Op::kDiv && a->op != Op::kMod) || !HasDimension(a[1]) || !IsSize(a[1]) ||
-      !IsSize(b) || facts.Bounds(a[1]).min <= 0)
+  if ((a->op != Op::kDiv && a->op != Op::kMod) || (!HasDimension(a[1]) && !HasDimension(b)) ||
+      !IsSize(a[1]) || !IsSize(b) || facts.Bounds(a[1]).min <= 0)
     return false;
   if (a->op == Op::kMod) return facts.Proves(LessEqual(a[1], b));
   return facts.Bounds(b * a[1]).modest() && facts.Proves(Less(a[0], b * a[1]));
