@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "core/ir/sizes.h"
+
 namespace hone::language {
 namespace {
 
@@ -12,8 +14,6 @@ constexpr int64_t kFar = int64_t{1} << 48;
 
 // Visits the reads that every step of one index is sure to make.
 struct LimitSearch {
-  static int64_t Largest(const Expr& size) { return ir::Facts().Bounds(size).max; }
-
   void Offer(const Expr& extent, int site) {
     if (!best || Largest(extent) < Largest(best->extent)) best = {extent, site};
   }

@@ -37,11 +37,8 @@ ir::Interval Scope::Bounds(const Expr& index) const {
 
 bool Scope::IsInside(const Expr& index, const Expr& extent) const {
   if (const auto fixed = AsInteger(extent)) return Bounds(index).within(0, *fixed - 1);
-  if (Bounds(index).min < 0) return false;
-  if (facts_.Proves(Less(index, extent)) || facts_.Proves(Less(Ceiling(index), extent)))
-    return true;
-  return index->op == Op::kDiv && AsInteger(index[1]) > 0 && Bounds(extent * index[1]).modest() &&
-         IsInside(index[0], extent * index[1]);
+  return Bounds(index).min >= 0 &&
+         (facts_.Proves(Less(index, extent)) || facts_.Proves(Less(Ceiling(index), extent)));
 }
 
 Expr Scope::Ceiling(const Expr& index) const {

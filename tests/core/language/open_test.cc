@@ -83,6 +83,8 @@ TEST(OpenDimensions, StandInShapeExpressions) {
       "kernel k(K: f32[P + T], Q: f32[T]) -> (Y: f32[T]) {"
       "  Y[t] = Q[t] * sum[j < P + t + 1](K[j]) }",
       {{"P", {0, 3}}, {"T", {1, 4}}});
+  ExpectAsClosed("kernel k(X: f32[B, T]) -> (Y: f32[B * (T - 1)]) { Y[n] = f32(n) }",
+                 {{"B", {1, 3}}, {"T", {2, 4}}});
   const Ranges both = {{"B", {1, 3}}, {"T", {1, 4}}};
   ExpectAsClosed("kernel k(X: f32[B, T]) -> (Y: f32[B * T]) { Y[n] = X[n / T, n % T] }", both);
   ExpectAsClosed("kernel k(X: f32[B * T]) -> (Y: f32[B, T]) { Y[b, t] = X[b * T + t] }", both);
