@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "core/ir/sizes.h"
+
 namespace hone::graph {
 namespace {
 
@@ -17,9 +19,11 @@ std::vector<Expr> PlaceIn(const ir::Stage& stage, const Shaping& shaping) {
   std::vector<Expr> place;
   for (const std::vector<Digit>& digits : shaping.axes) {
     Expr index = 0;
-    for (const auto& [variable, divisor, extent] : digits)
-      index = index * extent +
-              (divisor == 1 ? Variable(variable) : Variable(variable) / divisor) % extent;
+    for (const auto& [variable, divisor, extent] : digits) {
+      const Expr high = divisor == 1 ? Variable(variable) : Variable(variable) / divisor;
+      const bool leads = Times(divisor, extent) == stage.axes[variable].extent;
+      index = index * extent + (leads ? high : high % extent);
+    }
     place.push_back(facts.Simplify(index));
   }
   return place;
@@ -36,8 +40,8 @@ int Flow::Add(ir::Stage stage, int source, std::vector<int> from) {
 
 Shaping::Shaping(const ir::Stage& stage) {
   for (int variable = 0; variable < stage.variable_count(); ++variable) {
-    Holding(stage, variable)
-        .push_back({{variable, 1, ir::AsInteger(stage.axis(variable).extent).value_or(0)}});
+    const Expr& extent = stage.axis(variable).extent;
+    Holding(stage, variable).push_back({{variable, 1, ir::IsPositiveSize(extent) ? extent : 0}});
   }
 }
 
@@ -49,16 +53,16 @@ ir::Stage Reshape(const ir::Stage& stage, const Shaping& shaping) {
   for (const auto* part : {&shaping.axes, &shaping.terms}) {
     for (const std::vector<Digit>& digits : *part) {
       Expr rest = Variable(shaped.variable_count());
-      int64_t extent = 1;
+      Expr extent = 1;
       for (const Digit& digit : digits | std::views::reverse) {
         const Expr value = &digit == &digits.front() ? rest : rest % digit.extent;
         old[digit.variable] = old[digit.variable] + value * digit.divisor;
         rest = rest / digit.extent;
-        extent *= digit.extent;
+        extent = Times(digit.extent, extent);
       }
       const Expr& given = stage.axis(digits[0].variable).extent;
       (part == &shaping.axes ? shaped.axes : shaped.reduction->axes)
-          .push_back({"", ir::AsInteger(given) ? extent : given});
+          .push_back({"", extent == 0 ? given : extent});
     }
   }
   if (shaped.reduction && shaping.terms.empty()) shaped.reduction.reset();
@@ -68,7 +72,9 @@ ir::Stage Reshape(const ir::Stage& stage, const Shaping& shaping) {
   return shaped;
 }
 
-Rewriter::Rewriter(Flow old) : old_(std::move(old)), views_(old_.sources.size()) {}
+Rewriter::Rewriter(Flow old) : old_(std::move(old)), views_(old_.sources.size()) {
+  new_.program.dimensions = old_.program.dimensions;
+}
 
 Flow Rewriter::Run(Flow old, absl::FunctionRef<void(Rewriter&, int, ir::Stage)> decide) {
   Rewriter rewriter(std::move(old));
@@ -128,7 +134,7 @@ void Rewriter::ReadAt(int id, const std::vector<Expr>& place) {
 }
 
 bool Rewriter::IsConstant(const ir::Stage& stage) const {
-  return stage.role != ir::Role::kInput && stage.role != ir::Role::kOutput &&
+  return stage.role != ir::Role::kInput && stage.role != ir::Role::kOutput && !ir::IsOpen(stage) &&
          std::ranges::all_of(ir::Producers(stage), [&](int id) { return constant(id); });
 }
 
@@ -160,10 +166,28 @@ bool Pads(const ir::Stage& reader, int tensor) {
   });
 }
 
+bool IsFactor(const Expr& extent) {
+  if (!ir::IsPositiveSize(extent)) return false;
+  const ir::Linear sum(extent);
+  return sum.constant >= 0 && std::ranges::all_of(sum.terms, [](const ir::Linear::Term& term) {
+           return term.coefficient > 0 && ir::Facts().Bounds(term.atom).min >= 0;
+         });
+}
+
+Expr Times(const Expr& a, const Expr& b) {
+  if (a == 1 || b == 1) return a == 1 ? b : a;
+  return ir::Linear(a * b).ToExpr();
+}
+
+Expr Elements(const ir::Stage& stage) {
+  return std::ranges::fold_left(ir::Extents(stage), Expr(1), Times);
+}
+
 int CountDivisions(const Expr& expr) {
   int count = 0;
   ir::Visit(expr, [&](const Expr& node) {
-    count += node->type == ir::Type::kI64 && (node->op == Op::kDiv || node->op == Op::kMod);
+    count += node->type == ir::Type::kI64 && (node->op == Op::kDiv || node->op == Op::kMod) &&
+             !ir::IsSize(node);
   });
   return count;
 }

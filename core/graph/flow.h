@@ -18,15 +18,16 @@ struct Flow {
   int Add(ir::Stage stage, int source, std::vector<int> from = {});
 };
 
-// (variable / divisor) % extent.
+// (variable / divisor) % extent, where both are sizes.
 struct Digit {
   int variable;
-  int64_t divisor;
-  int64_t extent;
+  ir::Expr divisor;
+  ir::Expr extent;
 };
 
 // A stage's new variables, each as digits of the old ones, the most significant first. Every digit
-// that has several values must appear once. A variable whose extent varies stays whole and alone.
+// that has several values must appear once. A variable whose extent varies within a call, or may be
+// less than 1, stays whole and alone, and its digit has the extent 0.
 struct Shaping {
   std::vector<std::vector<Digit>> axes;
   std::vector<std::vector<Digit>> terms;  // The reduction's.
@@ -79,7 +80,15 @@ class Rewriter {
 // The reads whose indices may be out of range.
 bool Pads(const ir::Stage& reader, int tensor);
 
-// How many divisions and remainders of indices there are.
+// Whether `extent` is a positive size that subtracts nothing, so that a product of such is known to
+// be positive once it is multiplied out.
+bool IsFactor(const ir::Expr& extent);
+
+// The product of two sizes in normal form, and that of a stage's own extents.
+ir::Expr Times(const ir::Expr& a, const ir::Expr& b);
+ir::Expr Elements(const ir::Stage& stage);
+
+// How many divisions and remainders of indices there are. Those of sizes are done once a call.
 int CountDivisions(const ir::Expr& expr);
 int CountDivisions(const ir::Stage& stage);
 

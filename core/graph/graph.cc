@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "core/graph/dimensions.h"
 #include "core/graph/kernels.h"
 #include "core/graph/passes.h"
 #include "core/ir/arena.h"
@@ -12,7 +13,7 @@ namespace hone::graph {
 namespace {
 
 Flow Optimize(const ir::Model& model, const Choices& choices) {
-  Flow flow;
+  Flow flow{.program = {.dimensions = model.program.dimensions}};
   for (int id = 0; id < model.program.stages.size(); ++id) {
     ir::Stage stage = model.program.stages[id];
     stage.name.clear();
@@ -64,8 +65,10 @@ void AddCalls(const ir::Model& model, const Flow& flow, const std::vector<Cuttin
   std::vector<std::optional<Address>> addresses(stages.size());
   for (int now = 0; now < cuttings.size(); ++now) {
     const Cutting& cutting = cuttings[now];
-    Call call{
-        .kernel = cutting.kernel, .checks = cutting.checks, .nodes = NodesOf(model, flow, cutting)};
+    Call call{.kernel = cutting.kernel,
+              .checks = cutting.checks,
+              .nodes = NodesOf(model, flow, cutting),
+              .sizes = cutting.sizes};
     for (const auto& [id, offset] : cutting.operands) {
       Address address = addresses[id] ? *addresses[id] : addresses[id].emplace(place(id, now));
       address.offset += offset;
@@ -108,8 +111,7 @@ Graph Alone(const ir::Program& kernel) {
     list.push_back({Home::kArgument, std::ssize(list)});
   }
   call.checks.assign_range(std::views::iota(0, static_cast<int>(kernel.checks.size())));
-  for (const auto& [name, range] : kernel.dimensions)
-    call.sizes.push_back(ir::Open(static_cast<int>(call.sizes.size()), range.min, range.max));
+  call.sizes = OpenSizes(kernel);
   return {.whole = kernel, .kernels = {kernel}, .calls = {call}};
 }
 

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/graph/passes.h"
+#include "core/ir/sizes.h"
 
 namespace hone::graph {
 namespace {
@@ -10,6 +11,16 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int kLargestMove = 96;  // In nodes.
+
+// Whether `stage` is simple arithmetic on indices and open sizes, as positions and causal masks
+// are. With no open size it would be a constant, computed once.
+bool IsPattern(const ir::Stage& stage) {
+  return ir::IsOpen(stage) && !ir::Contains(stage.values[0], [](const Expr& node) {
+           return node->op == Op::kRead || node->op == Op::kPow ||
+                  (node->op >= Op::kExp && node->op <= Op::kCos) ||
+                  ((node->op == Op::kDiv || node->op == Op::kMod) && !ir::IsSize(node));
+         });
+}
 
 // Whether readers lose nothing by taking in `stage`, which is the old stage `id`.
 bool IsMove(const Rewriter& rewriter, int id, const ir::Stage& stage,
@@ -22,7 +33,7 @@ bool IsMove(const Rewriter& rewriter, int id, const ir::Stage& stage,
     return rewriter.old().stages[reader].values[0]->size > ir::kMaxSize / kLargestMove;
   });
   if (value->size > kLargestMove || ir::HasCheck(value) || (grows && value->size > 1)) return false;
-  if (value->op == Op::kConstant) return true;
+  if (value->op == Op::kConstant || IsPattern(stage)) return true;
   const Expr& read = value->op == Op::kPad ? value[0] : value;
   if (read->op != Op::kRead || ir::Reads(stage).size() > 1 ||
       rewriter.program().stages[read->id].types.size() > 1)

@@ -4,9 +4,11 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "core/graph/dimensions.h"
 #include "core/graph/passes.h"
 #include "core/ir/canonical.h"
 #include "core/ir/serialize.h"
+#include "core/ir/sizes.h"
 #include "core/ir/work.h"
 
 namespace hone::graph {
@@ -15,6 +17,9 @@ namespace {
 using ir::Expr;
 using ir::Op;
 using ir::Role;
+
+// Fewer steps are better off with a kernel each than with one more open dimension.
+constexpr int64_t kFewestSteps = 8;
 
 // Copies a stage and all that it needs, in the order of its reads, so that the copy does not depend
 // on where in the model it stood.
@@ -28,7 +33,7 @@ struct Copier {
       return ir::Rewrite(expr, [&](const Expr& node) {
         if (node->op == Op::kChecked) return ir::Checked(node[0], node[1], CheckFor(node->id));
         if (node->op != Op::kRead) return node;
-        if (IsRow(node)) return ReadRow(node);
+        if (IsRow(node)) return IsOpenRow(node) ? ReadLastRow(node) : ReadRow(node);
         // A product's operands may be slices of one tensor, and are packed each in its own way.
         const bool apart = is_product && (stored[node->id] || !model.stages[node->id].computed());
         if (apart && !operands.contains(node)) operands[node] = AddInput(node->id);
@@ -59,9 +64,36 @@ struct Copier {
   // of a recurrence does. The place then goes into the address, so that the steps share a kernel.
   bool IsRow(const Expr& read) const {
     const ir::Stage& tensor = model.stages[read->id];
-    return stored[read->id] && !constant[read->id] && tensor.role == Role::kTemporary &&
-           tensor.rank() > 1 && ir::AsInteger(read[0]) >= 0 &&
-           read[0]->bits < tensor.axes[0].extent->bits;
+    if (!stored[read->id] || constant[read->id] || tensor.role != Role::kTemporary ||
+        tensor.rank() < 2 || ir::AsInteger(read[0]) < 0)
+      return false;
+    const int64_t count = ir::Facts().Bounds(tensor.axes[0].extent).min;
+    return read[0]->bits < count &&
+           (!IsOpenRow(read) ||
+            (count >= kFewestSteps &&
+             (sizes.size() < ir::kMostOpenDimensions || rows.contains({read->id, read[0]->bits}))));
+  }
+
+  bool IsOpenRow(const Expr& read) const {
+    return std::ranges::any_of(model.stages[read->id].axes | std::views::drop(1), ir::HasDimension,
+                               &ir::Axis::extent);
+  }
+
+  // An open row has no fixed address. The kernel takes the tensor as far as that row, and the
+  // number of rows as a dimension.
+  Expr ReadLastRow(const Expr& read) {
+    const auto [row, is_new] = rows.try_emplace({read->id, read[0]->bits});
+    if (is_new) row->second = AddInput(read->id);
+    Expr& count = flow.program.stages[row->second].axes[0].extent;
+    if (is_new) {
+      const int64_t most = ir::Facts().Bounds(count).min;
+      count = ir::Open(static_cast<int>(sizes.size()), 1, most);
+      sizes.emplace_back(read[0]->bits + 1);
+      flow.program.dimensions.push_back({"", {1, most}});
+    }
+    std::vector<Expr> indices = read->args;
+    indices[0] = count - 1;
+    return ir::Read(read->type, row->second, std::move(indices));
   }
 
   Expr ReadRow(const Expr& read) {
@@ -84,6 +116,7 @@ struct Copier {
   const ir::Program& model;
   const std::vector<bool>& stored;
   const std::vector<bool>& constant;
+  std::vector<Expr> sizes;  // Of the flow's dimensions, which start with the model's.
   Flow flow;
   Cutting cutting;
   absl::flat_hash_map<int, int> copies;
@@ -94,7 +127,8 @@ struct Copier {
 }  // namespace
 
 Cutting KernelCutter::Cut(int root) {
-  Copier copier{model_, stored_, constant_};
+  Copier copier{model_, stored_, constant_, OpenSizes(model_)};
+  copier.flow.program.dimensions = model_.dimensions;
   copier.Copy(root, Role::kOutput);
   Cutting& cutting = copier.cutting;
   const auto [known, is_new] = as_cut_.try_emplace(ir::Serialize(copier.flow.program));
@@ -103,14 +137,21 @@ Cutting KernelCutter::Cut(int root) {
   cutting.kernel = known->second.kernel;
   for (const int id : known->second.parameters)
     cutting.operands.push_back({copier.flow.sources[id], copier.offsets[id]});
+  for (const Expr& size : known->second.sizes)
+    cutting.sizes.push_back(WithSizes(size, copier.sizes));
   return std::move(cutting);
 }
 
 KernelCutter::Known KernelCutter::Finish(Flow flow, int checks) {
   std::ranges::iota(flow.sources, 0);
+  Known known{.sizes = OpenSizes(flow.program)};
   flow = Straighten(std::move(flow));
+  // Axes of `H - 2` and `W - 2` can be joined only once each is a dimension.
+  ChooseDimensions(flow.program, known.sizes);
+  flow = JoinAxes(std::move(flow));
+  ChooseDimensions(flow.program, known.sizes);
+  MakeReadable(flow);
   ir::Program& program = flow.program;
-  Known known;
   for (const Role role : {Role::kConstantInput, Role::kInput, Role::kOutput}) {
     for (int id = 0; id < program.stages.size(); ++id) {
       if (program.stages[id].role != role) continue;

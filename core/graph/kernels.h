@@ -22,6 +22,7 @@ struct Cutting {
   std::vector<Operand> operands;  // One for each of the kernel's parameters.
   std::vector<int> checks;        // The model's id for each of the kernel's.
   std::vector<int> stages;        // Those of the model that it computes.
+  std::vector<ir::Expr> sizes;    // Of the kernel's open dimensions, in terms of the model's.
 };
 
 class KernelCutter {
@@ -39,6 +40,7 @@ class KernelCutter {
   struct Known {
     int kernel;
     std::vector<int> parameters;  // Each one's id in the flow that was cut.
+    std::vector<ir::Expr> sizes;  // In terms of that flow's dimensions.
   };
 
   Known Finish(Flow flow, int checks);

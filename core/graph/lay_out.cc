@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/graph/passes.h"
+#include "core/ir/sizes.h"
 
 namespace hone::graph {
 namespace {
@@ -18,27 +19,28 @@ constexpr int64_t kFewestFeatures = 8;
 std::optional<Shaping> AsEpilogue(const ir::Program& program, const ir::Stage& stage,
                                   const Expr& read) {
   const ir::Stage& reduction = program.stages[read->id];
-  if (!reduction.reduction || ir::ElementCount(reduction) != ir::ElementCount(stage))
-    return std::nullopt;
+  if (!reduction.reduction || Elements(reduction) != Elements(stage)) return std::nullopt;
   Shaping shaping(stage);
-  const Variables whole = std::exchange(shaping.axes, {});
-  std::vector<bool> taken(stage.rank());
+  Variables untaken = std::exchange(shaping.axes, {});
   for (int n = 0; n < reduction.rank(); ++n) {
-    ir::Linear index(read[n]);
-    std::ranges::sort(index.terms, {}, &ir::Linear::Term::coefficient);
     std::vector<Digit>& digits = shaping.axes.emplace_back();
-    int64_t extent = 1;
-    for (const auto& [atom, coefficient] : index.terms) {
-      if (atom->op != ir::Op::kVariable || coefficient != extent || taken[atom->id])
-        return std::nullopt;
-      taken[atom->id] = true;
-      digits.insert(digits.begin(), whole[atom->id][0]);
-      extent *= digits[0].extent;
+    Expr extent = 1;
+    ir::Linear rest(read[n]);
+    while (!rest.terms.empty()) {
+      const auto next = std::ranges::find_if(untaken, [&](const std::vector<Digit>& axis) {
+        return ir::OpenStride(read[n], axis[0].variable) == extent;
+      });
+      if (next == untaken.end()) return std::nullopt;
+      digits.insert(digits.begin(), next->front());
+      untaken.erase(next);
+      rest.Add(ir::Variable(digits[0].variable) * extent, -1);
+      extent = Times(digits[0].extent, extent);
     }
-    if (digits.empty() || index.constant != 0 || reduction.axes[n].extent != extent)
+    if (digits.empty() || rest.constant != 0 || reduction.axes[n].extent != extent)
       return std::nullopt;
   }
-  if (CountDivisions(Reshape(stage, shaping)) > CountDivisions(stage)) return std::nullopt;
+  if (!untaken.empty() || CountDivisions(Reshape(stage, shaping)) > CountDivisions(stage))
+    return std::nullopt;
   return shaping;
 }
 
@@ -59,7 +61,7 @@ std::optional<Expr> LargestRead(const Rewriter& rewriter, const ir::Stage& stage
 bool FollowOperand(const Rewriter& rewriter, const ir::Stage& stage, Variables& variables) {
   const std::optional<Expr> read = LargestRead(rewriter, stage, false, [&](const Expr& one) {
     return std::ranges::all_of(variables, [&](const std::vector<Digit>& digits) {
-      return digits[0].extent > 0 && ir::Uses(one, digits[0].variable);
+      return digits[0].extent != 0 && ir::Uses(one, digits[0].variable);
     });
   });
   if (!read) return false;
@@ -77,10 +79,23 @@ void PutFeaturesLast(const Rewriter& rewriter, const ir::Stage& stage, Variables
   const auto features = [&](const std::vector<Digit>& digits) {
     // The phases of a transposed convolution move its weights too, but never alone.
     const bool moves = std::ranges::contains((*weights)->args, ir::Variable(digits[0].variable));
-    return std::pair(moves ? digits[0].extent : 0, digits[0].variable);
+    return std::pair(moves ? ir::Largest(digits[0].extent) : 0, digits[0].variable);
   };
   const auto most = std::ranges::max_element(axes, {}, features);
   if (features(*most).first >= kFewestFeatures) std::rotate(most, most + 1, axes.end());
+}
+
+// Attention's heads go outside its batch, so that the batch and the length are neighbours, and can
+// be one axis of rows for the product that follows.
+void GatherOpenAxes(const Rewriter& rewriter, const ir::Stage& stage, Variables& axes) {
+  const auto is_weight = [&](int id) { return rewriter.constant(id); };
+  if (!IsProduct(stage) || std::ranges::any_of(ir::Producers(stage), is_weight)) return;
+  const auto is_closed = [](const std::vector<Digit>& digits) {
+    return !ir::HasDimension(digits[0].extent);
+  };
+  // The last two are the rows and the columns of each product.
+  if (axes.size() > 3 && !is_closed(axes.end()[-2]))
+    std::stable_partition(axes.begin(), axes.end() - 2, is_closed);
 }
 
 Shaping ChooseLayout(const Rewriter& rewriter, const ir::Stage& stage, const Choices& choices) {
@@ -95,8 +110,9 @@ Shaping ChooseLayout(const Rewriter& rewriter, const ir::Stage& stage, const Cho
       if (auto aligned = AsEpilogue(rewriter.program(), stage, read)) return *std::move(aligned);
     }
   }
-  if (!FollowOperand(rewriter, stage, shaping.axes) && choices.features_last)
-    PutFeaturesLast(rewriter, stage, shaping.axes);
+  if (FollowOperand(rewriter, stage, shaping.axes)) return shaping;
+  GatherOpenAxes(rewriter, stage, shaping.axes);
+  if (choices.features_last) PutFeaturesLast(rewriter, stage, shaping.axes);
   return shaping;
 }
 

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/graph/passes.h"
+#include "core/ir/sizes.h"
 
 namespace hone::graph {
 namespace {
@@ -20,7 +21,7 @@ bool ReadsInPlace(const ir::Program& program, const ir::Stage& reader, const ir:
   for (int n = 0; n < read->args.size(); ++n) {
     if (read[n] != ir::Variable(n)) return false;
   }
-  return ir::Shape(reader) == ir::Shape(program.stages[read->id]);
+  return ir::Extents(reader) == ir::Extents(program.stages[read->id]);
 }
 
 }  // namespace

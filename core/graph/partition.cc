@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/graph/passes.h"
 #include "core/ir/work.h"
@@ -12,6 +13,30 @@ constexpr int kMostConstantStages = 8;
 constexpr int kMostProducts = 3;
 // A sum of this many terms takes far longer than storing it and loading it again.
 constexpr double kManyTerms = 192;
+
+// With each open extent at the geometric middle of its range.
+double TypicalBytes(const ir::Stage& stage) {
+  auto bytes = static_cast<double>(ir::ByteCount(stage));
+  for (const ir::Axis& axis : stage.axes) {
+    const ir::Interval range = ir::Facts().Bounds(axis.extent);
+    bytes *= std::sqrt(static_cast<double>(range.min) / static_cast<double>(range.max));
+  }
+  return bytes;
+}
+
+// The number of elements is a polynomial of this degree in open sizes.
+size_t Degree(const ir::Stage& stage) {
+  size_t degree = 0;
+  for (const ir::Linear::Term& term : ir::Linear(Elements(stage)).terms)
+    degree = std::max(degree, ir::Factors(term.atom).size());
+  return degree;
+}
+
+// What grows faster counts as larger whatever the ranges, as attention's scores do.
+bool IsLarger(const ir::Stage& a, const ir::Stage& b) {
+  return Degree(a) > Degree(b) || (Degree(a) == Degree(b) ? ir::ByteCount(a) > ir::ByteCount(b)
+                                                          : TypicalBytes(a) > TypicalBytes(b));
+}
 
 class Partitioner {
  public:
@@ -80,8 +105,7 @@ class Partitioner {
     for (const ir::Expr& read : ir::Reads(stage)) {
       const ir::Stage& producer = stages_[read->id];
       if (producer.role == ir::Role::kTemporary && readers_[read->id].size() == 1 &&
-          !constant_[read->id] && ir::ElementCount(producer) == ir::ElementCount(stage) &&
-          IsProduct(producer))
+          !constant_[read->id] && Elements(producer) == Elements(stage) && IsProduct(producer))
         found = std::max(found, read->id);
     }
     return found;
@@ -111,9 +135,9 @@ class Partitioner {
       return false;
 
     // Made a band at a time, it stays in cache; but each band reads all the weights again.
-    const int64_t bytes = ir::ByteCount(stages_[id]);
-    const bool bulges = choices_.chains && kernel.reduces && bytes > ir::ByteCount(stages_[root]) &&
-                        bytes >= kernel.weight_bytes + (product < 0 ? 0 : WeightBytes(product));
+    const int64_t weights = kernel.weight_bytes + (product < 0 ? 0 : WeightBytes(product));
+    const bool bulges = choices_.chains && kernel.reduces && IsLarger(stages_[id], stages_[root]) &&
+                        TypicalBytes(stages_[id]) >= static_cast<double>(weights);
     if (product >= 0) {
       const auto slides = [&](int reader) { return Pads(stages_[reader], id) && IsLong(reader); };
       return bulges && kernel.products < kMostProducts && !IsLong(product) &&

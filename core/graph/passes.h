@@ -34,4 +34,7 @@ std::vector<bool> Partition(const ir::Program& program, const Choices& choices);
 // Of one kernel: gives its tensors and loops the shapes in which its indices are plainest.
 Flow Straighten(Flow kernel);
 
+// Of one kernel: makes one axis of neighbours that go together everywhere.
+Flow JoinAxes(Flow kernel);
+
 }  // namespace hone::graph

@@ -8,7 +8,10 @@
 #include "absl/strings/substitute.h"
 #include "core/emit/model.h"
 #include "core/ir/printer.h"
+#include "core/ir/sizes.h"
+#include "core/ir/validate.h"
 #include "core/ir/work.h"
+#include "core/language/language.h"
 #include "core/lower/lower.h"
 #include "core/reference/checker.h"
 #include "core/reference/inputs.h"
@@ -24,14 +27,23 @@ namespace hone {
 namespace {
 
 using reference::Tensor;
+using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::MatchesRegex;
 using ::testing::SizeIs;
 
 // A kernel as a model, whose weights are its const inputs.
 struct Specimen {
   explicit Specimen(const std::string& source, const graph::Choices& choices = {})
-      : model{ProgramOf(source)}, all_inputs(reference::MakeInputs(model.program, 1)) {
+      : Specimen(ProgramOf(source), {}, choices) {}
+
+  // With inputs for the sizes `at`.
+  Specimen(ir::Program program, ir::Sizes at, const graph::Choices& choices = {})
+      : model{std::move(program)},
+        sizes(std::move(at)),
+        bound(ir::Bind(model.program, sizes)),
+        all_inputs(reference::MakeInputs(bound, 1)) {
     for (const auto& [id, tensor] : std::views::zip(model.program.parameters, all_inputs)) {
       if (model.program.stages[id].role == ir::Role::kInput) {
         inputs.push_back(tensor);
@@ -49,7 +61,7 @@ struct Specimen {
   std::vector<Tensor> Interpret() const {
     std::vector<Tensor> arguments = inputs;
     for (const int id : reference::OutputIds(graph.whole))
-      arguments.push_back(reference::Zeros(graph.whole.stages[id]));
+      arguments.push_back(reference::Zeros(bound.stages[id]));
     std::vector<std::byte> arena(graph.arena_bytes);
     std::vector<std::byte> prepared(graph.prepared_bytes);
     std::vector<std::byte> weights(graph.weight_bytes);
@@ -63,7 +75,10 @@ struct Specimen {
     std::vector<graph::Call> calls = graph.preparations;
     calls.append_range(graph.calls);
     for (const graph::Call& call : calls) {
-      const ir::Program& kernel = graph.kernels[call.kernel];
+      ir::Sizes own;
+      for (const ir::Expr& size : call.sizes) own.push_back(ir::Evaluate(size, sizes));
+      EXPECT_TRUE(ir::Holds(ir::BoxOf(graph.kernels[call.kernel]), own));
+      const ir::Program kernel = ir::Bind(graph.kernels[call.kernel], own);
       std::vector<graph::Address> addresses = call.constants;
       addresses.append_range(call.tensors);
       // First, so that an input that shares its memory shows.
@@ -72,6 +87,7 @@ struct Specimen {
       std::vector<Tensor> operands;
       for (const auto& [id, address] : std::views::zip(reference::InputIds(kernel), addresses)) {
         Tensor& operand = operands.emplace_back(reference::Zeros(kernel.stages[id]));
+        if (ir::Readers(kernel)[id].empty()) continue;  // It is there to give a size.
         std::memcpy(operand.bytes.data(), locate(address), operand.bytes.size());
       }
       const Tensor output = reference::Interpret(kernel, reference::Views(operands)).value()[0];
@@ -86,16 +102,17 @@ struct Specimen {
     for (const ir::Program& kernel : graph.kernels)
       kernels.push_back(lower::Lower(DefaultOf(kernel, target), target).value());
     std::vector<emit::Versions> versions;
-    for (const lower::LoopProgram& loops : kernels) versions.push_back({{{}, &loops}});
+    for (const auto& [kernel, loops] : std::views::zip(graph.kernels, kernels))
+      versions.push_back({{ir::BoxOf(kernel), &loops}});
     const std::string library =
         worker::BuildLibrary(emit::EmitModel(graph, versions, target, 2).bitcode, "kernel").value();
-    return CallLibrary(library, graph.whole, target, inputs);
+    return CallLibrary(library, ir::Bind(graph.whole, sizes), target, inputs);
   }
 
   // Nothing is wrong where the drawn inputs fail a check.
   std::string Mismatch(absl::FunctionRef<std::vector<Tensor>()> run) const {
     const std::vector<reference::TensorView> views = reference::Views(all_inputs);
-    auto checker = reference::Checker::FromInterpreter(model.program, views);
+    auto checker = reference::Checker::FromInterpreter(bound, views);
     if (absl::IsOutOfRange(checker.status())) return "";
     return checker.value().FindMismatch(reference::Views(run())).value_or("");
   }
@@ -106,6 +123,8 @@ struct Specimen {
   }
 
   ir::Model model;
+  ir::Sizes sizes;
+  ir::Program bound;
   std::vector<Tensor> all_inputs;
   std::vector<Tensor> inputs;
   graph::Graph graph;
@@ -284,6 +303,123 @@ TEST(Graph, ACallThatFailsACheckNamesItsOwnRead) {
   lookups.inputs[1] = TensorOf<int64_t>({0, 5});
   EXPECT_THAT(std::string(lookups.Execute(RunnableTargets()[0]).status().message()),
               HasSubstr("Second"));
+}
+
+ir::Program OpenModel(const std::string& source, const language::Ranges& ranges) {
+  return language::Compile(source, {.ranges = ranges}).value().program;
+}
+
+ir::Sizes DrawSizes(const ir::Program& program, std::mt19937_64& random) {
+  ir::Sizes sizes;
+  for (const auto [min, max] : ir::BoxOf(program))
+    sizes.push_back(random() % 4 == 0 ? (random() % 2 == 0 ? min : max)
+                                      : min + random() % (max - min + 1));
+  return sizes;
+}
+
+// A kernel is tuned alone, at sizes that the model may never give it.
+void ExpectSoundAlone(const ir::Program& kernel, std::mt19937_64& random) {
+  ASSERT_EQ(ir::Validate(kernel), absl::OkStatus()) << ir::Print(kernel);
+  const ir::Program bound = ir::Bind(kernel, DrawSizes(kernel, random));
+  const absl::Status status =
+      reference::Interpret(bound, reference::Views(reference::MakeInputs(bound, 1))).status();
+  EXPECT_TRUE(status.ok() || std::ranges::contains(kernel.checks, status.message()))
+      << status << ir::Print(kernel);
+}
+
+TEST(OpenGraph, ItsCallsComputeWhatTheModelDoesAtAnySize) {
+  static int number = 0;
+  for (const int end = number + 400; number < end && !HasFailure(); ++number) {
+    std::mt19937_64 random(number);
+    language::Ranges ranges;
+    const std::string source = RandomModel(random, ranges);
+    SCOPED_TRACE(absl::StrCat(number, " ", source));
+    const ir::Program program = OpenModel(source, ranges);
+    const Specimen specimen(program, DrawSizes(program, random),
+                            {.features_last = number % 7 > 0, .chains = number % 9 > 0});
+    for (const ir::Program& kernel : specimen.graph.kernels) ExpectSoundAlone(kernel, random);
+    EXPECT_EQ(specimen.Mismatch([&] { return specimen.Interpret(); }), "");
+  }
+}
+
+// Each kernel's ranges and output, and what its first call gives for its dimensions.
+std::vector<std::string> Outlines(const graph::Graph& graph) {
+  std::vector<std::string> outlines;
+  for (const auto& [id, kernel] : std::views::enumerate(graph.kernels)) {
+    const graph::Call& call = *std::ranges::find(graph.calls, id, &graph::Call::kernel);
+    std::string& text = outlines.emplace_back(absl::StrCat(
+        "[",
+        ir::PrintShape(ir::Extents(kernel.stages[kernel.parameters.back()]), kernel.dimensions),
+        "]"));
+    for (const auto& [dimension, size] : std::views::zip(kernel.dimensions, call.sizes))
+      absl::StrAppend(&text, " ", ir::PrintSize(size, graph.whole.dimensions), " in ",
+                      ir::RangeText(dimension.range));
+  }
+  return outlines;
+}
+
+TEST(OpenGraph, BatchAndLengthAreOneAxisExceptInAttention) {
+  const std::string source = R"(
+    kernel f(X: f32[B, T, 32], U: const f32[32, 96], W: const f32[32, 32]) -> (Y: f32[B, T, 32]) {
+      let Z[b < B, t < T, n < 96] = sum[c < 32](X[b, t, c] * U[c, n])
+      let Heads[s < 3, b < B, h < 2, t < T, d < 16] = Z[b, t, s * 32 + h * 16 + d]
+      let S[b < B, h < 2, i < T, j < T] = sum[d < 16](Heads[0, b, h, i, d] * Heads[1, b, h, j, d])
+      let E[b < B, h < 2, i < T, j < T] = exp(S[b, h, i, j] - max[k < T](S[b, h, i, k]))
+      let P[b < B, h < 2, i < T, j < T] = E[b, h, i, j] / sum[k < T](E[b, h, i, k])
+      let O[b < B, h < 2, i < T, d < 16] = sum[j < T](P[b, h, i, j] * Heads[2, b, h, j, d])
+      let Joined[b < B, t < T, c < 32] = O[b, c / 16, t, c % 16]
+      Y[b, t, n] = sum[c < 32](Joined[b, t, c] * W[c, n])
+    })";
+  for (const int64_t longest : {8, 64}) {
+    const Specimen layer(OpenModel(source, {{"B", {1, 2}}, {"T", {1, longest}}}), {2, 7});
+    const std::string rows = absl::StrCat(" in 1..", 2 * longest);
+    EXPECT_THAT(Outlines(layer.graph),
+                ElementsAre(MatchesRegex(R"(\[n0, 96\] . \* .)" + rows),
+                            absl::StrCat("[2, n0, n1, 16] B in 1..2 T in 1..", longest),
+                            MatchesRegex(R"(\[n0, 32\] . \* .)" + rows)));
+    for (const ir::Program& kernel : layer.graph.kernels)
+      EXPECT_THAT(ir::Print(kernel), Not(ContainsRegex("[/%] n")));
+    EXPECT_EQ(layer.Mismatch([&] { return layer.Interpret(); }), "");
+  }
+}
+
+TEST(OpenGraph, AnAwkwardExtentBecomesADimension) {
+  const Specimen image(OpenModel(R"(
+    kernel f(X: f32[H, W, 8], U: const f32[8, 8], V: const f32[8, 8]) -> (Y: f32[(H + 1) / 2, W - 2, 8]) {
+      let Z[y < (H + 1) / 2, x < W - 2, o < 8] = sum[r < 3, c < 8](X[2 * y, x + r, c] * U[c, o])
+      Y[y, x, o] = sum[c < 8](Z[y, x, c] * V[c, o])
+    })",
+                                 {{"H", {1, 9}}, {"W", {3, 12}}}),
+                       {6, 5});
+  EXPECT_THAT(Outlines(image.graph),
+              ElementsAre(testing::_, MatchesRegex(R"(\[n0, 8\] .* in 1..50)")));
+  EXPECT_THAT(image.graph.kernels[1].parameters, SizeIs(3));
+  EXPECT_EQ(image.Mismatch([&] { return image.Interpret(); }), "");
+}
+
+TEST(OpenGraph, ASizeThatNoOperandGivesComesWithAnInputOfItsOwn) {
+  const Specimen mean(OpenModel(R"(
+    kernel f(X: f32[T], Z: f32[4]) -> (Y: f32[4]) { Y[i] = Z[i] / f32(T) })",
+                                {{"T", {1, 9}}}),
+                      {7});
+  EXPECT_THAT(ir::Print(mean.graph.kernels[0]), HasSubstr("u8[n0]"));
+  EXPECT_EQ(mean.Mismatch([&] { return mean.Interpret(); }), "");
+}
+
+TEST(OpenGraph, TheStepsOfARecurrenceShareAKernel) {
+  std::string body = "let T[t < 20, b < B, j < 8] = sum[k < 8](X[t, b, k] * W[k, j])\n";
+  for (int n = 0; n < 20; ++n) {
+    body += absl::Substitute(
+        "let H$0[b < B, j < 8] = T[$1, b, j] + sum[k < 8](H$1[b, k] * W[k, j]) / 4\n", n + 1, n);
+  }
+  const Specimen steps(
+      OpenModel(
+          "kernel f(X: f32[20, B, 8], H0: f32[B, 8], W: const f32[8, 8]) -> (Y: f32[B, 8]) {" +
+              body + "Y[b, j] = H20[b, j] }",
+          {{"B", {1, 4}}}),
+      {3});
+  EXPECT_THAT(steps.graph.kernels, SizeIs(2));
+  EXPECT_EQ(steps.Mismatch([&] { return steps.Interpret(); }), "");
 }
 
 }  // namespace

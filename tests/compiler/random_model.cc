@@ -12,14 +12,58 @@
 namespace hone {
 namespace {
 
+// An extent: a number, times some sizes that are open.
+struct ModelExtent {
+  struct Open {
+    std::string text;
+    ir::Interval range;
+    bool operator==(const Open&) const = default;
+  };
+
+  ModelExtent(int64_t value = 1) : fixed(value) {}  // NOLINT(google-explicit-constructor)
+  ModelExtent(const std::string& text, ir::Interval range) : open{{text, range}} {}
+  bool operator==(const ModelExtent&) const = default;
+
+  friend ModelExtent operator*(ModelExtent a, const ModelExtent& b) {
+    a.fixed *= b.fixed;
+    a.open.append_range(b.open);
+    return a;
+  }
+  friend ModelExtent operator+(const ModelExtent& a, const ModelExtent& b) {
+    if (a.open.empty() && b.open.empty()) return a.fixed + b.fixed;
+    return {absl::Substitute("($0 + $1)", a.text(), b.text()),
+            {a.least() + b.least(), a.most() + b.most()}};
+  }
+
+  std::string text() const {
+    std::string product = absl::StrCat(fixed);
+    for (const Open& size : open) absl::StrAppend(&product, " * ", size.text);
+    return open.empty() ? product : "(" + product + ")";
+  }
+
+  int64_t End(int64_t ir::Interval::* end) const {
+    int64_t product = fixed;
+    for (const Open& size : open) product *= size.range.*end;
+    return product;
+  }
+  int64_t least() const { return End(&ir::Interval::min); }
+  int64_t most() const { return End(&ir::Interval::max); }
+
+  int64_t fixed = 1;
+  std::vector<Open> open;
+};
+
 class ModelWriter : Picker {
  public:
   using Picker::Picker;
 
-  std::string Run() {
+  // With no `ranges`, every extent is a number.
+  std::string Run(language::Ranges* ranges) {
     Sizes shape(Pick({2, 3, 3, 4}));
-    for (int64_t& extent : shape) extent = Pick({1, 2, 3, 4, 6, 8});
-    values_.push_back(Input(Pick({"f32", "f32", "f32", "const f32"}), shape));
+    for (ModelExtent& extent : shape) extent = Pick({1, 2, 3, 4, 6, 8});
+    if (ranges != nullptr) OpenSome(shape, *ranges);
+    values_.push_back(
+        Input(ranges != nullptr ? "f32" : Pick({"f32", "f32", "f32", "const f32"}), shape));
     for (int left = 3 + random_() % 12; left > 0; --left) {
       const Value from = Any();
       const auto write =
@@ -28,14 +72,14 @@ class ModelWriter : Picker {
                 &ModelWriter::Upsample, &ModelWriter::Gather, &ModelWriter::Scale,
                 &ModelWriter::Combine, &ModelWriter::Combine, &ModelWriter::Multiply,
                 &ModelWriter::Multiply, &ModelWriter::Convolve, &ModelWriter::Normalise,
-                &ModelWriter::Accumulate, &ModelWriter::Repeat});
+                &ModelWriter::Accumulate, &ModelWriter::Repeat, &ModelWriter::Attend});
       const Value made = (this->*write)(from, random_() % from.shape.size());
-      if (Count(made.shape) <= kMostElements) values_.push_back(made);
+      if (Count(made.shape).most() <= kMostElements) values_.push_back(made);
     }
     std::vector<std::string> outputs;
     for (const Value& value : {values_.back(), Any()}) {
       const std::string name = absl::StrCat("Y", outputs.size());
-      outputs.push_back(absl::Substitute("$0: f32[$1]", name, absl::StrJoin(value.shape, ", ")));
+      outputs.push_back(absl::Substitute("$0: f32[$1]", name, Listed(value.shape)));
       body_ += absl::Substitute("$0 = $1\n", Value{name, value.shape}.At(), value.At());
     }
     return absl::Substitute("kernel model($0) -> ($1) {\n$2}\n", absl::StrJoin(inputs_, ", "),
@@ -43,13 +87,30 @@ class ModelWriter : Picker {
   }
 
  private:
-  using Sizes = std::vector<int64_t>;
+  using Sizes = std::vector<ModelExtent>;
   using Indices = std::vector<std::string>;
   static constexpr int64_t kMostElements = 3000;
 
   static std::string Index(int axis) { return absl::StrCat("i", axis); }
-  static int64_t Count(absl::Span<const int64_t> shape) {
-    return std::ranges::fold_left(shape, int64_t{1}, std::multiplies());
+  static std::string Listed(const Sizes& shape) {
+    return absl::StrJoin(
+        shape, ", ", [](std::string* list, const ModelExtent& extent) { *list += extent.text(); });
+  }
+  static ModelExtent Count(absl::Span<const ModelExtent> shape) {
+    return std::ranges::fold_left(shape, ModelExtent(), std::multiplies());
+  }
+
+  void OpenSome(Sizes& shape, language::Ranges& ranges) {
+    std::vector<int> axes(shape.size());
+    std::ranges::iota(axes, 0);
+    std::ranges::shuffle(axes, random_);
+    axes.resize(std::min(axes.size(), Pick<size_t>({1, 2, 2, 3})));
+    for (const int axis : axes) {
+      const auto [name, range] =
+          Pick<ModelExtent::Open>({{"B", {1, 3}}, {"T", {1, 6}}, {"H", {3, 7}}, {"W", {4, 5}}});
+      ranges[name] = range;
+      shape[axis] = {name, range};
+    }
   }
 
   struct Value {
@@ -70,7 +131,7 @@ class ModelWriter : Picker {
       indices[axis] = index;
       return At(indices);
     }
-    Sizes With(int axis, int64_t extent) const {
+    Sizes With(int axis, const ModelExtent& extent) const {
       Sizes other = shape;
       other[axis] = extent;
       return other;
@@ -81,14 +142,14 @@ class ModelWriter : Picker {
 
   Value Input(const char* type, const Sizes& shape) {
     const std::string name = absl::StrCat("X", inputs_.size());
-    inputs_.push_back(absl::Substitute("$0: $1[$2]", name, type, absl::StrJoin(shape, ", ")));
+    inputs_.push_back(absl::Substitute("$0: $1[$2]", name, type, Listed(shape)));
     return {name, shape};
   }
 
   Value Let(const Sizes& shape, const std::string& value) {
     Indices axes;
-    for (const int64_t extent : shape)
-      axes.push_back(absl::StrCat(Index(axes.size()), " < ", extent));
+    for (const ModelExtent& extent : shape)
+      axes.push_back(absl::StrCat(Index(axes.size()), " < ", extent.text()));
     const std::string name = absl::StrCat("T", stages_++);
     body_ += absl::Substitute("let $0[$1] = $2\n", name, absl::StrJoin(axes, ", "), value);
     return {name, shape};
@@ -96,16 +157,20 @@ class ModelWriter : Picker {
 
   Value Reshape(const Value& from, int) {
     Sizes shape(Pick({1, 2, 3, 4}), 1);
-    for (int64_t rest = Count(from.shape), factor = 2; rest > 1; ++factor) {
-      for (; rest % factor == 0; rest /= factor) shape[random_() % shape.size()] *= factor;
+    const ModelExtent count = Count(from.shape);
+    for (int64_t rest = count.fixed, factor = 2; rest > 1; ++factor) {
+      for (; rest % factor == 0; rest /= factor) shape[random_() % shape.size()].fixed *= factor;
     }
+    for (const ModelExtent::Open& size : count.open)
+      shape[random_() % shape.size()].open.push_back(size);
     std::string flat = "0";
     for (int n = 0; n < shape.size(); ++n)
-      flat = absl::Substitute("($0 * $1 + $2)", flat, shape[n], Index(n));
+      flat = absl::Substitute("($0 * $1 + $2)", flat, shape[n].text(), Index(n));
     Indices indices;
     for (int n = 0; n < from.shape.size(); ++n) {
-      indices.push_back(absl::Substitute(
-          "$0 / $1 % $2", flat, Count(absl::MakeSpan(from.shape).subspan(n + 1)), from.shape[n]));
+      indices.push_back(absl::Substitute("$0 / $1 % $2", flat,
+                                         Count(absl::MakeSpan(from.shape).subspan(n + 1)).text(),
+                                         from.shape[n].text()));
     }
     return Let(shape, from.At(indices));
   }
@@ -119,9 +184,15 @@ class ModelWriter : Picker {
   }
 
   Value Slice(const Value& from, int axis) {
-    const int64_t start = random_() % from.shape[axis];
+    const ModelExtent& whole = from.shape[axis];
+    const int64_t start = random_() % whole.least();
     const int64_t step = Pick({1, 1, 2});
-    return Let(from.With(axis, 1 + random_() % ((from.shape[axis] - start + step - 1) / step)),
+    const auto steps = [&](int64_t size) { return (size - start + step - 1) / step; };
+    ModelExtent extent = 1 + random_() % steps(whole.least());
+    if (!whole.open.empty() && random_() % 4 > 0)
+      extent = {absl::Substitute("max(($0 + $1) / $2, 1)", whole.text(), step - 1 - start, step),
+                {steps(whole.least()), steps(whole.most())}};
+    return Let(from.With(axis, extent),
                from.At(axis, absl::Substitute("$0 + $1 * $2", start, step, Index(axis))));
   }
 
@@ -131,11 +202,11 @@ class ModelWriter : Picker {
   }
 
   Value Concatenate(const Value& from, int axis) {
-    const int64_t extent = from.shape[axis];
+    const ModelExtent& extent = from.shape[axis];
     const Value other = Multiply(from, axis);
     return Let(from.With(axis, extent + other.shape[axis]),
-               absl::Substitute("$0 < $1 ? $2 : $3", Index(axis), extent, from.At(),
-                                other.At(axis, absl::StrCat(Index(axis), " - ", extent))));
+               absl::Substitute("$0 < $1 ? $2 : $3", Index(axis), extent.text(), from.At(),
+                                other.At(axis, absl::StrCat(Index(axis), " - ", extent.text()))));
   }
 
   Value Upsample(const Value& from, int axis) {
@@ -152,7 +223,7 @@ class ModelWriter : Picker {
     for (const char* operation : {" + ", " * ", " + "}) {
       if (random_() % 4 == 0) continue;
       value = Let(from.shape, value.At() + operation +
-                                  Input("const f32", {from.shape[axis]}).At({Index(axis)}));
+                                  Input("const f32", {from.shape[axis].most()}).At({Index(axis)}));
     }
     return value;
   }
@@ -166,10 +237,10 @@ class ModelWriter : Picker {
 
   Value Multiply(const Value& from, int axis) {
     const int64_t features = Pick({1, 3, 8, 12});
-    const Value stored = Input("const f32", {features, from.shape[axis]});
+    const Value stored = Input("const f32", {features, from.shape[axis].most()});
     const Value weights = Let({from.shape[axis], features}, stored.At({"i1", "i0"}));
     const Value sum = Let(from.With(axis, features),
-                          absl::Substitute("sum[k < $0]($1 * $2)", from.shape[axis],
+                          absl::Substitute("sum[k < $0]($1 * $2)", from.shape[axis].text(),
                                            from.At(axis, "k"), weights.At({"k", Index(axis)})));
     return Scale(sum, axis);
   }
@@ -181,21 +252,38 @@ class ModelWriter : Picker {
     Indices indices = from.Own();
     indices[0] = "k";
     indices[axis] = window;
-    const Value weights = Input("const f32", {8, from.shape[0], 3});
-    return Let(from.With(0, 8), absl::Substitute("sum[k < $0, r < 3](pad($1, 0) * $2[i0, k, r])",
-                                                 from.shape[0], from.At(indices), weights.name));
+    const Value weights = Input("const f32", {8, from.shape[0].most(), 3});
+    return Let(from.With(0, 8),
+               absl::Substitute("sum[k < $0, r < 3](pad($1, 0) * $2[i0, k, r])",
+                                from.shape[0].text(), from.At(indices), weights.name));
   }
 
   Value Normalise(const Value& from, int axis) {
     const Value most =
         Let(from.With(axis, 1),
-            absl::Substitute("max[k < $0](abs($1))", from.shape[axis], from.At(axis, "k")));
+            absl::Substitute("max[k < $0](abs($1))", from.shape[axis].text(), from.At(axis, "k")));
     return Let(from.shape, absl::Substitute("$0 / (1 + $1)", from.At(), most.At(axis, "0")));
   }
 
   Value Accumulate(const Value& from, int axis) {
     return Let(from.shape,
                absl::Substitute("sum[k < $0 + 1]($1)", Index(axis), from.At(axis, "k")));
+  }
+
+  // Along `axis`, with the last axis as the features.
+  Value Attend(const Value& from, int axis) {
+    const int last = static_cast<int>(from.shape.size()) - 1;
+    if (axis == last || Count(from.With(last, from.shape[axis])).most() > kMostElements)
+      return from;
+    Indices keys = from.Own();
+    keys[axis] = Index(last);
+    keys[last] = "k";
+    const Value scores = Let(from.With(last, from.shape[axis]),
+                             absl::Substitute("sum[k < $0]($1 * $2)", from.shape[last].text(),
+                                              from.At(last, "k"), from.At(keys)));
+    return Let(from.shape,
+               absl::Substitute("sum[k < $0]($1 * $2)", from.shape[axis].text(),
+                                Normalise(scores, last).At(last, "k"), from.At(axis, "k")));
   }
 
   Value Repeat(const Value& from, int) {
@@ -212,6 +300,10 @@ class ModelWriter : Picker {
 
 }  // namespace
 
-std::string RandomModel(std::mt19937_64& random) { return ModelWriter(random).Run(); }
+std::string RandomModel(std::mt19937_64& random) { return ModelWriter(random).Run(nullptr); }
+
+std::string RandomModel(std::mt19937_64& random, language::Ranges& ranges) {
+  return ModelWriter(random).Run(&ranges);
+}
 
 }  // namespace hone
