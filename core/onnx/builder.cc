@@ -313,7 +313,7 @@ ir::Scalar Builder::ElementOf(int id, int64_t offset) {
 std::vector<Expr> Builder::Symbols(const Value& value) {
   const auto known = [&](const Expr& read) {
     const ir::Stage& stage = program_.stages[read->id];
-    if (varies_[read->id] || stage.types.size() > 1) {
+    if (varies_[read->id]) {
       RequireComputed(stage);
       return Expr();
     }

@@ -43,7 +43,8 @@ Shape Call::Sizes(int input) const {
 }
 
 Size Call::OneSize(int input) const {
-  Require((*this)[input].size() == 1, "its input %d must have one element", input);
+  const Size count = (*this)[input].size();
+  Require(count == 1, "its input %d must have one element, not %s", input, Text(count));
   return Sizes(input)[0];
 }
 

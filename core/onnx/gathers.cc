@@ -1,6 +1,4 @@
 // Operators whose indices are data.
-#include <algorithm>
-
 #include "core/onnx/operators.h"
 #include "core/onnx/symbols.h"
 
@@ -23,10 +21,7 @@ Expr PositionFrom(const Call& call, const Value& indices, const Index& at, const
     if (position.open()) return call.build.CheckedIndex(indices(at), extent);
     index = position.most();
   }
-  const int64_t step = positions[1] - positions[0];
-  const auto is_uneven = [step](int64_t a, int64_t b) { return b - a != step; };
-  if (std::ranges::adjacent_find(positions, is_uneven) == positions.end())
-    return Offset(at, indices.shape) * step + positions[0];
+  if (const auto position = Progression(positions, indices.shape, at)) return *position;
   // The clamp changes nothing, but lets the prover see the range.
   return Clamp(call.build.Constant(Type::kI64, indices.shape, positions)(at), 0, extent - 1);
 }

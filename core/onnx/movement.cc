@@ -47,6 +47,12 @@ Results Split(const Call& call) {
   return parts;
 }
 
+// to - from, in a form whose bounds are tight where `from` is clamped, as in x[-8:].
+Size Gap(const Size& from, const Size& to) {
+  const Expr start = from;
+  return start->op == Op::kMax ? Min(to - Size(start[0]), to - Size(start[1])) : to - from;
+}
+
 Results Slice(const Call& call) {
   const Value& x = call[0];
   const auto starts = call.List("starts", 1, 10);
@@ -72,14 +78,17 @@ Results Slice(const Call& call) {
     };
     const Size first = bound((*starts)[n], 0);
     const Size end = bound((*ends)[n], step < 0 ? -1 : 0);
-    shape[axes[n]] = Max(DivideUp(step < 0 ? first - end : end - first, std::abs(step)), 0);
+    shape[axes[n]] = Max(DivideUp(step < 0 ? Gap(end, first) : Gap(first, end), std::abs(step)), 0);
     firsts[axes[n]] = first;
     steps[axes[n]] = step;
   }
   if (shape == x.shape && steps == Shape(x.rank(), 1)) return {x};
   return {call.build.Map(x.type, shape, [&](Index i) {
     for (int n = 0; n < x.rank(); ++n) i[n] = i[n] * steps[n] + firsts[n];
-    return x(i);
+    // Models keep a table of 0, 1, 2... to cut a sequence's positions from.
+    const bool may_count = x.type == Type::kI64 && x.stage >= 0 && Count(shape).open();
+    const auto known = may_count ? call.build.KnownElements(x) : std::nullopt;
+    return (known ? Progression(*known, x.shape, i) : std::nullopt).value_or(x(i));
   })};
 }
 

@@ -2,8 +2,12 @@
 
 #include <set>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "core/ir/sizes.h"
 #include "core/onnx/refusal.h"
 
@@ -11,6 +15,7 @@ namespace hone::onnx {
 namespace {
 
 using Dimensions = std::map<std::string, int64_t>;
+using Ranges = std::map<std::string, ir::Interval>;
 
 std::string NameOf(const Declaration& input, size_t axis) {
   const std::string& name = (*input.shape)[axis].name;
@@ -104,6 +109,51 @@ void ForEachInput(const Graph& graph, const Options& options,
   }
 }
 
+// Exporters say how one extent follows from others with a name such as `past + length` or `2*n -
+// 1`. Its value, if `extent_of` has one for each name in it.
+std::optional<Size> ValueOfName(
+    const std::string& name, absl::FunctionRef<std::optional<Size>(const std::string&)> extent_of) {
+  Size sum = 0;
+  const std::string text = absl::StrReplaceAll(name, {{" - ", "+-1*"}});
+  for (absl::string_view term : absl::StrSplit(text, '+')) {
+    Size product = 1;
+    for (absl::string_view part : absl::StrSplit(term, '*')) {
+      const std::string factor(absl::StripAsciiWhitespace(part));
+      std::optional<Size> value = extent_of(factor);
+      if (int number = 0; !value && absl::SimpleAtoi(factor, &number)) value = number;
+      if (!value) return std::nullopt;
+      product = product * *value;
+    }
+    sum = sum + product;
+  }
+  return sum;
+}
+
+// Whether `name` is an expression of other dimensions, of which some are open. If all are closed it
+// gets its size, unless it has one.
+bool Derive(const std::string& name, const Ranges& ranges, Signature& signature) {
+  bool has_name = false;
+  bool open = false;
+  bool sized = true;
+  const auto value = ValueOfName(name, [&](const std::string& part) -> std::optional<Size> {
+    const bool closed = signature.dimensions.contains(part);
+    if (part == name || (!closed && !ranges.contains(part))) return std::nullopt;
+    has_name = true;
+    open |= !closed;
+    const Dimensions& known = closed ? signature.dimensions : signature.sizes;
+    sized &= known.contains(part);
+    return known.contains(part) ? known.at(part) : 1;
+  });
+  if (!value || !has_name) return false;
+  if (!open) {
+    signature.dimensions.emplace(name, value->most());
+  } else if (const auto given = signature.dimensions.extract(name); given && sized) {
+    Require(*value == given.mapped(), "an input gives %s = %d, but the others make it %d", name,
+            given.mapped(), value->most());
+  }
+  return open;
+}
+
 }  // namespace
 
 Signature BindSignature(const Graph& graph, const Options& options, Builder& builder) {
@@ -113,7 +163,7 @@ Signature BindSignature(const Graph& graph, const Options& options, Builder& bui
     Require(input.element_type != 0, "only tensors are supported, not sequences or optionals");
     if (given != nullptr) Match(input, *given, options, signature.dimensions);
   });
-  std::map<std::string, ir::Interval> ranges;
+  Ranges ranges;
   for (const auto& [name, range] : options.ranges) {
     unbound.erase(name);
     if (range.min == range.max) {
@@ -125,6 +175,9 @@ Signature BindSignature(const Graph& graph, const Options& options, Builder& bui
   }
   Require(ranges.size() <= ir::kMostOpenDimensions, "%d dimensions are open, and the most is %d",
           ranges.size(), ir::kMostOpenDimensions);
+  std::erase_if(unbound, [&](const std::string& name) {
+    return !options.dimensions.contains(name) && Derive(name, ranges, signature);
+  });
   for (const auto& [name, extent] : signature.dimensions) unbound.erase(name);
   if (!unbound.empty()) {
     const bool one = unbound.size() == 1;
@@ -132,16 +185,24 @@ Signature BindSignature(const Graph& graph, const Options& options, Builder& bui
            ListOf(unbound), one ? "s" : "ve", one ? "it" : "them", absl::StrJoin(unbound, "=N,"));
   }
   std::map<std::string, Size> extents(signature.dimensions.begin(), signature.dimensions.end());
-  const auto extent_of = [&](const std::string& name) {
-    if (!extents.contains(name)) extents[name] = builder.Open({name, ranges.at(name)});
-    return extents[name];
+  const auto extent_of = [&](const std::string& name) -> std::optional<Size> {
+    if (!extents.contains(name) && ranges.contains(name))
+      extents[name] = builder.Open({name, ranges.at(name)});
+    return extents.contains(name) ? std::optional(extents[name]) : std::nullopt;
   };
   ForEachInput(graph, options, [&](const Declaration& input, const Input* given) {
     Require(given != nullptr || input.shape, "the model does not give its rank");
     Shape shape = input.shape ? Shape() : AsShape(given->shape);
     for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       const int64_t fixed = (*input.shape)[axis].extent;
-      shape.push_back(fixed >= 0 ? fixed : extent_of(NameOf(input, axis)));
+      const std::string name = NameOf(input, axis);
+      std::optional<Size> extent = fixed >= 0 ? fixed : extent_of(name);
+      if (!extent) extent = ValueOfName(name, extent_of);
+      shape.push_back(extent.value());
+      if (given == nullptr) continue;
+      Require(given->shape[axis] >= extent->least() && given->shape[axis] <= extent->most(),
+              "its axis %d has extent %d, which %s cannot be", axis, given->shape[axis],
+              Text(*extent));
     }
     CheckShape(shape);
     Require(Count(shape) != 0, "its shape is %s, and empty inputs are not supported", Text(shape));

@@ -28,6 +28,25 @@ ir::Interval WholeNumbers(ir::Type type) {
   return {-(int64_t{1} << digits), int64_t{1} << digits};
 }
 
+// With (a / c + b) / d as (a + b * c) / (c * d), which is how PyTorch writes the extent that two
+// strides leave. Extents keep the nested form, in which a window's reads are proved to be in range.
+ir::Expr Flattened(const ir::Expr& size) {
+  const auto is_quotient = [](const ir::Expr& node) {
+    return node->op == ir::Op::kDiv && AsInteger(node[1]) > 0 && node[1]->bits <= kMaxStep;
+  };
+  return Rewrite(size, [&](const ir::Expr& node) {
+    if (!is_quotient(node)) return ir::Facts().Simplify(node);
+    const ir::Linear sum(node[0]);
+    for (const auto& [atom, coefficient] : sum.terms) {
+      if (coefficient != 1 || !is_quotient(atom)) continue;
+      const ir::Expr whole = atom[0] + (node[0] - atom) * atom[1];
+      if (ir::Facts().Bounds(whole).modest())
+        return ir::Facts().Simplify(whole / (atom[1] * node[1]));
+    }
+    return node;
+  });
+}
+
 // As AsSize, but whether or not the type of `expr` holds the result.
 std::optional<Size> ExactValue(const ir::Expr& expr) {
   using enum ir::Op;
@@ -90,6 +109,11 @@ bool Size::IsNegative() const {
   if (least() < 0 && most() >= 0)
     Refuse("%s may be negative at only some sizes; give a narrower range", Text(*this));
   return most() < 0;
+}
+
+bool operator==(const Size& a, const Size& b) {
+  if (!a.open() || !b.open()) return a.open() == b.open() && a.constant_ == b.constant_;
+  return a.open_ == b.open_ || Flattened(a.open_) == Flattened(b.open_);
 }
 
 bool AtMost(const Size& a, const Size& b) {

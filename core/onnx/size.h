@@ -34,7 +34,7 @@ class Size {
   // Refuses a size that is negative in only a part of the ranges.
   bool IsNegative() const;
 
-  friend bool operator==(const Size& a, const Size& b) = default;
+  friend bool operator==(const Size& a, const Size& b);
   friend Size operator+(const Size& a, const Size& b) { return Of(ir::Op::kAdd, a, b); }
   friend Size operator-(const Size& a, const Size& b) { return Of(ir::Op::kSub, a, b); }
   // A product of constants saturates.

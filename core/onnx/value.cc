@@ -188,6 +188,15 @@ Index IndexAt(const Expr& offset, const Shape& shape) {
   return index;
 }
 
+std::optional<Expr> Progression(const std::vector<int64_t>& elements, const Shape& shape,
+                                const Index& at) {
+  const auto gap = [](int64_t a, int64_t b) { return Apply(Op::kSub, Type::kI64, b, a); };
+  const int64_t step = gap(elements[0], elements[1]);
+  const auto is_uneven = [&](int64_t a, int64_t b) { return gap(a, b) != step; };
+  if (std::ranges::adjacent_find(elements, is_uneven) != elements.end()) return std::nullopt;
+  return Offset(at, shape) * step + elements[0];
+}
+
 Shape Join(Shape first, const Shape& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;

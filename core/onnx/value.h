@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -99,6 +100,10 @@ std::vector<int64_t> Span(int begin, int end);
 // The row-major position of an index, and the index at a position.
 Expr Offset(const Index& index, const Shape& shape);
 Index IndexAt(const Expr& offset, const Shape& shape);
+
+// Element `at` of a tensor of two or more integers, if they are evenly spaced.
+std::optional<Expr> Progression(const std::vector<int64_t>& elements, const Shape& shape,
+                                const Index& at);
 
 // Parts of shapes and indices.
 template <typename T>

@@ -22,9 +22,10 @@ std::string Tables() {
       "| Indices of a sum, with those of its result | %d |\n"
       "| A window's stride, dilation or padding, and a resized extent | %d |\n"
       "| Elements that give a shape or axes | %d |\n"
-      "| Operations to find all shapes | %d |\n",
+      "| Operations to find all shapes | %d |\n"
+      "| Operations and operands in an extent that depends on open dimensions | %d |\n",
       kNewestOpset, kMaxNodes, kMaxStages, kMaxNesting, kMaxTensorRank, kMaxElements,
-      kMaxStageIndices, kMaxStep, kMaxShapeElements, kMaxShapeWork);
+      kMaxStageIndices, kMaxStep, kMaxShapeElements, kMaxShapeWork, kMaxSizeNodes);
   for (const Family& family : Families()) {
     text += absl::StrFormat("\n## %s\n\n| Operator | Attributes | Notes |\n| --- | --- | --- |\n",
                             family.title);

@@ -3,8 +3,13 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <ranges>
 #include <sstream>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "core/ir/validate.h"
+#include "core/reference/inputs.h"
 #include "core/reference/interpreter.h"
 
 namespace hone::onnx {
@@ -65,6 +70,32 @@ absl::StatusOr<std::vector<reference::Tensor>> Evaluate(const ir::Model& model,
   return reference::Interpret(model.program, inputs);
 }
 
+void ExpectSameWhenBound(std::string_view bytes, Options options, const ir::Model& open,
+                         const ir::Sizes& sizes,
+                         const std::map<std::string, reference::Tensor>& supplied) {
+  SCOPED_TRACE("at " + absl::StrJoin(sizes, ", "));
+  ASSERT_EQ(Validate(open.program), absl::OkStatus());
+  options.ranges.clear();
+  for (int id = 0; id < sizes.size(); ++id)
+    options.dimensions[open.program.dimensions.at(id).name] = sizes[id];
+  const auto closed = Import(bytes, options);
+  ASSERT_TRUE(closed.ok()) << closed.status();
+  ir::Model bound = open;
+  bound.program = ir::Bind(open.program, sizes);
+  ASSERT_EQ(Validate(bound.program), absl::OkStatus());
+
+  std::vector<reference::Tensor> inputs = reference::MakeInputs(closed->model.program, 1, supplied);
+  inputs.resize(inputs.size() - closed->model.weights.size());
+  const auto expected = Evaluate(closed->model, reference::Views(inputs));
+  const auto actual = Evaluate(bound, reference::Views(inputs));
+  ASSERT_EQ(actual.status().code(), expected.status().code()) << actual.status();
+  if (!expected.ok()) return;
+  for (const auto& [got, wanted] : std::views::zip(*actual, *expected)) {
+    ASSERT_EQ(got.shape, wanted.shape);
+    EXPECT_THAT(Numbers(got), testing::Pointwise(testing::NanSensitiveDoubleEq(), Numbers(wanted)));
+  }
+}
+
 ModelText::ModelText(int opset) { proto.add_opset_import()->set_version(opset); }
 
 ModelText& ModelText::In(const std::string& name, const Extents& shape, ir::Type type) {
@@ -76,6 +107,21 @@ ModelText& ModelText::In(const std::string& name, const Extents& shape, ir::Type
   for (int64_t extent : shape) {
     auto& dim = *dims.add_dim();
     if (extent >= 0) dim.set_dim_value(extent);
+  }
+  return *this;
+}
+
+ModelText& ModelText::Open(const std::string& name, const Names& shape, ir::Type type) {
+  In(name, {}, type);
+  auto& tensor =
+      *proto.mutable_graph()->mutable_input()->rbegin()->mutable_type()->mutable_tensor_type();
+  for (const std::string& extent : shape) {
+    auto& dim = *tensor.mutable_shape()->add_dim();
+    if (int64_t number = 0; absl::SimpleAtoi(extent, &number)) {
+      dim.set_dim_value(number);
+    } else {
+      dim.set_dim_param(extent);
+    }
   }
   return *this;
 }

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/ir/sizes.h"
 #include "core/onnx/import.h"
 #include "core/reference/tensor.h"
 
@@ -27,6 +28,12 @@ Input AsInput(const reference::Tensor& tensor);
 absl::StatusOr<std::vector<reference::Tensor>> Evaluate(const ir::Model& model,
                                                         std::vector<reference::TensorView> inputs);
 
+// Expects `open`, which is `bytes` imported with `options`, to give at these sizes just what the
+// import for those sizes alone gives. Inputs that are not `supplied` are drawn.
+void ExpectSameWhenBound(std::string_view bytes, Options options, const ir::Model& open,
+                         const ir::Sizes& sizes,
+                         const std::map<std::string, reference::Tensor>& supplied = {});
+
 class ModelText {
  public:
   using Setting = std::variant<int, float, std::string, Extents, ::onnx::GraphProto>;
@@ -35,6 +42,8 @@ class ModelText {
 
   // A negative extent is open, and has no name.
   ModelText& In(const std::string& name, const Extents& shape, ir::Type type = ir::Type::kF32);
+  // Each extent is a number or a dimension's name.
+  ModelText& Open(const std::string& name, const Names& shape, ir::Type type = ir::Type::kF32);
   ModelText& Weight(const std::string& name, const Extents& shape,
                     const std::vector<double>& numbers, ir::Type type = ir::Type::kF32);
   ModelText& List(const std::string& name, const Extents& numbers);

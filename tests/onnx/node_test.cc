@@ -5,6 +5,7 @@
 #include <cmath>
 #include <filesystem>
 #include <iostream>
+#include <random>
 
 #include "tests/onnx/model.h"
 
@@ -59,19 +60,20 @@ void ExpectClose(const reference::Tensor& actual, reference::Tensor expected) {
   }
 }
 
-// Whether the test is imported. One that is must give the right values.
-bool Passes(const fs::path& test) {
-  SCOPED_TRACE(test.filename().string());
+struct NodeTest {
   ::onnx::ModelProto model;
-  EXPECT_TRUE(model.ParseFromString(ReadFile(test / "model.onnx")));
+  std::map<std::string, reference::Tensor> inputs;
+};
+
+NodeTest ReadTest(const fs::path& test) {
+  NodeTest read;
+  EXPECT_TRUE(read.model.ParseFromString(ReadFile(test / "model.onnx")));
   std::set<std::string> constants;
-  for (const auto& tensor : model.graph().initializer()) constants.insert(tensor.name());
+  for (const auto& tensor : read.model.graph().initializer()) constants.insert(tensor.name());
 
   auto tensors = ReadTensors(test, "input_");
-  std::vector<reference::TensorView> inputs;
-  Options options{.file_name = test.filename()};
   size_t position = 0;
-  for (auto& input : *model.mutable_graph()->mutable_input()) {
+  for (auto& input : *read.model.mutable_graph()->mutable_input()) {
     if (constants.contains(input.name())) continue;
     auto& tensor = tensors.at(position++);
     if (!tensor || !input.type().has_tensor_type()) continue;
@@ -79,8 +81,26 @@ bool Passes(const fs::path& test) {
     Reinterpret(*tensor, declared.elem_type() == CodeOf(ir::Type::kBF16));
     // CastLike's tests declare a shape that their `like`, which only gives a type, does not have.
     if (input.name() == "like") input.mutable_type()->mutable_tensor_type()->clear_shape();
-    options.inputs[input.name()] = AsInput(*tensor);
-    inputs.push_back(tensor->view());
+    read.inputs[input.name()] = *tensor;
+  }
+  return read;
+}
+
+Options OptionsOf(const fs::path& test, const NodeTest& read) {
+  Options options{.file_name = test.filename()};
+  for (const auto& [name, tensor] : read.inputs) options.inputs[name] = AsInput(tensor);
+  return options;
+}
+
+// Whether the test is imported. One that is must give the right values.
+bool Passes(const fs::path& test) {
+  SCOPED_TRACE(test.filename().string());
+  const NodeTest read = ReadTest(test);
+  const ::onnx::ModelProto& model = read.model;
+  const Options options = OptionsOf(test, read);
+  std::vector<reference::TensorView> inputs;
+  for (const auto& input : model.graph().input()) {
+    if (read.inputs.contains(input.name())) inputs.push_back(read.inputs.at(input.name()).view());
   }
   const auto imported = Import(model.SerializeAsString(), options);
   if (!imported.ok()) {
@@ -114,6 +134,60 @@ TEST(OnnxTests, EveryNodeTestPassesOrIsRefused) {
 
 TEST(OnnxTests, EveryTestOfPyTorchsLayersPassesOrIsRefused) {
   EXPECT_GE(RunFolder("pytorch-converted").first, 69);
+}
+
+// Whether the test is imported with `range` for each axis of its inputs that has this extent. One
+// that is not must say why.
+bool Opens(const fs::path& test, NodeTest read, int64_t extent, ir::Interval range) {
+  SCOPED_TRACE(
+      absl::StrCat(test.filename().string(), " with ", ir::RangeText(range), " for ", extent));
+  for (auto& input : *read.model.mutable_graph()->mutable_input()) {
+    const auto tensor = read.inputs.find(input.name());
+    if (tensor == read.inputs.end() || !std::ranges::contains(tensor->second.shape, extent))
+      continue;
+    auto& shape = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+    shape.clear_dim();
+    for (const int64_t each : tensor->second.shape)
+      each == extent ? shape.add_dim()->set_dim_param("n") : shape.add_dim()->set_dim_value(each);
+    read.inputs.erase(tensor);
+  }
+  Options options = OptionsOf(test, read);
+  options.ranges["n"] = range;
+  const std::string bytes = read.model.SerializeAsString();
+  const auto imported = Import(bytes, options);
+  if (!imported.ok()) {
+    EXPECT_THAT(std::string(imported.status().message()),
+                testing::AnyOf(testing::EndsWith("(n is " + ir::RangeText(range) + ")"),
+                               testing::HasSubstr("needs the values of the input")));
+    return false;
+  }
+  for (int64_t size = range.min; size <= range.max; ++size)
+    ExpectSameWhenBound(bytes, options, imported->model, {size}, read.inputs);
+  return true;
+}
+
+TEST(OnnxTests, WithAnOpenDimensionAreRightAtEverySizeOrRefused) {
+  constexpr int64_t kMostElements = 400;
+  std::mt19937 random(1);
+  int opened = 0;
+  const fs::directory_iterator folder(fs::path(kTestData) / "node");
+  for (const fs::path& test : std::set<fs::path>(folder, {})) {
+    if (random() % 3 != 0) continue;
+    const NodeTest read = ReadTest(test);
+    Extents extents;
+    int64_t elements = 0;
+    for (const auto& [name, tensor] : read.inputs) {
+      extents.append_range(tensor.shape);
+      elements += tensor.view().size();
+    }
+    if (extents.empty() || elements > kMostElements ||
+        !Import(read.model.SerializeAsString(), OptionsOf(test, read)).ok())
+      continue;
+    const int64_t extent = extents[random() % extents.size()];
+    opened += Opens(test, read, extent, {1, extent + 1}) ||
+              Opens(test, read, extent, {extent, extent + 2});
+  }
+  EXPECT_GE(opened, 228);
 }
 
 }  // namespace
