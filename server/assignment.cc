@@ -12,6 +12,7 @@ namespace hone::server {
 namespace {
 
 constexpr double kDefaultBudgetSeconds = 10;
+constexpr double kOpenBudgetSeconds = 30;
 constexpr double kModelBudgetSeconds = 60;
 // A stored request's model is kept as an input is, in pieces, under a name that none has.
 constexpr char kModelInput[] = "";
@@ -44,10 +45,11 @@ Assignment Complete(const Call& call, const v1::TuneRequest::Start& request, Sub
   database::Job job{.key = subject.Key(TimingWith(subject, inputs)),
                     .seed = request.seed(),
                     .user = call.caller.user};
-  const double budget = request.has_budget_seconds() ? request.budget_seconds()
-                        : request.has_trials()       ? kNever
-                        : subject.kernel.is_model    ? kModelBudgetSeconds
-                                                     : kDefaultBudgetSeconds;
+  const double budget = request.has_budget_seconds()  ? request.budget_seconds()
+                        : request.has_trials()        ? kNever
+                        : subject.kernel.is_model     ? kModelBudgetSeconds
+                        : subject.kernel.has_versions ? kOpenBudgetSeconds
+                                                      : kDefaultBudgetSeconds;
   if (const double seconds = std::min(budget, call.settings().most_budget_seconds);
       seconds != kNever) {
     job.budget_seconds = seconds;
@@ -65,13 +67,16 @@ absl::StatusOr<Assignment> Assign(const Call& call, const v1::TuneRequest::Start
   Inputs inputs;
   HONE_ASSIGN_OR_RETURN(Subject subject,
                         ResolveWithInputs(call, request.workload(), request.inputs(), inputs));
+  const Kernel& kernel = subject.kernel;
+  if (const v1::TensorHeader* open = FindOpenInput(kernel, request.inputs())) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "input ", Label(open->name()), " cannot be supplied: its shape has an open dimension, and ",
+        "tuning measures at many sizes; leave it out, or give that dimension one size"));
+  }
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
   HONE_RETURN_IF_ERROR(ReadInputs(call, request.inputs(), inputs));
-  const Kernel& kernel = subject.kernel;
   HONE_RETURN_IF_ERROR(call.database.AddWorkload(
-      kernel.is_model ? DefineModel(kernel)
-                      : database::Workload{kernel.hash, request.workload().source(),
-                                           kernel.program.name, kernel.dims}));
+      kernel.is_model ? DefineModel(kernel) : DefineKernel(kernel, request.workload().source())));
   return Complete(call, request, std::move(subject), std::move(inputs));
 }
 

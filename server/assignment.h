@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "database/database.h"
@@ -16,7 +17,8 @@ struct Assignment {
   Subject subject;
   database::Job job;
   Inputs inputs;
-  double began_seconds = 0;  // On its parent's clock, which its records keep.
+  std::vector<std::string> hints;  // Points to try first, as records keep them.
+  double began_seconds = 0;        // On its parent's clock, which its records keep.
 };
 
 // Checks the request, reads the rest of it, and stores its workload.

@@ -44,19 +44,22 @@ absl::StatusOr<std::string> BuildHere(const Call& call, std::string bitcode,
 // The candidates first.
 std::vector<v1::Blob*> BitcodesOf(v1::Work& work) {
   std::vector<v1::Blob*> blobs;
+  const auto add_plain = [&](auto& reference) {
+    if (reference.has_plain_bitcode()) blobs.push_back(reference.mutable_plain_bitcode());
+  };
+  const auto add_context = [&](v1::Context& context) {
+    add_plain(context);
+    for (v1::Case& each : *context.mutable_cases()) add_plain(each);
+  };
   const auto add = [&](auto& measuring) {
     for (v1::Blob& blob : *measuring.mutable_bitcodes()) blobs.push_back(&blob);
-    if (measuring.context().has_plain_bitcode()) {
-      blobs.push_back(measuring.mutable_context()->mutable_plain_bitcode());
-    }
+    if (measuring.has_context()) add_context(*measuring.mutable_context());
   };
   if (work.has_trials()) add(*work.mutable_trials());
   if (work.trials().has_yardstick()) blobs.push_back(work.mutable_trials()->mutable_yardstick());
   if (work.has_final()) add(*work.mutable_final());
-  for (int n = 0; n < work.final().contexts_size(); ++n) {
-    v1::Context& context = *work.mutable_final()->mutable_contexts(n);
-    if (context.has_plain_bitcode()) blobs.push_back(context.mutable_plain_bitcode());
-  }
+  for (int n = 0; n < work.final().contexts_size(); ++n)
+    add_context(*work.mutable_final()->mutable_contexts(n));
   if (work.has_run()) blobs.push_back(work.mutable_run()->mutable_bitcode());
   return blobs;
 }

@@ -23,8 +23,10 @@ Candidates::Candidates(const Subject& subject, uint64_t seed)
       space_(subject.kernel.program, subject.target, subject.options),
       search_(search::Survey(space_), seed) {}
 
-absl::Status Candidates::Prepare(const Call& call, const database::Key& key, bool resumed) {
+absl::Status Candidates::Prepare(const Call& call, const database::Key& key, bool resumed,
+                                 absl::Span<const std::string> hints) {
   const absl::MutexLock lock(&mutex_);
+  for (const std::string& hint : hints) search_.Suggest(search_.terrain().Nearest(hint));
   HONE_RETURN_IF_ERROR(Recall(call.database, key, call.job, search_));
   HONE_RETURN_IF_ERROR(call.wanted());
   search::Point point = *search_.Next();

@@ -36,7 +36,9 @@ class Candidates {
 
   // Before any Take: learns from the records, and makes the default schedule the first, whether or
   // not an earlier job measured it. If `resumed`, the call's own job has, and it is left out.
-  absl::Status Prepare(const Call& call, const database::Key& key, bool resumed);
+  // The printed points in `hints` come next.
+  absl::Status Prepare(const Call& call, const database::Key& key, bool resumed,
+                       absl::Span<const std::string> hints);
 
   // `count` candidates; fewer if the space runs out or `go_on` says no.
   Batch Take(int count, absl::FunctionRef<bool()> go_on);

@@ -31,13 +31,13 @@ absl::StatusOr<Done> PerformFinal(const Call& call, const Subject& subject, v1::
                    database::OutcomeName(first.outcome()), "): ", first.message()));
 }
 
-absl::StatusOr<double> MeasureCode(const Call& call, const Subject& subject, std::string bitcode,
-                                   double seconds, Inputs inputs) {
+absl::StatusOr<double> MeasureCode(const Call& call, const Subject& subject, const Cases& cases,
+                                   std::string bitcode, double seconds, Inputs inputs) {
   BlobSet blobs(call.dispatcher.blobs());
   v1::Work work;
   v1::FinalWork& final = *work.mutable_final();
   HONE_ASSIGN_OR_RETURN(*final.mutable_context(),
-                        MakeContext(call, subject, /*seed=*/0, std::move(inputs), blobs));
+                        MakeContext(call, subject, cases, /*seed=*/0, std::move(inputs), blobs));
   *final.add_bitcodes() = blobs.Add(std::move(bitcode));
   final.set_allowance_seconds(seconds);
   final.set_check_only(seconds == 0);
@@ -45,10 +45,12 @@ absl::StatusOr<double> MeasureCode(const Call& call, const Subject& subject, std
   return done.result.final().measurements(0).seconds();
 }
 
-// A kernel whose code nothing has shown to be right.
+// Code that nothing has shown to be right.
 struct Unchecked {
-  const Part* part;
+  const Subject* subject;
+  Cases cases;
   emit::Module module;
+  const Part* part = nullptr;  // Null for a whole library.
 };
 
 absl::StatusOr<std::vector<Unchecked>> FindUnvouched(const Call& call,
@@ -59,7 +61,9 @@ absl::StatusOr<std::vector<Unchecked>> FindUnvouched(const Call& call,
   for (const auto& [part, module] : std::views::zip(parts, modules)) {
     HONE_ASSIGN_OR_RETURN(const bool checked,
                           call.database.WasChecked(part.subject.Key(), module.code_hash));
-    if (!checked) unchecked.push_back({&part, std::move(module)});
+    if (!checked)
+      unchecked.push_back(
+          {&part.subject, AllCases(part.choice->schedule), std::move(module), &part});
   }
   return unchecked;
 }
@@ -69,7 +73,8 @@ void DropThoseThatPass(const Call& call, std::vector<Unchecked>& unchecked) {
   BlobSet blobs(call.dispatcher.blobs());
   std::vector<absl::StatusOr<v1::Context>> contexts(unchecked.size());
   ParallelFor(unchecked.size(), [&](int n) {
-    contexts[n] = MakeContext(call, unchecked[n].part->subject, /*seed=*/0, {}, blobs);
+    contexts[n] =
+        MakeContext(call, *unchecked[n].subject, unchecked[n].cases, /*seed=*/0, {}, blobs);
   });
   v1::Work work;
   v1::FinalWork& final = *work.mutable_final();
@@ -79,7 +84,7 @@ void DropThoseThatPass(const Call& call, std::vector<Unchecked>& unchecked) {
     *final.add_contexts() = *std::move(contexts[n]);
     *final.add_bitcodes() = blobs.Add(unchecked[n].module.bitcode);
   }
-  const Subject& first = unchecked[0].part->subject;
+  const Subject& first = *unchecked[0].subject;
   const absl::StatusOr<Done> done =
       PerformInTurn(call, first.OrderAt(first.place(), call), std::move(work));
   for (int n = std::ssize(unchecked) - 1; done.ok() && n >= 0; --n) {
@@ -90,7 +95,7 @@ void DropThoseThatPass(const Call& call, std::vector<Unchecked>& unchecked) {
 
 // A file's word counts only where there is no device to ask.
 std::string WhyNotShelved(const Unchecked& kernel) {
-  const Subject& subject = kernel.part->subject;
+  const Subject& subject = *kernel.subject;
   for (const Shelf& shelf : subject.shelves) {
     if (shelf.database->WasChecked(subject.Key(), kernel.module.code_hash).value_or(false))
       return "";
@@ -99,8 +104,10 @@ std::string WhyNotShelved(const Unchecked& kernel) {
 }
 
 absl::StatusOr<std::string> WhyUncheckable(const Call& call, Unchecked kernel) {
-  const absl::Status status = kernel.part->About(
-      MeasureCode(call, kernel.part->subject, std::move(kernel.module.bitcode), 0, {}).status());
+  absl::Status status =
+      MeasureCode(call, *kernel.subject, kernel.cases, std::move(kernel.module.bitcode), 0, {})
+          .status();
+  if (kernel.part != nullptr) status = kernel.part->About(status);
   if (absl::IsInvalidArgument(status) || absl::IsOutOfRange(status)) {
     // Export has no such flag of its own.
     return absl::StrReplaceAll(status.message(), {{"--input", "`hone tune --input`"}});
@@ -114,20 +121,20 @@ absl::StatusOr<std::string> WhyUncheckable(const Call& call, Unchecked kernel) {
 absl::StatusOr<double> MeasurePart(const Call& call, const Part& part, double seconds,
                                    Inputs inputs) {
   absl::StatusOr<double> time =
-      MeasureCode(call, part.subject, EmitAlone(part).bitcode, seconds, std::move(inputs));
+      MeasureCode(call, part.subject, TimedCases(part.subject.kernel.program),
+                  EmitAlone(part).bitcode, seconds, std::move(inputs));
   HONE_RETURN_IF_ERROR(part.About(time.status()));
   return time;
 }
 
 absl::StatusOr<std::string> WhyUnchecked(const Call& call, const Subject& subject,
-                                         const Design& design) {
+                                         absl::Span<const Part> parts) {
   if (!subject.device) return "--target names no device to check it on";
   std::string reason;
-  for (size_t at = 0; at < design.parts.size(); at += kCheckedTogether) {
+  for (size_t at = 0; at < parts.size(); at += kCheckedTogether) {
     HONE_RETURN_IF_ERROR(call.wanted());
-    HONE_ASSIGN_OR_RETURN(
-        std::vector<Unchecked> unchecked,
-        FindUnvouched(call, absl::MakeConstSpan(design.parts).subspan(at, kCheckedTogether)));
+    HONE_ASSIGN_OR_RETURN(std::vector<Unchecked> unchecked,
+                          FindUnvouched(call, parts.subspan(at, kCheckedTogether)));
     const bool attached = !unchecked.empty() && CheckAttached(call, subject).ok();
     if (attached && unchecked.size() > 1) DropThoseThatPass(call, unchecked);
     for (Unchecked& kernel : unchecked) {
@@ -139,28 +146,40 @@ absl::StatusOr<std::string> WhyUnchecked(const Call& call, const Subject& subjec
   return reason;
 }
 
-absl::Status CheckParts(const Call& call, const Subject& subject, const Design& design) {
-  HONE_ASSIGN_OR_RETURN(const std::string reason, WhyUnchecked(call, subject, design));
+absl::Status CheckParts(const Call& call, const Subject& subject, absl::Span<const Part> parts) {
+  HONE_ASSIGN_OR_RETURN(const std::string reason, WhyUnchecked(call, subject, parts));
   if (reason.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat(subject.kernel.Title(), " cannot be checked: ", reason));
 }
 
-absl::StatusOr<ModelTimes> MeasureModel(const Call& call, const Subject& subject,
-                                        ModelTrial trial) {
-  const bool apart = trial.baseline != nullptr &&
-                     PrintSchedule(*trial.baseline, false) != PrintSchedule(trial.design, false);
+absl::StatusOr<std::string> WhyWholeUnchecked(const Call& call, const Subject& subject,
+                                              emit::Module library) {
+  HONE_ASSIGN_OR_RETURN(const bool checked,
+                        call.database.WasChecked(subject.Key(), library.code_hash));
+  if (checked) return "";
+  Unchecked whole{&subject, WholeCases(subject.kernel.program), std::move(library)};
+  if (!CheckAttached(call, subject).ok()) return WhyNotShelved(whole);
+  return WhyUncheckable(call, std::move(whole));
+}
+
+absl::StatusOr<WholeTimes> MeasureWhole(const Call& call, const Subject& subject,
+                                        WholeTrial trial) {
+  const bool apart =
+      trial.baseline != nullptr && PrintSchedule(*trial.baseline) != PrintSchedule(trial.design);
   std::vector<emit::Module> modules(apart ? 3 : 2);
   ParallelFor(modules.size(), [&](int n) {
-    modules[n] = n == 0 ? EmitWithoutReuse(subject, trial.design)
-                        : Emit(subject, n == 1 ? trial.design : *trial.baseline);
+    if (n > 0) modules[n] = Emit(subject, n == 1 ? trial.design : *trial.baseline);
+    if (n == 0 && subject.kernel.is_model) modules[n] = EmitWithoutReuse(subject, trial.design);
   });
   BlobSet blobs(call.dispatcher.blobs());
   v1::Work work;
   v1::FinalWork& final = *work.mutable_final();
-  HONE_ASSIGN_OR_RETURN(*final.mutable_context(),
-                        MakeContext(call, subject, trial.seed, std::move(trial.inputs), blobs));
-  *final.mutable_context()->mutable_plain_bitcode() = blobs.Add(std::move(modules[0].bitcode));
+  HONE_ASSIGN_OR_RETURN(
+      *final.mutable_context(),
+      MakeContext(call, subject, trial.cases, trial.seed, std::move(trial.inputs), blobs));
+  if (subject.kernel.is_model)
+    *final.mutable_context()->mutable_plain_bitcode() = blobs.Add(std::move(modules[0].bitcode));
   for (emit::Module& module : absl::MakeSpan(modules).subspan(1))
     *final.add_bitcodes() = blobs.Add(std::move(module.bitcode));
   final.set_baselines(apart ? 1 : 0);
@@ -169,7 +188,7 @@ absl::StatusOr<ModelTimes> MeasureModel(const Call& call, const Subject& subject
   HONE_ASSIGN_OR_RETURN(const Done done, PerformFinal(call, subject, std::move(work)));
 
   const auto& measurements = done.result.final().measurements();
-  ModelTimes times{std::move(modules[1].code_hash), done.worker, measurements[0]};
+  WholeTimes times{std::move(modules[1].code_hash), done.worker, measurements[0]};
   if (const v1::Measurement& last = *measurements.rbegin(); last.outcome() == v1::OUTCOME_OK)
     times.baseline_seconds = last.seconds();
   return times;

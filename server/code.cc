@@ -23,7 +23,7 @@ absl::StatusOr<std::string> StoreSteps(const Kernel& kernel, const schedule::Sch
 
 absl::StatusOr<schedule::Schedule> LoadSteps(const Kernel& kernel, const std::string& steps) {
   HONE_ASSIGN_OR_RETURN(const schedule::Schedule anonymous,
-                        schedule::Parse(kernel.anonymous, steps, "<record>"));
+                        schedule::Parse(kernel.anonymous, steps, kRecordFile));
   return schedule::Replay(kernel.program, anonymous.steps());
 }
 
@@ -106,6 +106,7 @@ absl::StatusOr<Choice> Choose(const Call& call, const Subject& subject,
     if (best) {
       absl::StatusOr<Choice> choice =
           Settle(call, subject, "record", LoadSteps(subject.kernel, best->record.steps));
+      if (choice.ok()) choice->on_trial = !best->record.confirmed;
       if (choice.ok() || !call.wanted().ok()) return choice;
       if (best->shelf != nullptr) {
         return absl::InvalidArgumentError(

@@ -13,6 +13,9 @@
 
 namespace hone::server {
 
+// What an error in a record's steps calls their file.
+inline constexpr char kRecordFile[] = "<record>";
+
 // A schedule's steps as records keep them, and back.
 absl::StatusOr<std::string> StoreSteps(const Kernel& kernel, const schedule::Schedule& schedule);
 absl::StatusOr<schedule::Schedule> LoadSteps(const Kernel& kernel, const std::string& steps);
@@ -43,6 +46,8 @@ struct Choice {
   std::string source;  // "schedule", "record" or "default".
   schedule::Schedule schedule;
   lower::LoopProgram loops;
+  // From a record that no final timing has confirmed, so checked only at the sizes that are timed.
+  bool on_trial = false;
 };
 
 // Lowers the schedule, if there is one.

@@ -1,7 +1,9 @@
 #include "server/commands.h"
 
+#include <algorithm>
 #include <future>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -14,6 +16,7 @@
 #include "core/status/macros.h"
 #include "server/building.h"
 #include "server/checking.h"
+#include "server/covering.h"
 #include "server/design.h"
 #include "server/profile.h"
 #include "server/tensors.h"
@@ -73,64 +76,98 @@ absl::Status CheckTuned(const Subject& subject, const Design& design) {
   if (untuned.empty()) return absl::OkStatus();
   if (!design.graph) return absl::FailedPreconditionError("--require-tuned: " + NoRecord(subject));
   std::string message =
-      "--require-tuned: " + NoRecord(subject, absl::StrCat(" of ", untuned.size(), " of its ",
-                                                           design.parts.size(), " kernels"));
+      "--require-tuned: " +
+      NoRecord(subject, absl::StrCat(" of ", untuned.size(), " of its ", design.parts.size(),
+                                     subject.kernel.ranges.empty() ? " kernels" : " versions"));
   for (const Part* part : untuned) {
-    absl::StrAppend(&message, "\n  ", part->subject.kernel.program.name, " ",
-                    part->Origin().substr(0, kUntunedBytes / untuned.size() / 8 * 7));
+    const std::string line = absl::StrCat(part->Name(), part->in_model ? " " + part->Origin() : "");
+    absl::StrAppend(&message, "\n  ",
+                    line.substr(0, std::max(kUntunedBytes / untuned.size() / 8 * 7,
+                                            part->subject.kernel.program.name.size())));
   }
   return absl::FailedPreconditionError(message);
 }
 
-absl::StatusOr<double> BenchModel(const Call& call, const Subject& subject, const Design& design,
-                                  Inputs inputs, Profile* profile) {
-  if (profile == nullptr) {
-    HONE_RETURN_IF_ERROR(CheckParts(call, subject, design));
-  } else {
+// A trial is checked at only a few of its sizes, and a record's word is good for no others.
+absl::Status CheckVersionsOnTrial(const Call& call, const Subject& subject, const Design& design) {
+  const auto on_trial = [](const Part& part) {
+    return part.choice->on_trial && !part.subject.kernel.ranges.empty();
+  };
+  return CheckParts(call, subject,
+                    std::vector(std::from_range, design.parts | std::views::filter(on_trial)));
+}
+
+// With no sizes, the time is a mean over those that are timed.
+absl::StatusOr<double> BenchWhole(const Call& call, const Subject& subject, const Design& design,
+                                  const ir::Sizes& at, Inputs inputs, Profile* profile) {
+  Design called = design;
+  called.KeepPartsCalledAt(at);
+  if (subject.kernel.is_model && (profile == nullptr || !subject.kernel.ranges.empty()))
+    HONE_RETURN_IF_ERROR(CheckParts(call, subject, called.parts));
+  if (profile != nullptr) {
     std::vector<std::optional<double>> seconds;
-    for (const Part& part : design.parts) {
+    for (const Part& part : called.parts) {
       HONE_ASSIGN_OR_RETURN(seconds.emplace_back(), MeasurePart(call, part, kProfileSeconds));
     }
-    HONE_ASSIGN_OR_RETURN(const Ceilings ceilings, Ceilings::Time(call, subject, design));
-    *profile = MakeProfile(design, seconds, ceilings);
+    HONE_ASSIGN_OR_RETURN(const Ceilings ceilings, Ceilings::Time(call, subject, called));
+    *profile = MakeProfile(called, seconds, ceilings);
   }
-  HONE_ASSIGN_OR_RETURN(const ModelTimes times,
-                        MeasureModel(call, subject,
-                                     {.design = design,
-                                      .inputs = std::move(inputs),
-                                      .least_timing_seconds = kModelBenchSeconds}));
+  HONE_ASSIGN_OR_RETURN(
+      const WholeTimes times,
+      MeasureWhole(
+          call, subject,
+          {.design = design,
+           .cases = at.empty() ? WholeCases(subject.kernel.program) : Cases{{at, /*timed=*/true}},
+           .inputs = std::move(inputs),
+           .least_timing_seconds = subject.kernel.is_model ? kModelBenchSeconds : kBenchSeconds}));
   return times.measurement.seconds();
 }
 
-// The text of each kernel; a model's under a comment that starts with `mark`.
-std::string PrintParts(const Design& design, const char* mark,
-                       absl::FunctionRef<std::string(const Part&)> print) {
-  if (!design.graph) return print(design.parts[0]);
-  std::string text;
-  for (const Part& part : design.parts) {
-    absl::StrAppend(&text, text.empty() ? "" : "\n", mark, " ", part.subject.kernel.program.name,
-                    ", ", part.Origin(), "\n", print(part));
-  }
-  return text;
+// None unless the request gives some.
+absl::StatusOr<ir::Sizes> SizesToBench(const Kernel& kernel,
+                                       const v1::BenchRequest::Start& request) {
+  if (request.at().empty() && FindOpenInput(kernel, request.inputs()) == nullptr)
+    return ir::Sizes();
+  return SettleSizes(kernel, {request.at().begin(), request.at().end()}, request.inputs(), "--at");
+}
+
+// Each of a model's kernels once, whatever its boxes.
+absl::StatusOr<std::string> PrintPrograms(const Call& call, const Subject& subject,
+                                          const v1::ScheduleFile* file) {
+  if (!subject.kernel.is_model) return ir::Print(subject.kernel.program);
+  HONE_ASSIGN_OR_RETURN(Design outline, Outline(call, subject, file));
+  const auto repeats = std::ranges::unique(outline.parts, {}, &Part::kernel);
+  outline.parts.erase(repeats.begin(), repeats.end());
+  for (Part& part : outline.parts) part.when.clear();
+  return PrintParts(outline, "#", [&](const Part& part) {
+    return ir::Print(outline.graph->kernels[part.kernel]);
+  });
 }
 
 }  // namespace
 
 absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) {
   Inputs inputs;
-  HONE_ASSIGN_OR_RETURN(const Subject subject,
+  HONE_ASSIGN_OR_RETURN(Subject subject,
                         ResolveWithInputs(call, request.workload(), request.inputs(), inputs));
-  const ir::Program& program = subject.kernel.program;
   HONE_RETURN_IF_ERROR(CheckTensorNames(subject.kernel, request));
+  if (!request.has_schedule()) {
+    HONE_ASSIGN_OR_RETURN(subject, WidenToRecord(call, std::move(subject), request.workload(),
+                                                 request.inputs(), inputs));
+  }
+  HONE_ASSIGN_OR_RETURN(const ir::Sizes sizes,
+                        SettleSizes(subject.kernel, {}, request.inputs(), "--dim"));
+  const ir::Program program = ir::Bind(subject.kernel.program, sizes);
   HONE_RETURN_IF_ERROR(CheckCarried(call, ir::ParameterBytes(program)));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
-  HONE_ASSIGN_OR_RETURN(const Design design, Draw(call, subject, ScheduleOf(request)));
+  HONE_ASSIGN_OR_RETURN(const Design design, Draw(call, subject, ScheduleOf(request), "", sizes));
   if (!subject.target.is_gpu() && !call.settings().farm) {
     // The server holds a copy of each tensor, in the same memory as the local worker.
     HONE_RETURN_IF_ERROR(
         CheckMemory(subject, MemoryNeeded(subject, design) + ir::ParameterBytes(program)));
   }
   HONE_RETURN_IF_ERROR(ReadInputs(call, request.inputs(), inputs));
+  HONE_RETURN_IF_ERROR(CheckVersionsOnTrial(call, subject, design));
 
   BlobSet blobs(call.dispatcher.blobs());
   v1::Work work;
@@ -164,6 +201,7 @@ absl::StatusOr<v1::BenchResponse> Bench(const Call& call, const v1::BenchRequest
   Inputs inputs;
   HONE_ASSIGN_OR_RETURN(Subject subject,
                         ResolveWithInputs(call, request.workload(), request.inputs(), inputs));
+  HONE_ASSIGN_OR_RETURN(const ir::Sizes at, SizesToBench(subject.kernel, request));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
   HONE_RETURN_IF_ERROR(ReadInputs(call, request.inputs(), inputs));
   RequireDirectUnlessFinite(inputs, subject);
@@ -172,10 +210,13 @@ absl::StatusOr<v1::BenchResponse> Bench(const Call& call, const v1::BenchRequest
   v1::BenchResponse response;
   HONE_ASSIGN_OR_RETURN(const double seconds,
                         design.graph
-                            ? BenchModel(call, subject, design, std::move(inputs),
+                            ? BenchWhole(call, subject, design, at, std::move(inputs),
                                          request.profile() ? response.mutable_kernels() : nullptr)
                             : MeasurePart(call, design.parts[0], kBenchSeconds, std::move(inputs)));
-  const ir::Work work = ir::CountWork(subject.kernel.program);
+  const ir::Program& program = subject.kernel.program;
+  const ir::Work work = TypicalWork(at.empty() ? program : ir::Bind(program, at));
+  for (const auto [dimension, size] : std::views::zip(program.dimensions, at))
+    (*response.mutable_at())[dimension.name] = size;
   response.set_seconds(seconds);
   response.set_source(design.Source());
   response.set_device(subject.device->name());
@@ -198,11 +239,15 @@ absl::StatusOr<Exported> Export(const Call& call, const v1::ExportRequest& reque
   v1::ExportSummary& summary = exported.summary;
   // The checks time nothing, so a model is built meanwhile.
   HONE_RETURN_IF_ERROR(InTurn(call, [&](const Call& inside) -> absl::Status {
-    auto library = std::async(design.graph ? std::launch::async : std::launch::deferred, [&] {
+    const bool is_model = subject.kernel.is_model;
+    auto library = std::async(is_model ? std::launch::async : std::launch::deferred, [&] {
       return BuildForClient(inside, subject, Emit(subject, design).bitcode, request.name());
     });
-    HONE_ASSIGN_OR_RETURN(*summary.mutable_unchecked_reason(),
-                          WhyUnchecked(inside, subject, design));
+    std::string& reason = *summary.mutable_unchecked_reason();
+    HONE_ASSIGN_OR_RETURN(reason, WhyUnchecked(inside, subject, design.parts));
+    if (reason.empty() && subject.kernel.has_versions) {
+      HONE_ASSIGN_OR_RETURN(reason, WhyWholeUnchecked(inside, subject, Emit(subject, design)));
+    }
     HONE_ASSIGN_OR_RETURN(exported.library, library.get());
     return absl::OkStatus();
   }));
@@ -219,18 +264,15 @@ absl::StatusOr<v1::ShowResponse> Show(const Call& call, const v1::ShowRequest& r
   v1::ShowResponse response;
   std::string& text = *response.mutable_text();
   if (request.form() == v1::FORM_IR) {
-    HONE_ASSIGN_OR_RETURN(const Design outline, Outline(call, subject, ScheduleOf(request)));
-    text = PrintParts(outline, "#",
-                      [](const Part& part) { return ir::Print(part.subject.kernel.program); });
+    HONE_ASSIGN_OR_RETURN(text, PrintPrograms(call, subject, ScheduleOf(request)));
     return response;
   }
   HONE_ASSIGN_OR_RETURN(const Design design, Draw(call, subject, ScheduleOf(request)));
   response.set_source(design.Source());
   if (request.form() == v1::FORM_SCHEDULE) {
-    text = PrintSchedule(design, /*origins=*/true);
+    text = PrintSchedule(design);
   } else if (request.form() == v1::FORM_LOOPS) {
-    text =
-        PrintParts(design, "#", [](const Part& part) { return lower::Print(part.choice->loops); });
+    text = PrintLoops(design);
   } else if (request.form() == v1::FORM_SOURCE) {
     text = PrintParts(design, subject.target.is_gpu() ? "//" : ";", [&](const Part& part) {
       return emit::EmitText(part.choice->loops, subject.target, subject.options.threads);

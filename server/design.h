@@ -1,5 +1,6 @@
-// What a library is made of: kernels, each with its schedule. A model has many, and a graph that
-// calls them. Any other workload is its own only kernel.
+// What a library is made of: parts, each a kernel with one schedule. A model has many kernels, and
+// a graph that calls them. A kernel with open dimensions has a part for each box of its sizes, and
+// a graph to choose among them even if it is alone. Any other workload is its own only part.
 #pragma once
 
 #include <optional>
@@ -10,18 +11,30 @@
 #include "absl/status/statusor.h"
 #include "core/graph/graph.h"
 #include "server/code.h"
-#include "server/model_schedule.h"
+#include "server/design_schedule.h"
 
 namespace hone::server {
 
 struct Part {
-  // `status`, which for a model's kernel now says where that came from.
+  // `status`, which for one part of several now says which.
   absl::Status About(const absl::Status& status) const;
-  // Its calls and its first few nodes, on one line.
+  // "k3", or with its box "k3 when n0=5..16".
+  std::string Name() const;
+  // Its kernel's calls and first few nodes, on one line.
   std::string Origin() const;
+  // Its name, and in a model its origin.
+  std::string Title() const;
 
-  Subject subject;
-  int calls = 1;
+  database::Key Key() const { return subject.Key(timing); }
+
+  Subject subject;     // Its kernel, restricted to `box`.
+  std::string timing;  // The way of timing that its records are sought and kept under.
+  int kernel = 0;      // In the graph.
+  ir::Box box;
+  std::string when;            // The box as text.
+  std::optional<int> passage;  // In the request's schedule, if that has its steps.
+  bool in_model = false;
+  int calls = 1;                   // Of its kernel, at whatever size.
   std::vector<std::string> nodes;  // Of a model's kernel: its first call's, fit to show.
   std::optional<Choice> choice;
 };
@@ -30,28 +43,49 @@ struct Design {
   // "schedule", "record" or "default" if that is every part's, and else "mixed".
   std::string Source() const;
 
-  std::vector<Part> parts;  // A model's are in the order of its graph's kernels.
+  // How many times a run at these sizes calls each part.
+  std::vector<int> CallsAt(const ir::Sizes& sizes) const;
+
+  // Drops the other versions, so that its library is right at these sizes alone. With no sizes it
+  // drops none.
+  void KeepPartsCalledAt(const ir::Sizes& sizes);
+
+  std::vector<Part> parts;  // In the order of the graph's kernels.
   std::optional<graph::Graph> graph;
-  ModelSchedule given;  // A model's choices, and any steps that the request has for its kernels.
+  DesignSchedule given;  // A model's choices, and any steps that the request has for its kernels.
 };
 
-// With no schedules yet. A model's choices are those in `file` if that is not null, else those of
-// its best record, else the default.
-absl::StatusOr<Design> Outline(const Call& call, const Subject& subject,
-                               const v1::ScheduleFile* file = nullptr);
+// What a record of `whole`, which has parts, says of them, as far as this compiler can read it.
+DesignSchedule ScheduleIn(const database::Record& record, const Kernel& whole,
+                          const target::Target& target);
 
-// The choices in a model's record, as far as this compiler knows them.
-graph::Choices ChoicesIn(const database::Record& record, const target::Target& target);
+// The graph of `whole`, which has parts.
+graph::Graph GraphOf(const Kernel& whole, const graph::Choices& choices);
+
+// The boxes that `stored` has for a kernel of the graph of `whole`, else search::Partition's.
+std::vector<ir::Box> BoxesIn(const DesignSchedule& stored, const Kernel& whole,
+                             const ir::Program& kernel);
+
+// That kernel, for the sizes in `box`.
+Kernel VersionOf(const Kernel& whole, const ir::Program& kernel, const ir::Box& box);
+
+// With no schedules yet. The choices and the boxes are those in `file` if that is not null, else
+// those of the best record, else the default. `timing` is the way of timing to prefer, which the
+// kernels of a model take no notice of.
+absl::StatusOr<Design> Outline(const Call& call, const Subject& subject,
+                               const v1::ScheduleFile* file = nullptr,
+                               const std::string& timing = "");
 
 // Runs `body` on all free cores. The result is the failure of the first part that has one.
 absl::Status ForEachPart(Design& design, absl::FunctionRef<absl::Status(Part&)> body);
 
 // Gives each part the steps that were given for it, else its best record's, else its default.
+// A part that has those steps already is not lowered again.
 absl::Status ChooseParts(const Call& call, const Subject& subject, Design& design);
 
-// The outline, with every schedule. `timing` is the way of timing to prefer for a lone kernel.
+// The outline, with every schedule; or with those that a run at `only_at` calls.
 absl::StatusOr<Design> Draw(const Call& call, const Subject& subject, const v1::ScheduleFile* file,
-                            const std::string& timing = "");
+                            const std::string& timing = "", const ir::Sizes& only_at = {});
 
 // The rest need every schedule.
 
@@ -63,8 +97,15 @@ emit::Module Emit(const Subject& subject, const Design& design);
 // A model's library in which no tensor takes another's place.
 emit::Module EmitWithoutReuse(const Subject& subject, const Design& design);
 
-// As a ScheduleFile takes it. With `origins`, a comment says where each of a model's kernels is
-// from.
-std::string PrintSchedule(const Design& design, bool origins);
+// As a ScheduleFile takes it. A comment says where each of a model's kernels is from.
+std::string PrintSchedule(const Design& design);
+
+// As the record of a design with a graph keeps it.
+absl::StatusOr<std::string> StoreSchedule(const Subject& subject, const Design& design);
+
+// The text of each part; if it has a graph, under a comment that starts with `mark`.
+std::string PrintParts(const Design& design, const char* mark,
+                       absl::FunctionRef<std::string(const Part&)> print);
+std::string PrintLoops(const Design& design);
 
 }  // namespace hone::server

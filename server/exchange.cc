@@ -7,9 +7,9 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "server/code.h"
+#include "core/emit/llvm.h"
 #include "server/definition.h"
-#include "server/model_schedule.h"
+#include "server/design_schedule.h"
 #include "server/sought.h"
 #include "server/vetting.h"
 #include "worker/process/file.h"
@@ -35,9 +35,7 @@ absl::StatusOr<database::Imported> Import(const Call& call, database::Database& 
     // An earlier compiler may have allowed more.
     if (record.compiler_version != emit::kCompilerVersion) return absl::OkStatus();
     if (kernel.hash != workload.hash) HONE_RETURN_IF_ERROR(compile(workload));
-    absl::Status status = kernel.is_model
-                              ? ModelSchedule::Parse(record.steps, "<record>", {}).status()
-                              : LoadSteps(kernel, record.steps).status();
+    absl::Status status = NameSteps(kernel, record.steps).status();
     if (status.ok()) return status;
     return absl::InvalidArgumentError(
         absl::StrCat("this winner's steps are refused: ", status.message()));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -9,10 +10,75 @@
 #include "absl/strings/str_cat.h"
 #include "core/status/macros.h"
 #include "server/code.h"
+#include "server/tensors.h"
 
 namespace hone::server {
+namespace {
 
 using database::Record;
+
+// Gives the record the outcome of the check, if it fails.
+absl::Status CheckEdges(const Call& call, const Subject& subject, const v1::Context& timed,
+                        const std::string& bitcode, Record& record) {
+  HONE_ASSIGN_OR_RETURN(const schedule::Schedule schedule, LoadSteps(subject.kernel, record.steps));
+  const Cases cases = EdgeCases(schedule);
+  if (cases.empty()) return absl::OkStatus();
+  BlobSet blobs(call.dispatcher.blobs());
+  v1::Work work;
+  v1::FinalWork& final = *work.mutable_final();
+  HONE_ASSIGN_OR_RETURN(*final.mutable_context(),
+                        MakeContext(call, subject, cases, timed.seed(), {}, blobs));
+  *final.mutable_context()->mutable_inputs() = timed.inputs();
+  *final.add_bitcodes() = blobs.Add(bitcode);
+  final.set_check_only(true);
+  return call.dispatcher.Perform(
+      subject.OrderAt(subject.place(), call), std::move(work), call.wanted, [&](const Done& done) {
+        const v1::Measurement& checked = done.result.final().measurements(0);
+        if (checked.outcome() != v1::OUTCOME_OK) SetMeasurement(record, checked, done.worker);
+        return absl::OkStatus();
+      });
+}
+
+std::optional<size_t> Fastest(absl::Span<const Record> records) {
+  std::optional<size_t> fastest;
+  for (size_t n = 0; n < records.size(); ++n) {
+    if (records[n].seconds && (!fastest || records[n].seconds < records[*fastest].seconds))
+      fastest = n;
+  }
+  return fastest;
+}
+
+// Checks the fastest at its edges, until one passes. A confirmed record vouches for its code, so
+// the only times that are stored are those of code that has passed there, now or before.
+absl::Status StoreOpenFinal(const Call& call, const Subject& subject, const v1::Context& context,
+                            absl::Span<const Trial> finalists, absl::Span<Record> records) {
+  std::vector<bool> checked;
+  for (const Record& record : records) {
+    HONE_ASSIGN_OR_RETURN(const bool before,
+                          call.database.WasChecked(record.key, record.code_hash));
+    checked.push_back(before);
+  }
+  std::optional<size_t> next;
+  while ((next = Fastest(records)) && !checked[*next]) {
+    HONE_RETURN_IF_ERROR(
+        CheckEdges(call, subject, context, finalists[*next].bitcode, records[*next]));
+    checked[*next] = true;
+  }
+  std::vector<Record*> judged;
+  std::vector<Record> stored;
+  for (size_t n = 0; n < records.size(); ++n) {
+    if (checked[n] || !records[n].seconds) {
+      stored.push_back(*judged.emplace_back(&records[n]));
+    } else {
+      records[n].outcome = finalists[n].record.outcome;
+    }
+  }
+  HONE_RETURN_IF_ERROR(call.database.AddFinal(absl::MakeSpan(stored), Fastest(stored)));
+  for (const auto [record, copy] : std::views::zip(judged, stored)) *record = std::move(copy);
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 std::vector<Trial> CompileFinalists(const Subject& subject, const database::Key& key,
                                     absl::Span<const Record> records) {
@@ -57,18 +123,20 @@ absl::StatusOr<Standings> TimeFinalists(const Call& call, const Subject& subject
     *final.add_bitcodes() = blobs.Add(finalist.bitcode);
     records.push_back(finalist.record);
   }
-  std::optional<size_t> winner;
+  const bool open = !context.cases().empty();
   double waited_seconds = 0;
   HONE_RETURN_IF_ERROR(call.dispatcher.Perform(
       subject.OrderAt(subject.place(), call), std::move(work), call.wanted, [&](const Done& done) {
-        for (size_t n = 0; n < records.size(); ++n) {
-          Record& record = records[n];
-          SetMeasurement(record, done.result.final().measurements(n), done.worker);
-          if (record.seconds && (!winner || record.seconds < records[*winner].seconds)) winner = n;
-        }
+        for (size_t n = 0; n < records.size(); ++n)
+          SetMeasurement(records[n], done.result.final().measurements(n), done.worker);
         waited_seconds = done.waited_seconds;
-        return call.database.AddFinal(absl::MakeSpan(records), winner);
+        return open ? absl::OkStatus()
+                    : call.database.AddFinal(absl::MakeSpan(records), Fastest(records));
       }));
+  if (open)
+    HONE_RETURN_IF_ERROR(
+        StoreOpenFinal(call, subject, context, finalists, absl::MakeSpan(records)));
+  const std::optional<size_t> winner = Fastest(records);
   if (winner) return Standings{std::move(records), *winner, waited_seconds};
   return absl::InternalError(absl::StrCat(
       "every finalist for kernel ", subject.kernel.program.name, " failed its second check (",

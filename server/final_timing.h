@@ -21,6 +21,8 @@ std::vector<Trial> CompileFinalists(const Subject& subject, const database::Key&
 
 // In a turn: measures the finalists, and stores the result. Returns their records as they now
 // stand, and which won. Internal if none is right.
+// With open dimensions, `context` has the timed sizes. The fastest wins only once it is right at
+// its EdgeCases too, and a finalist that was not checked there is left unconfirmed.
 struct Standings {
   std::vector<database::Record> records;
   size_t winner;

@@ -13,8 +13,9 @@
 #include "core/status/macros.h"
 #include "log/log.h"
 #include "log/printable.h"
-#include "server/model_tuner.h"
+#include "server/design_tuner.h"
 #include "server/queries.h"
+#include "server/ranges.h"
 #include "server/tuner.h"
 
 namespace hone::server {
@@ -46,7 +47,7 @@ v1::Job ToMessage(JobRow row, const LiveJob* live) {
   job.set_trials(row.state.trials);
   job.set_user(row.user);
   job.set_kernel(row.kernel);
-  for (const auto& [name, value] : row.dims) (*job.mutable_dims())[name] = value;
+  SetDimensions(row, job);
   job.set_device(row.device);
   if (v1::TuneSummary summary; summary.ParseFromString(row.state.summary) && summary.trials() > 0) {
     job.set_best_seconds(summary.best_seconds());
@@ -164,7 +165,7 @@ std::optional<JobState> Jobs::Run(LiveJob& live, std::optional<Assignment> assig
     if (!assignment) {
       HONE_ASSIGN_OR_RETURN(assignment, Reassign(call, live.row()));
     }
-    return (assignment->subject.kernel.is_model ? TuneModel : Tune)(
+    return (assignment->subject.kernel.has_parts() ? TuneDesign : Tune)(
         call, *std::move(assignment),
         [&](const v1::TuneProgress& progress) { trials_ += live.Show(progress); },
         [&] { return Share(live.row()); });

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 
 #include "core/ir/work.h"
 #include "core/status/macros.h"
 #include "server/checking.h"
+#include "server/ranges.h"
 
 namespace hone::server {
 namespace {
@@ -48,6 +50,25 @@ absl::StatusOr<ir::Work> TimeCeiling(const Call& call, const Subject& like, cons
   return ir::Work{work.flops / time, work.bytes / time};
 }
 
+// A look-up reads little of its table, so a tensor counts for no more than the reads of it.
+double LeastSecondsOf(const Ceilings& ceilings, const ir::Program& program) {
+  std::vector<double> touched(program.stages.size());
+  for (const ir::Stage& stage : program.stages) {
+    for (const ir::Expr& read : ir::Reads(stage))
+      touched[read->id] += ir::Evaluations(stage) * ir::Bytes(read->type);
+  }
+  double moving = 0;
+  for (const int id : program.parameters) {
+    const ir::Stage& stage = program.stages[id];
+    const double whole = ir::ByteCount(stage);
+    moving +=
+        (stage.computed() ? whole : std::min(whole, touched[id])) /
+        (stage.role == ir::Role::kConstantInput ? ceilings.far_rate
+                                                : std::max(ceilings.near_rate, ceilings.far_rate));
+  }
+  return std::max(ir::CountWork(program).flops / ceilings.product_rate, moving);
+}
+
 }  // namespace
 
 absl::StatusOr<double> TimeProduct(const Call& call, const Subject& like, double seconds) {
@@ -79,22 +100,8 @@ absl::StatusOr<Ceilings> Ceilings::Time(const Call& call, const Subject& model,
   return ceilings;
 }
 
-// A look-up reads little of its table, so a tensor counts for no more than the reads of it.
 double Ceilings::LeastSeconds(const Subject& kernel) const {
-  const ir::Program& program = kernel.kernel.program;
-  std::vector<double> touched(program.stages.size());
-  for (const ir::Stage& stage : program.stages) {
-    for (const ir::Expr& read : ir::Reads(stage))
-      touched[read->id] += ir::Evaluations(stage) * ir::Bytes(read->type);
-  }
-  double moving = 0;
-  for (const int id : program.parameters) {
-    const ir::Stage& stage = program.stages[id];
-    const double whole = ir::ByteCount(stage);
-    moving += (stage.computed() ? whole : std::min(whole, touched[id])) /
-              (stage.role == ir::Role::kConstantInput ? far_rate : std::max(near_rate, far_rate));
-  }
-  return std::max(ir::CountWork(program).flops / product_rate, moving);
+  return Typical(kernel.kernel.program, std::bind_front(LeastSecondsOf, *this));
 }
 
 Profile MakeProfile(const Design& design, absl::Span<const std::optional<double>> seconds,
@@ -102,10 +109,15 @@ Profile MakeProfile(const Design& design, absl::Span<const std::optional<double>
   Profile profile;
   for (size_t n = 0; n < design.parts.size(); ++n) {
     const Part& part = design.parts[n];
-    const ir::Work work = ir::CountWork(part.subject.kernel.program);
+    const ir::Work work = TypicalWork(part.subject.kernel.program);
     v1::KernelProfile& row = *profile.Add();
     row.set_kernel(part.subject.kernel.program.name);
     row.mutable_nodes()->Assign(part.nodes.begin(), part.nodes.end());
+    language::Ranges ranges;
+    for (const auto [dimension, range] :
+         std::views::zip(design.graph->kernels[part.kernel].dimensions, part.box))
+      ranges[dimension.name] = range;
+    SetRanges(ranges, row);
     row.set_calls(part.calls);
     row.set_operations(work.flops);
     row.set_bytes(work.bytes);
@@ -114,6 +126,7 @@ Profile MakeProfile(const Design& design, absl::Span<const std::optional<double>
     row.set_seconds(*seconds[n]);
     if (ceilings) row.set_peak_share(ceilings->LeastSeconds(part.subject) / *seconds[n]);
   }
+  if (!design.parts[0].in_model) return profile;
   std::ranges::stable_sort(
       profile.pointer_begin(), profile.pointer_end(), std::greater(),
       [](const v1::KernelProfile* row) { return row->calls() * row->seconds(); });

@@ -1,4 +1,4 @@
-// How far a model's kernels are from what the device can do.
+// How far a library's parts are from what the device can do.
 #pragma once
 
 #include <optional>
@@ -24,7 +24,7 @@ struct Ceilings {
   static absl::StatusOr<Ceilings> Time(const Call& call, const Subject& model,
                                        const Design& design);
 
-  // Of one call, were it as fast as the product or the copies.
+  // Of one typical call, were it as fast as the product or the copies.
   double LeastSeconds(const Subject& kernel) const;
 
   double product_rate;
@@ -32,8 +32,8 @@ struct Ceilings {
   double far_rate;   // Of one as large as the model's weights.
 };
 
-// The kernel that takes the most time in all first. `seconds` has the time of one call of each
-// part, where that is known.
+// A model's part that takes the most time in all first; a lone kernel's in their order. `seconds`
+// has the time of one call of each part, where that is known.
 Profile MakeProfile(const Design& design, absl::Span<const std::optional<double>> seconds,
                     const std::optional<Ceilings>& ceilings);
 

@@ -10,11 +10,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "core/schedule/text.h"
 #include "core/status/macros.h"
 #include "server/code.h"
 #include "server/definition.h"
+#include "server/design_schedule.h"
 #include "server/devices.h"
+#include "server/ranges.h"
 #include "server/sought.h"
 
 namespace hone::server {
@@ -24,8 +25,9 @@ namespace {
 // name and dimensions, and its steps are shown as they are stored.
 absl::StatusOr<Kernel> StoredKernel(database::Database& database, const std::string& hash) {
   HONE_ASSIGN_OR_RETURN(const database::Workload stored, database.GetWorkload(hash));
-  return CompileStored(stored).value_or(
-      Kernel{.program = {.name = stored.kernel}, .dims = stored.dims});
+  return CompileStored(stored).value_or(Kernel{.program = {.name = stored.kernel},
+                                               .dims = stored.dims,
+                                               .ranges = RangesAs<ir::Interval>(stored.ranges)});
 }
 
 v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
@@ -33,16 +35,12 @@ v1::Record ToMessage(const database::Record& record, const Kernel& kernel,
   v1::Record message;
   message.set_id(std::to_string(record.id));
   message.set_kernel(kernel.program.name);
-  for (const auto& [name, value] : kernel.dims) (*message.mutable_dims())[name] = value;
+  SetDimensions(kernel, message);
   message.set_device(device);
   message.set_threads(record.key.threads);
   message.set_outcome(database::OutcomeName(record.outcome));
   if (record.seconds) message.set_seconds(*record.seconds);
-  message.set_schedule(record.steps);
-  if (!kernel.is_model) {
-    const absl::StatusOr<schedule::Schedule> schedule = LoadSteps(kernel, record.steps);
-    if (schedule.ok()) message.set_schedule(schedule::Print(*schedule));
-  }
+  message.set_schedule(NameSteps(kernel, record.steps).value_or(record.steps));
   message.set_job(std::to_string(record.job));
   message.mutable_samples()->Assign(record.samples.begin(), record.samples.end());
   message.set_confirmed(record.confirmed);

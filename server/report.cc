@@ -7,6 +7,7 @@
 #include "server/definition.h"
 #include "server/profile.h"
 #include "server/queries.h"
+#include "server/sizes.h"
 #include "server/sought.h"
 
 namespace hone::server {
@@ -25,8 +26,8 @@ absl::Status AddCeilings(const Call& call, const Subject& subject, v1::GetReport
   return absl::OkStatus();
 }
 
-// The newest job with a timed record in the scope, and that record's key. A model's job stands for
-// those of its kernels, unless the request picks out one of them.
+// The newest job with a timed record in the scope, and that record's key. A library's job stands
+// for those of its parts, unless the request picks out one of them.
 absl::StatusOr<database::Record> FindNewest(const Call& call, database::Scope scope) {
   scope.parts.clear();
   HONE_ASSIGN_OR_RETURN(const auto ids, call.database.List(scope, database::Order::kNewest, 1));
@@ -35,13 +36,18 @@ absl::StatusOr<database::Record> FindNewest(const Call& call, database::Scope sc
     return absl::FailedPreconditionError(
         "there is no timed record to report on; run `hone tune` first");
   }
-  if (scope.workload || scope.kernel || scope.job == newest[0].job) return newest[0];
+  if (scope.workload || scope.job == newest[0].job) return newest[0];
   HONE_ASSIGN_OR_RETURN(const auto jobs, call.database.Jobs({.id = newest[0].job}));
+  if (scope.kernel) {
+    // A lone kernel's versions have its name.
+    HONE_ASSIGN_OR_RETURN(const auto parent, call.database.Jobs({.id = jobs.at(0).parent}));
+    if (parent.empty() || parent[0].kernel != scope.kernel) return newest[0];
+  }
   HONE_ASSIGN_OR_RETURN(const auto whole, call.database.Records({.job = jobs.at(0).parent}));
   return whole.empty() ? newest[0] : whole[0];
 }
 
-absl::Status AddTrials(const Call& call, int64_t job, bool is_model,
+absl::Status AddTrials(const Call& call, int64_t job, bool has_parts,
                        v1::GetReportResponse& report) {
   HONE_RETURN_IF_ERROR(
       call.database.ForEachRecord({.job = job}, [&](const database::Record& record) {
@@ -50,7 +56,7 @@ absl::Status AddTrials(const Call& call, int64_t job, bool is_model,
         trial.set_outcome(database::OutcomeName(record.outcome));
         if (record.seconds) trial.set_seconds(*record.seconds);
         if (record.elapsed_seconds) trial.set_elapsed_seconds(*record.elapsed_seconds);
-        if (!is_model && record.number == 1 && record.seconds)
+        if (!has_parts && record.number == 1 && record.seconds)
           report.set_default_seconds(*record.seconds);
       }));
   std::reverse(report.mutable_trials()->pointer_begin(), report.mutable_trials()->pointer_end());
@@ -87,8 +93,8 @@ absl::Status AddBests(const Call& call, const database::Key& own, absl::Span<con
 std::string LoopsOfBest(const Call& call, const Subject& subject, const v1::Record& best) {
   v1::ScheduleFile file;
   file.set_text(best.schedule());
-  const absl::StatusOr<Choice> choice = Choose(call, subject, &file);
-  return choice.ok() ? lower::Print(choice->loops) : std::string(choice.status().message());
+  const absl::StatusOr<Design> design = Draw(call, subject, &file);
+  return design.ok() ? PrintLoops(*design) : std::string(design.status().message());
 }
 
 absl::Status AddKernels(const Call& call, const Subject& model, v1::GetReportResponse& report) {
@@ -123,10 +129,10 @@ absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call,
   }
   const Kernel& kernel = sought.kernels[0];
   v1::GetReportResponse report;
-  HONE_RETURN_IF_ERROR(AddTrials(call, newest.job, kernel.is_model, report));
+  HONE_RETURN_IF_ERROR(AddTrials(call, newest.job, kernel.has_parts(), report));
   HONE_RETURN_IF_ERROR(AddBests(call, key, {&kernel, 1}, report));
   if (!kernel.program.stages.empty()) {
-    const ir::Work work = ir::CountWork(kernel.program);
+    const ir::Work work = TypicalWork(kernel.program);
     report.set_operations(work.flops);
     report.set_bytes(work.bytes);
   }
@@ -139,7 +145,8 @@ absl::StatusOr<v1::GetReportResponse> GetReport(const Call& call,
   HONE_ASSIGN_OR_RETURN(const Subject subject, Situate(call, kernel, conditions));
   if (!kernel.is_model) report.set_loops(LoopsOfBest(call, subject, report.best()));
   report.set_untimed_reason(std::string(AddCeilings(call, subject, report).message()));
-  if (kernel.model != nullptr) HONE_RETURN_IF_ERROR(AddKernels(call, subject, report));
+  if (kernel.model != nullptr || kernel.has_versions)
+    HONE_RETURN_IF_ERROR(AddKernels(call, subject, report));
   HONE_RETURN_IF_ERROR(call.wanted());
   return report;
 }

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "server/definition.h"
 #include "server/design.h"
 #include "server/devices.h"
+#include "server/ranges.h"
 
 namespace hone::server {
 namespace {
@@ -40,28 +43,42 @@ absl::Status Narrow(const Call& call, const v1::RecordFilter& filter, database::
   return absl::OkStatus();
 }
 
-// Those that the model has on any of the scope's devices, by default or by its records there.
-absl::Status AddKernelsOfModel(const Call& call, Sought& sought) {
-  const std::shared_ptr<const ir::Model> model = sought.kernels[0].model;
-  const std::string name = sought.kernels[0].program.name;
-  database::Scope& scope = sought.scope;
+// What the records of `whole` say of its parts on the scope's devices, and what the default does.
+absl::StatusOr<std::vector<DesignSchedule>> SchedulesOf(const Call& call, const Kernel& whole,
+                                                        const database::Scope& scope) {
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, call.database.Devices());
-  std::vector<graph::Choices> divided;
+  std::vector<DesignSchedule> schedules;
   for (const v1::Device& device : devices) {
     if (scope.device && scope.device != device.fingerprint()) continue;
     HONE_ASSIGN_OR_RETURN(
         std::vector<database::Record> records,
-        call.database.Records({.workload = scope.workload, .device = device.fingerprint()}));
-    records.emplace_back();  // It has the default choices.
-    for (const database::Record& record : records) {
-      const graph::Choices choices = ChoicesIn(record, ToTarget(device.target()));
-      if (std::ranges::contains(divided, choices)) continue;
-      HONE_RETURN_IF_ERROR(call.wanted());
-      for (ir::Program& program : graph::Divide(*model, divided.emplace_back(choices)).kernels) {
-        program.name = absl::StrCat(name, ".", program.name);
-        scope.parts.insert(sought.kernels.emplace_back(KernelOf(std::move(program))).hash);
+        call.database.Records({.workload = whole.hash, .device = device.fingerprint()}));
+    records.emplace_back();
+    for (const database::Record& record : records)
+      schedules.push_back(ScheduleIn(record, whole, ToTarget(device.target())));
+  }
+  return schedules;
+}
+
+absl::Status AddPartsOfWhole(const Call& call, Sought& sought) {
+  const Kernel whole = sought.kernels[0];
+  HONE_ASSIGN_OR_RETURN(std::vector<DesignSchedule> schedules,
+                        SchedulesOf(call, whole, sought.scope));
+  while (!schedules.empty()) {
+    HONE_RETURN_IF_ERROR(call.wanted());
+    const graph::Choices choices = schedules[0].choices;
+    const auto alike = std::ranges::partition(
+        schedules, [&](const DesignSchedule& stored) { return stored.choices != choices; });
+    for (const ir::Program& kernel : GraphOf(whole, choices).kernels) {
+      std::set<ir::Box> boxes;
+      for (const DesignSchedule& stored : alike) boxes.insert_range(BoxesIn(stored, whole, kernel));
+      for (const ir::Box& box : boxes) {
+        Kernel& part = sought.kernels.emplace_back(VersionOf(whole, kernel, box));
+        part.program.name = PartName(part, whole);
+        sought.scope.parts.insert(part.hash);
       }
     }
+    schedules.erase(alike.begin(), alike.end());
   }
   return absl::OkStatus();
 }
@@ -88,10 +105,17 @@ absl::StatusOr<Sought> Seek(const Call& call, const v1::Workload& workload,
     HONE_RETURN_IF_ERROR(CheckModelSize(call, workload));
     HONE_ASSIGN_OR_RETURN(sought.kernels.emplace_back(), CompileKernel(workload));
     scope.workload = sought.kernels[0].hash;
-    if (workload.has_model()) HONE_RETURN_IF_ERROR(AddKernelsOfModel(call, sought));
+    if (sought.kernels[0].has_parts()) HONE_RETURN_IF_ERROR(AddPartsOfWhole(call, sought));
   } else {
     if (!workload.kernel().empty()) scope.kernel = workload.kernel();
     scope.dims.insert(workload.dims().begin(), workload.dims().end());
+    for (const auto& [name, range] : RangesAs<database::Range>(workload.ranges())) {
+      if (range.min == range.max) {
+        scope.dims[name] = range.min;
+      } else {
+        scope.ranges[name] = range;
+      }
+    }
   }
   return sought;
 }

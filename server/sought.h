@@ -9,7 +9,7 @@ namespace hone::server {
 
 struct Sought {
   database::Scope scope;
-  // If the request has a source or a model: that, and then the model's kernels.
+  // If the request has a source or a model: that, and then its parts.
   std::vector<Kernel> kernels;
 };
 

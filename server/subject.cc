@@ -14,6 +14,7 @@
 #include "core/status/macros.h"
 #include "server/devices.h"
 #include "server/exchange.h"
+#include "server/ranges.h"
 
 namespace hone::server {
 namespace {
@@ -37,11 +38,19 @@ absl::StatusOr<NamedDevice> FindDevice(const Call& call, const std::string& name
   return server::FindDevice(call, name);
 }
 
+language::Ranges OpenRanges(const ir::Program& program) {
+  language::Ranges ranges;
+  for (const auto& [name, range] : program.dimensions) {
+    if (range.min < range.max) ranges[name] = range;
+  }
+  return ranges;
+}
+
 absl::StatusOr<Kernel> ImportModel(const v1::Workload& workload, const language::Options& given,
                                    const Inputs& values) {
   if (!workload.source().empty() || !workload.kernel().empty())
     return absl::InvalidArgumentError("a model takes no source and no --kernel");
-  onnx::Options options{.dimensions = given.dimensions};
+  onnx::Options options{.dimensions = given.dimensions, .ranges = given.ranges};
   if (!workload.file().empty()) options.file_name = workload.file();
   for (const auto& [name, tensor] : given.inputs) {
     onnx::Input& input = options.inputs[name] = {tensor.type, tensor.shape};
@@ -54,6 +63,8 @@ absl::StatusOr<Kernel> ImportModel(const v1::Workload& workload, const language:
   if (program.name.empty()) program.name = "model";
   Kernel kernel{.program = program,
                 .dims = std::move(imported.dimensions),
+                .ranges = OpenRanges(program),
+                .sizes = std::move(imported.sizes),
                 .hash = ir::CanonicalHash(program),
                 .is_model = true};
   std::erase_if(kernel.program.parameters,
@@ -105,15 +116,26 @@ database::Key Subject::Key(std::string timing) const {
 Kernel KernelOf(ir::Program program) {
   Kernel kernel{.program = std::move(program)};
   kernel.anonymous = ir::Anonymize(kernel.program);
+  kernel.ranges = OpenRanges(kernel.program);
   kernel.hash = ir::CanonicalHash(kernel.program);
   return kernel;
 }
 
+const ir::Stage* FindParameter(const ir::Program& program, const std::string& name) {
+  for (const int id : program.parameters) {
+    if (program.stages[id].name == name) return &program.stages[id];
+  }
+  return nullptr;
+}
+
 absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs,
-                                     const Inputs& values) {
-  language::Options options{.kernel = workload.kernel()};
+                                     const Inputs& values, const language::Ranges& opened) {
+  language::Options options{.kernel = workload.kernel(), .ranges = opened};
+  options.ranges.merge(RangesAs<ir::Interval>(workload.ranges()));
   if (!workload.file().empty()) options.file_name = workload.file();
-  for (const auto& [name, value] : workload.dims()) options.dimensions[name] = value;
+  for (const auto& [name, value] : workload.dims()) {
+    if (!opened.contains(name)) options.dimensions[name] = value;
+  }
   for (const v1::TensorHeader& header : inputs) {
     HONE_ASSIGN_OR_RETURN(language::TensorType type, ToTensorType(header));
     if (!options.inputs.emplace(header.name(), std::move(type)).second) {
@@ -124,6 +146,9 @@ absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorH
   HONE_ASSIGN_OR_RETURN(language::Kernel compiled, language::Compile(workload.source(), options));
   Kernel kernel = KernelOf(std::move(compiled.program));
   kernel.dims = std::move(compiled.dimensions);
+  kernel.sizes = std::move(compiled.sizes);
+  kernel.has_versions = !kernel.ranges.empty();
+  if (kernel.has_versions) kernel.hash = ir::Sha256Hex("versions of " + kernel.hash);
   return kernel;
 }
 

@@ -28,11 +28,19 @@ struct Kernel {
   // "kernel matmul" or "model resnet".
   std::string Title() const { return (is_model ? "model " : "kernel ") + program.name; }
 
+  // Whether its library is made of others (design.h), each with records of its own.
+  bool has_parts() const { return is_model || has_versions; }
+
   ir::Program program;    // A model's weights are not among its parameters.
   ir::Program anonymous;  // What a kernel's stored steps are written against.
   language::Dimensions dims;
+  language::Ranges ranges;     // The open dimensions, which are not in `dims`.
+  language::Dimensions sizes;  // Of those, as far as the request's inputs give them.
   std::string hash;
   bool is_model = false;
+  // A lone kernel with open dimensions. One of its versions is not, even if its box is the whole
+  // range, and so the two have different hashes.
+  bool has_versions = false;
   std::shared_ptr<const ir::Model> model;  // Null unless a request brought it.
 };
 
@@ -53,6 +61,11 @@ struct Subject {
   // What records are kept under and reports give: 0 on a GPU, where --threads plays no part.
   int threads() const { return target.is_gpu() ? 0 : options.threads; }
 
+  // Another kernel, for the same hardware and with the same options.
+  Subject With(Kernel other) const {
+    return {std::move(other), device, local_name, target, options, shelves};
+  }
+
   // For a message: " with --threads 2", or nothing on a GPU.
   std::string WithThreads() const;
 
@@ -66,12 +79,18 @@ struct Subject {
   database::Key Key(std::string timing = "") const;
 };
 
+// With one schedule for all its sizes.
 Kernel KernelOf(ir::Program program);
 
+// Null if there is none.
+const ir::Stage* FindParameter(const ir::Program& program, const std::string& name);
+
 // `inputs` must fit the signature, and bind the dimensions that their shapes determine. A model
-// takes for constants those of their `values` that fix a shape or an axis.
+// takes for constants those of their `values` that fix a shape or an axis. The dimensions in
+// `opened` are left open, whatever the workload says of them.
 absl::StatusOr<Kernel> CompileKernel(const v1::Workload& workload, const TensorHeaders& inputs = {},
-                                     const Inputs& values = {});
+                                     const Inputs& values = {},
+                                     const language::Ranges& opened = {});
 
 absl::StatusOr<language::TensorType> ToTensorType(const v1::TensorHeader& header);
 target::Target ToTarget(const v1::Target& target);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/status/macros.h"
+#include "server/ranges.h"
 
 namespace hone::server {
 
@@ -64,7 +65,7 @@ v1::TuneSummary Tally::Summary(const Subject& subject) const {
   summary.set_threads(subject.threads());
   summary.set_cache(CacheName(subject.options.cold));
   summary.set_record(std::to_string(best.id));
-  for (const auto& [name, value] : subject.kernel.dims) (*summary.mutable_dims())[name] = value;
+  SetDimensions(subject.kernel, summary);
   return summary;
 }
 

@@ -15,6 +15,7 @@
 #include "core/rules/space.h"
 #include "core/status/macros.h"
 #include "server/code.h"
+#include "server/cores.h"
 
 namespace hone::server {
 namespace {
@@ -22,14 +23,21 @@ namespace {
 // A header may promise more than there is memory for.
 constexpr int64_t kMostReserved = int64_t{1} << 32;
 
-}  // namespace
-
-const ir::Stage* FindParameter(const ir::Program& program, const std::string& name) {
-  for (const int id : program.parameters) {
-    if (program.stages[id].name == name) return &program.stages[id];
-  }
-  return nullptr;
+// Gives a Context or a Case what the expected outputs of `program` come from.
+template <typename Message>
+absl::Status SetReference(const Subject& subject, const ir::Program& program, BlobSet& blobs,
+                          Message& message) {
+  *message.mutable_program() = blobs.Add(ir::Serialize(program));
+  if (subject.kernel.is_model || reference::Checker::IsSmall(program)) return absl::OkStatus();
+  HONE_ASSIGN_OR_RETURN(const schedule::Schedule plain,
+                        rules::PlainSchedule(reference::ExposeMilestones(program), subject.target,
+                                             subject.options.threads));
+  HONE_ASSIGN_OR_RETURN(emit::Module module, Compile(subject, plain));
+  *message.mutable_plain_bitcode() = blobs.Add(std::move(module.bitcode));
+  return absl::OkStatus();
 }
+
+}  // namespace
 
 absl::Status CheckCarried(const Call& call, int64_t bytes) {
   if (bytes <= call.settings().most_tensor_bytes) return absl::OkStatus();
@@ -103,8 +111,9 @@ std::string TimingWith(const Subject& subject, const Inputs& inputs) {
   return "inputs=" + ir::Sha256Hex(digests).substr(0, 16);
 }
 
-absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject, uint64_t seed,
-                                        Inputs inputs, BlobSet& blobs) {
+absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject,
+                                        const Cases& cases, uint64_t seed, Inputs inputs,
+                                        BlobSet& blobs) {
   const ir::Program& program = subject.kernel.program;
   v1::Context context;
   context.set_id(call.dispatcher.NewId());
@@ -113,16 +122,20 @@ absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject
   context.set_cold(subject.options.cold);
   context.set_cold_constants(subject.options.cold_constants);
   context.set_model(subject.kernel.is_model);
-  *context.mutable_program() = blobs.Add(ir::Serialize(program));
   for (auto& [name, bytes] : inputs)
     (*context.mutable_inputs())[name] = blobs.Add(std::move(bytes));
-  if (!subject.kernel.is_model && !reference::Checker::IsSmall(program)) {
-    HONE_ASSIGN_OR_RETURN(const schedule::Schedule plain,
-                          rules::PlainSchedule(reference::ExposeMilestones(program), subject.target,
-                                               subject.options.threads));
-    HONE_ASSIGN_OR_RETURN(emit::Module module, Compile(subject, plain));
-    *context.mutable_plain_bitcode() = blobs.Add(std::move(module.bitcode));
+  if (cases.empty()) HONE_RETURN_IF_ERROR(SetReference(subject, program, blobs, context));
+  for (const auto& [sizes, timed] : cases) {
+    v1::Case& added = *context.add_cases();
+    added.set_timed(timed);
+    added.set_label(SizesText(program, sizes));
   }
+  std::vector<absl::Status> statuses(cases.size());
+  ParallelFor(cases.size(), [&](int n) {
+    statuses[n] =
+        SetReference(subject, ir::Bind(program, cases[n].sizes), blobs, *context.mutable_cases(n));
+  });
+  for (const absl::Status& status : statuses) HONE_RETURN_IF_ERROR(status);
   return context;
 }
 

@@ -8,12 +8,10 @@
 #include "hone/v1/worker.pb.h"
 #include "server/blobs.h"
 #include "server/call.h"
+#include "server/sizes.h"
 #include "server/subject.h"
 
 namespace hone::server {
-
-// Null if there is none.
-const ir::Stage* FindParameter(const ir::Program& program, const std::string& name);
 
 // InvalidArgument if one call may not carry that many.
 absl::Status CheckCarried(const Call& call, int64_t bytes);
@@ -34,7 +32,8 @@ void RequireDirectUnlessFinite(const Inputs& inputs, Subject& subject);
 std::string TimingWith(const Subject& subject, const Inputs& inputs);
 
 // Good for as long as `blobs` lives. A model's lacks its `plain_bitcode`.
-absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject, uint64_t seed,
-                                        Inputs inputs, BlobSet& blobs);
+absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject,
+                                        const Cases& cases, uint64_t seed, Inputs inputs,
+                                        BlobSet& blobs);
 
 }  // namespace hone::server

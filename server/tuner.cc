@@ -50,8 +50,9 @@ class Tuner {
         subject_(assignment.subject),
         job_(assignment.job),
         began_seconds_(assignment.began_seconds),
+        hints_(assignment.hints),
         context_(std::move(context)),
-        work_(ir::CountWork(subject_.kernel.program)),
+        work_(TypicalWork(subject_.kernel.program)),
         show_(show),
         resumed_(tally.trials > 0),
         candidates_(subject_, job_.seed),
@@ -93,6 +94,7 @@ class Tuner {
   const Subject& subject_;
   const database::Job& job_;
   const double began_seconds_;
+  const absl::Span<const std::string> hints_;
   const v1::Context context_;
   const ir::Work work_;
   const ShowProgress& show_;
@@ -109,7 +111,7 @@ class Tuner {
 };
 
 absl::StatusOr<v1::TuneSummary> Tuner::Run(const std::function<double()>& share) {
-  HONE_RETURN_IF_ERROR(candidates_.Prepare(call_, job_.key, resumed_));
+  HONE_RETURN_IF_ERROR(candidates_.Prepare(call_, job_.key, resumed_, hints_));
   {
     const absl::MutexLock lock(&mutex_);
     start_ = Now() - tally_.latest_seconds;
@@ -314,7 +316,9 @@ absl::Status Tuner::Confirm(bool use_up) {
                      database::OutcomeName(default_record.outcome), ": ", default_record.message));
   }
   const search::Pace::Final plan = pace_.PlanFinal(Elapsed(), use_up);
-  if (!plan.fits && finalists.size() == 1 && finalists[0].record.id == default_record.id) {
+  // With open dimensions a trial has not been checked at every size that matters.
+  if (!plan.fits && finalists.size() == 1 && finalists[0].record.id == default_record.id &&
+      context_.cases().empty()) {
     return absl::OkStatus();
   }
   for (Trial& finalist : finalists) {
@@ -332,9 +336,10 @@ absl::StatusOr<v1::TuneSummary> Tune(const Call& call, Assignment assignment,
                                      const ShowProgress& show,
                                      const std::function<double()>& share) {
   BlobSet blobs(call.dispatcher.blobs());
-  HONE_ASSIGN_OR_RETURN(v1::Context context,
-                        MakeContext(call, assignment.subject, assignment.job.seed,
-                                    std::move(assignment.inputs), blobs));
+  HONE_ASSIGN_OR_RETURN(
+      v1::Context context,
+      MakeContext(call, assignment.subject, TimedCases(assignment.subject.kernel.program),
+                  assignment.job.seed, std::move(assignment.inputs), blobs));
   HONE_RETURN_IF_ERROR(call.wanted());
   HONE_ASSIGN_OR_RETURN(const Tally tally, Tally::Recover(call.database, call.job));
   return Tuner(call, assignment, std::move(context), tally, show).Run(share);

@@ -9,7 +9,7 @@
 #include "server/apportion.h"
 #include "server/checking.h"
 #include "server/definition.h"
-#include "server/model_tuner.h"
+#include "server/design_tuner.h"
 
 namespace hone::server {
 namespace {
@@ -49,7 +49,7 @@ class ModelTest : public testing::Test {
     EXPECT_TRUE(database_->AddWorkload(DefineModel(subject_.kernel)).ok());
     Call call = call_;
     call.job = database_->StartJob(job).value();
-    return TuneModel(call, {subject_, job}, [](auto&) {}, [] { return 1; });
+    return TuneDesign(call, {subject_, job}, [](auto&) {}, [] { return 1; });
   }
 
   absl::StatusOr<Design> DrawWith(const std::string& text) {
