@@ -12,6 +12,7 @@
 #include "server/commands.h"
 #include "server/queries.h"
 #include "server/tuner.h"
+#include "tests/server/fake_worker.h"
 
 namespace hone::server {
 namespace {
@@ -27,47 +28,12 @@ constexpr char kRenamed[] =
     "kernel product(Left: f32[N, N], Right: f32[N, N]) -> (Out: f32[N, N]) {  # The same.\n"
     "  Out[r, c] = sum[t < N](Left[r, t] * Right[t, c]) }";
 
-MATCHER_P2(FailsWith, code, text, "") {
-  *result_listener << arg.status();
-  return arg.status().code() == code && arg.status().message().find(text) != std::string::npos;
-}
-
-auto IsRefused(const char* text) { return FailsWith(absl::StatusCode::kInvalidArgument, text); }
-
-v1::Measurement Took(double seconds) {
-  v1::Measurement measurement;
-  measurement.set_outcome(v1::OUTCOME_OK);
-  measurement.set_seconds(seconds);
-  return measurement;
-}
-
-v1::Measurement Failed(v1::Outcome outcome) {
-  v1::Measurement measurement;
-  measurement.set_outcome(outcome);
-  measurement.set_message("as the test asked");
-  return measurement;
-}
-
 class CallsTest : public testing::Test {
  protected:
   CallsTest() {
     workload_.set_source(kMatmul);
     workload_.set_file("matmul.hone");
     (*workload_.mutable_dims())["M"] = 48;
-    v1::Target& target = *device_.mutable_target();
-    target.set_isa(v1::ISA_AVX2);
-    target.set_triple("x86_64-unknown-linux-gnu");
-    target.set_cpu("x86-64-v3");
-    target.set_tune("x86-64-v3");
-    target.set_vector_bytes(32);
-    target.set_vector_registers(16);
-    target.set_l1_bytes(32 << 10);
-    target.set_l2_bytes(512 << 10);
-    target.set_cores(2);
-    device_.set_name("zen");
-    device_.set_kind("cpu");
-    device_.set_fingerprint("aaaaaaaa");
-    device_.set_memory_bytes(1 << 30);
     worker_ = StartWorker(kLocalProcessor, device_);
     surveyor_ = std::jthread([this](const std::stop_token& stop) { OfferGpus(stop); });
   }
@@ -137,7 +103,7 @@ class CallsTest : public testing::Test {
   std::atomic<bool> looked_for_gpus_ = false;
 
   v1::Workload workload_;
-  v1::Device device_;
+  const v1::Device device_ = FakeProcessor();
   std::atomic<bool> cancelled_ = false;
   const std::unique_ptr<database::Database> database_ =
       database::Database::Open(":memory:").value();
@@ -148,13 +114,10 @@ class CallsTest : public testing::Test {
 
  private:
   int NumberOf(const v1::Blob& blob) {
-    const auto stored = dispatcher_.blobs().Find(blob.id());
-    return programs_.emplace(stored ? *stored : blob.data(), programs_.size()).first->second;
+    return programs_.emplace(BytesOf(dispatcher_, blob), programs_.size()).first->second;
   }
 
-  v1::Result Do(const v1::Work& work) {
-    v1::Result result;
-    result.set_lease(work.lease());
+  void Do(const v1::Work& work, v1::Result& result) {
     if (work.has_trials()) context_of_each_batch_.push_back(work.trials().context().id());
     if (work.trials().has_yardstick()) {
       yardsticks_.push_back(NumberOf(work.trials().yardstick()));
@@ -171,11 +134,6 @@ class CallsTest : public testing::Test {
     } else if (failure_) {
       *result.mutable_failure() = *failure_;
     }
-    return result;
-  }
-
-  static Wanted Until(const std::stop_token& stop) {
-    return [stop] { return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus(); };
   }
 
   void OfferGpus(const std::stop_token& stop) {
@@ -195,22 +153,11 @@ class CallsTest : public testing::Test {
   }
 
   std::jthread StartWorker(const std::string& local_name, const v1::Device& device) {
-    return std::jthread([=, this](const std::stop_token& stop) { Work(local_name, device, stop); });
-  }
-
-  // An old result stays in the request, and so is reported again.
-  void Work(const std::string& local_name, const v1::Device& device, const std::stop_token& stop) {
-    v1::SyncRequest request;
-    request.set_worker_id(dispatcher_.NewId());
-    request.set_local_name(local_name);
-    request.set_worker_name(kLocalWorker);
-    *request.mutable_device() = device;
-    for (absl::StatusOr<v1::SyncResponse> answer;
-         (answer = dispatcher_.Sync(/*token=*/0, request, Until(stop))).ok();) {
-      if (!answer->has_work()) continue;
-      busy_.insert(local_name);
-      *request.mutable_result() = Do(answer->work());
-    }
+    return StartFakeWorker(dispatcher_, local_name, device,
+                           [=, this](const v1::Work& work, v1::Result& result) {
+                             busy_.insert(local_name);
+                             Do(work, result);
+                           });
   }
 
   std::map<std::string, int> programs_;

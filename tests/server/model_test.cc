@@ -10,6 +10,7 @@
 #include "server/checking.h"
 #include "server/definition.h"
 #include "server/design_tuner.h"
+#include "tests/server/fake_worker.h"
 
 namespace hone::server {
 namespace {
@@ -19,15 +20,16 @@ using ::testing::HasSubstr;
 
 // The first two layers are equal.
 constexpr char kLayers[] = R"(
-kernel net(X: f32[16, N], A: const f32[N, N], B: const f32[N, N], C: const f32[N, 8])
-    -> (Y: f32[16, 8]) {
-  let P[i < 16, j < N] = sum[k < N](X[i, k] * A[k, j])
-  let Q[i < 16, j < N] = sum[k < N](P[i, k] * B[k, j])
+kernel net(X: f32[M, N], A: const f32[N, N], B: const f32[N, N], C: const f32[N, 8])
+    -> (Y: f32[M, 8]) {
+  let P[i < M, j < N] = sum[k < N](X[i, k] * A[k, j])
+  let Q[i < M, j < N] = sum[k < N](P[i, k] * B[k, j])
   Y[i, j] = sum[k < N](Q[i, k] * C[k, j])
 })";
 
-Kernel LayersOfWidth(int64_t width) {
-  ir::Model model{language::Compile(kLayers, {.dimensions = {{"N", width}}})->program};
+Kernel LayersOfWidth(int64_t width, ir::Interval rows = {16, 16}) {
+  ir::Model model{
+      language::Compile(kLayers, {.dimensions = {{"N", width}}, .ranges = {{"M", rows}}})->program};
   Kernel kernel{
       .program = model.program, .hash = ir::CanonicalHash(model.program), .is_model = true};
   for (const ir::Stage& stage : model.program.stages) {
@@ -67,51 +69,25 @@ class ModelTest : public testing::Test {
       database::Database::Open(":memory:").value();
   Dispatcher dispatcher_{*database_, Settings()};
   Call call_{*database_, dispatcher_, Caller::Local(), [] { return absl::OkStatus(); }};
-  std::jthread worker_{[this](const std::stop_token& stop) { Serve(stop); }};
+  std::jthread worker_ = StartFakeWorker(dispatcher_, kLocalProcessor, FakeProcessor(),
+                                         std::bind_front(&ModelTest::Do, this));
   Subject subject_ = Situate(call_, LayersOfWidth(256), {}).value();
 
  private:
-  void Measure(const v1::Context& context, v1::Measurements& result) {
-    v1::Measurement& measurement = *result.add_measurements();
-    measurement.set_outcome(is_wrong_(context) ? v1::OUTCOME_WRONG_RESULT : v1::OUTCOME_OK);
-    measurement.set_seconds(1e-3);
+  v1::Measurement Measure(const v1::Context& context) {
+    return is_wrong_(context) ? Failed(v1::OUTCOME_WRONG_RESULT) : Took(1e-3);
   }
 
-  void Serve(const std::stop_token& stop) {
-    v1::SyncRequest request;
-    request.set_worker_id("id");
-    request.set_local_name(kLocalProcessor);
-    request.set_worker_name(kLocalWorker);
-    v1::Device& device = *request.mutable_device();
-    device.set_name("zen");
-    device.set_fingerprint("aaaaaaaa");
-    device.set_memory_bytes(1 << 30);
-    v1::Target& target = *device.mutable_target();
-    target.set_isa(v1::ISA_AVX2);
-    target.set_triple("x86_64-unknown-linux-gnu");
-    target.set_cpu("x86-64-v3");
-    target.set_tune("x86-64-v3");
-    target.set_vector_bytes(32);
-    target.set_vector_registers(16);
-    target.set_l1_bytes(32 << 10);
-    target.set_l2_bytes(256 << 10);
-    target.set_cores(2);
-    const Wanted wanted = [&] {
-      return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
-    };
-    for (absl::StatusOr<v1::SyncResponse> answer;
-         (answer = dispatcher_.Sync(0, request, wanted)).ok();) {
-      const v1::TrialsWork& trials = answer->work().trials();
-      const v1::FinalWork& final = answer->work().final();
-      v1::Result& result = *request.mutable_result() = {};
-      result.set_lease(answer->work().lease());
-      for (int n = 0; n < trials.bitcodes_size(); ++n) {
-        cold_constants_in_trials_.insert(trials.context().cold_constants());
-        Measure(trials.context(), *result.mutable_trials());
-      }
-      for (int n = 0; n < final.bitcodes_size(); ++n, ++programs_checked_)
-        Measure(final.contexts().empty() ? final.context() : final.contexts(n),
-                *result.mutable_final());
+  void Do(const v1::Work& work, v1::Result& result) {
+    const v1::TrialsWork& trials = work.trials();
+    const v1::FinalWork& final = work.final();
+    for (int n = 0; n < trials.bitcodes_size(); ++n) {
+      cold_constants_in_trials_.insert(trials.context().cold_constants());
+      *result.mutable_trials()->add_measurements() = Measure(trials.context());
+    }
+    for (int n = 0; n < final.bitcodes_size(); ++n, ++programs_checked_) {
+      *result.mutable_final()->add_measurements() =
+          Measure(final.contexts().empty() ? final.context() : final.contexts(n));
     }
   }
 };
@@ -129,7 +105,7 @@ TEST_F(ModelTest, AJobLeavesARecordThatVouchesForEachKernelAndOneOfItsOwn) {
   EXPECT_EQ(design.Source(), "record");
   EXPECT_EQ(summary.kernels_size(), design.parts.size());
   programs_checked_ = 0;
-  EXPECT_EQ(WhyUnchecked(call_, subject_, design).value(), "");
+  EXPECT_EQ(WhyUnchecked(call_, subject_, design.parts).value(), "");
   EXPECT_EQ(programs_checked_, 0);
 }
 
@@ -147,7 +123,7 @@ TEST_F(ModelTest, AWrongKernelIsNamedWithItsNodes) {
   const auto names_it =
       AllOf(HasSubstr("wrong_result"), HasSubstr("kernel k0"), HasSubstr("P\\n (MatMul)"));
   const Design design = Draw(call_, subject_, nullptr).value();
-  EXPECT_THAT(WhyUnchecked(call_, subject_, design).status().ToString(), names_it);
+  EXPECT_THAT(WhyUnchecked(call_, subject_, design.parts).status().ToString(), names_it);
   EXPECT_THAT(TuneModelFor(1).status().ToString(), names_it);
 }
 
@@ -168,10 +144,10 @@ TEST_F(ModelTest, ItsRecordKeepsItsChoices) {
 }
 
 TEST_F(ModelTest, AScheduleIsTakenBackWholeOrInPart) {
-  const std::string text = PrintSchedule(Draw(call_, subject_, nullptr).value(), true);
+  const std::string text = PrintSchedule(Draw(call_, subject_, nullptr).value());
   const Design whole = DrawWith(text).value();
   EXPECT_EQ(whole.Source(), "schedule");
-  EXPECT_EQ(PrintSchedule(whole, true), text);
+  EXPECT_EQ(PrintSchedule(whole), text);
   EXPECT_EQ(DrawWith("chains false\r\nkernel k0\r\n")->Source(), "mixed");
 }
 
@@ -188,6 +164,33 @@ TEST_F(ModelTest, AFaultInAScheduleIsGivenByItsLine) {
   }
 }
 
+TEST_F(ModelTest, WithOpenDimensionsEachBoxOfEachKernelIsVouchedFor) {
+  subject_.kernel = LayersOfWidth(32, {1, 16});
+  std::set<std::string> whole_sizes;
+  is_wrong_ = [&](const v1::Context& context) {
+    for (const v1::Case& each : context.cases()) {
+      if (context.model()) whole_sizes.insert(each.label());
+    }
+    return false;
+  };
+  const v1::TuneSummary summary = TuneModelFor(20).value();
+  EXPECT_THAT(whole_sizes, testing::IsSupersetOf({"M=1", "M=16"}));
+  const Design design = Draw(call_, subject_, nullptr).value();
+  EXPECT_EQ(design.Source(), "record");
+  EXPECT_EQ(design.parts.size(), 3 * design.graph->kernels.size());
+  EXPECT_EQ(summary.kernels_size(), design.parts.size());
+  programs_checked_ = 0;
+  EXPECT_EQ(WhyUnchecked(call_, subject_, design.parts).value(), "");
+  EXPECT_EQ(programs_checked_, 0);
+
+  const std::string text = PrintSchedule(design);
+  EXPECT_THAT(text, HasSubstr("\nwhen n0=5..16\n"));
+  EXPECT_EQ(PrintSchedule(DrawWith(text).value()), text);
+  EXPECT_EQ(DrawWith("kernel k0")->parts.size(), design.parts.size() - 2);
+  EXPECT_THAT(DrawWith("kernel k0\nwhen n0=1..15"),
+              IsRefused("my.steps:2: no `when` line holds n0=16"));
+}
+
 TEST(NextSlice, GivesMostToTheKernelWithMostToGain) {
   const Prospect slow = {.seconds = 1e-3, .least_seconds = 2e-4, .trial_seconds = 0.03};
   Prospect near_its_bound = slow;
@@ -196,10 +199,10 @@ TEST(NextSlice, GivesMostToTheKernelWithMostToGain) {
   tuned_before.trials = 200;
   Prospect called_often = slow;
   called_often.calls = 4;
-  EXPECT_EQ(NextSlice({near_its_bound, slow}, 30)->kernel, 1);
-  EXPECT_EQ(NextSlice({tuned_before, slow}, 30)->kernel, 1);
+  EXPECT_EQ(NextSlice({near_its_bound, slow}, 30)->part, 1);
+  EXPECT_EQ(NextSlice({tuned_before, slow}, 30)->part, 1);
   const Slice slice = *NextSlice({slow, called_often}, 30);
-  EXPECT_EQ(slice.kernel, 1);
+  EXPECT_EQ(slice.part, 1);
   EXPECT_THAT(slice.seconds, AllOf(testing::Gt(15), testing::Lt(24)));
 }
 
