@@ -43,7 +43,7 @@ Shaping Merging(const ir::Stage& stage, int axis) {
 std::optional<Expr> Pieces(const Expr& extent, const Expr& size) {
   if (!ir::IsPositiveSize(extent) || !ir::IsPositiveSize(size) || size == 1 || size == extent)
     return std::nullopt;
-  const Expr pieces = ir::Facts().Simplify(extent / size);
+  Expr pieces = ir::Facts().Simplify(extent / size);
   if (!ir::IsPositiveSize(pieces) || Times(pieces, size) != extent) return std::nullopt;
   return pieces;
 }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <ranges>
 
 #include "absl/strings/substitute.h"
 #include "core/emit/model.h"
@@ -309,7 +310,7 @@ ir::Program OpenModel(const std::string& source, const language::Ranges& ranges)
   return language::Compile(source, {.ranges = ranges}).value().program;
 }
 
-ir::Sizes DrawSizes(const ir::Program& program, std::mt19937_64& random) {
+ir::Sizes AnySizes(const ir::Program& program, std::mt19937_64& random) {
   ir::Sizes sizes;
   for (const auto [min, max] : ir::BoxOf(program))
     sizes.push_back(random() % 4 == 0 ? (random() % 2 == 0 ? min : max)
@@ -320,11 +321,25 @@ ir::Sizes DrawSizes(const ir::Program& program, std::mt19937_64& random) {
 // A kernel is tuned alone, at sizes that the model may never give it.
 void ExpectSoundAlone(const ir::Program& kernel, std::mt19937_64& random) {
   ASSERT_EQ(ir::Validate(kernel), absl::OkStatus()) << ir::Print(kernel);
-  const ir::Program bound = ir::Bind(kernel, DrawSizes(kernel, random));
+  const ir::Program bound = ir::Bind(kernel, AnySizes(kernel, random));
   const absl::Status status =
       reference::Interpret(bound, reference::Views(reference::MakeInputs(bound, 1))).status();
   EXPECT_TRUE(status.ok() || std::ranges::contains(kernel.checks, status.message()))
       << status << ir::Print(kernel);
+}
+
+TEST(OpenGraph, ItsLibraryComputesWhatTheModelDoesAtAnySize) {
+  static int number = 0;
+  for (const int end = number + 30; number < end; ++number) {
+    std::mt19937_64 random(number);
+    language::Ranges ranges;
+    const std::string source = RandomModel(random, ranges);
+    const ir::Program program = OpenModel(source, ranges);
+    const Specimen specimen(program, AnySizes(program, random));
+    const target::Target& target = RunnableTargets()[number % RunnableTargets().size()];
+    ASSERT_EQ(specimen.Mismatch([&] { return specimen.Execute(target).value(); }), "")
+        << number << source;
+  }
 }
 
 TEST(OpenGraph, ItsCallsComputeWhatTheModelDoesAtAnySize) {
@@ -335,7 +350,7 @@ TEST(OpenGraph, ItsCallsComputeWhatTheModelDoesAtAnySize) {
     const std::string source = RandomModel(random, ranges);
     SCOPED_TRACE(absl::StrCat(number, " ", source));
     const ir::Program program = OpenModel(source, ranges);
-    const Specimen specimen(program, DrawSizes(program, random),
+    const Specimen specimen(program, AnySizes(program, random),
                             {.features_last = number % 7 > 0, .chains = number % 9 > 0});
     for (const ir::Program& kernel : specimen.graph.kernels) ExpectSoundAlone(kernel, random);
     EXPECT_EQ(specimen.Mismatch([&] { return specimen.Interpret(); }), "");
@@ -379,7 +394,7 @@ TEST(OpenGraph, BatchAndLengthAreOneAxisExceptInAttention) {
                             MatchesRegex(R"(\[n0, 32\] . \* .)" + rows)));
     for (const ir::Program& kernel : layer.graph.kernels)
       EXPECT_THAT(ir::Print(kernel), Not(ContainsRegex("[/%] n")));
-    EXPECT_EQ(layer.Mismatch([&] { return layer.Interpret(); }), "");
+    EXPECT_EQ(layer.Mismatch([&] { return layer.Execute(RunnableTargets()[0]).value(); }), "");
   }
 }
 
@@ -404,6 +419,7 @@ TEST(OpenGraph, ASizeThatNoOperandGivesComesWithAnInputOfItsOwn) {
                       {7});
   EXPECT_THAT(ir::Print(mean.graph.kernels[0]), HasSubstr("u8[n0]"));
   EXPECT_EQ(mean.Mismatch([&] { return mean.Interpret(); }), "");
+  EXPECT_EQ(mean.Mismatch([&] { return mean.Execute(RunnableTargets()[0]).value(); }), "");
 }
 
 TEST(OpenGraph, TheStepsOfARecurrenceShareAKernel) {
@@ -419,7 +435,7 @@ TEST(OpenGraph, TheStepsOfARecurrenceShareAKernel) {
           {{"B", {1, 4}}}),
       {3});
   EXPECT_THAT(steps.graph.kernels, SizeIs(2));
-  EXPECT_EQ(steps.Mismatch([&] { return steps.Interpret(); }), "");
+  EXPECT_EQ(steps.Mismatch([&] { return steps.Execute(RunnableTargets()[0]).value(); }), "");
 }
 
 }  // namespace
