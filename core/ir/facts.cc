@@ -197,7 +197,8 @@ void Facts::AssumeNonNegative(Linear sum) {
     implied.Add(rest, by);
     implied.Add(atom[0], coefficient);
     if (coefficient < 0) implied.constant += by - 1;
-    return AssumeNonNegative(implied);
+    AssumeNonNegative(implied);
+    if (!HasDimension(atom)) return;
   }
 }
 
@@ -274,8 +275,41 @@ int64_t Facts::LowerBound(const Linear& sum, int effort, Reach reach) const {
   return best;
 }
 
+// A count of tiles along an open extent is a quotient, and says most once it is multiplied out:
+// x / c * c is from x - c + 1 to x.
+Interval Facts::UndividedBounds(const Linear& sum, Reach reach) const {
+  constexpr int64_t kMost = 1 << 16;
+  const auto is_count = [](const Linear::Term& term) {
+    const int64_t by = term.atom->op == Op::kDiv ? AsInteger(term.atom[1]).value_or(0) : 0;
+    return HasDimension(term.atom) && by > 0 && by < kMost && term.coefficient > -kMost &&
+           term.coefficient < kMost;
+  };
+  const auto* term = std::ranges::find_if(sum.terms, is_count);
+  if (term == sum.terms.end() || sum.terms.size() == 1 || --*reach.uses < 0) return {};
+  const auto& [atom, times] = *term;
+  const int64_t by = atom[1]->bits;
+  Linear rest = sum;
+  rest.Add(atom, -times);
+  const Linear dividend(atom[0]);
+  if (!TermwiseBounds(rest, reach).within(-kMaxCoefficient, kMaxCoefficient) ||
+      !TermwiseBounds(dividend, reach).within(-kMaxCoefficient, kMaxCoefficient))
+    return {};
+  Linear scaled;
+  scaled.Add(rest, by);
+  scaled.Add(dividend, times);
+  const Interval range = Bounds(scaled, reach);
+  if (!range.modest()) return {};
+  const int64_t lost = -times * (by - 1);
+  return {CeilDiv(range.min + std::min<int64_t>(lost, 0), by),
+          FloorDiv(range.max + std::max<int64_t>(lost, 0), by)};
+}
+
 Interval Facts::Bounds(const Linear& sum, Reach reach) const {
   Interval range = TermwiseBounds(sum, reach);
+  if (range.min < range.max) {
+    const Interval undivided = UndividedBounds(sum, reach);
+    range = {std::max(range.min, undivided.min), std::min(range.max, undivided.max)};
+  }
   if (reach.levels == 0 || non_negative_.empty() || !range.modest() || range.min >= range.max)
     return range;
   --reach.levels;

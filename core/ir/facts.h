@@ -50,6 +50,7 @@ class Facts {
   void AssumeNonNegative(Linear sum);
   Interval Bounds(const Expr& expr, Reach reach) const;
   Interval Bounds(const Linear& sum, Reach reach) const;
+  Interval UndividedBounds(const Linear& sum, Reach reach) const;
   Interval AtomBounds(const Expr& atom, Reach reach) const;
   Interval TermwiseBounds(const Linear& sum) const;
   Interval TermwiseBounds(const Linear& sum, Reach reach) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <utility>
 
 #include "core/lower/flatten.h"
@@ -362,8 +363,20 @@ class NestBuilder {
     return {std::move(block), std::move(sums)};
   }
 
+  // Whether each point of the loops has a place of its own in the stage's buffer, so that those
+  // past an open extent may as well be stored.
+  bool HasRoomForTiles() const {
+    if (stage_.role != ir::Role::kTemporary || context_.schedule.nest(id_).stored_apart)
+      return false;
+    return std::ranges::all_of(std::views::iota(0, stage_.rank()), [&](int axis) {
+      const auto& [begin, size] = plan_.storage[axis];
+      return !(ir::HasDimension(stage_.axes[axis].extent) || ir::HasDimension(begin)) ||
+             facts_.Bounds(facts_.Simplify(plan_.indices[axis] - begin)).within(0, size - 1);
+    });
+  }
+
   // Moves `sums` to the stage's buffer, or with `adds` folds them into it.
-  Block WriteBack(const Accumulators& sums, const Guards& guards, bool adds) {
+  Block WriteBack(const Accumulators& sums, Guards guards, bool adds) {
     Loops tile = sums.tile;
     Expr slot = sums.slot;
     int lanes = plan_.lanes;
@@ -391,6 +404,8 @@ class NestBuilder {
     const int buffer = context_.BufferOf(id_);
     Append(body, adds ? Fold(buffer, Element(), values, lanes)
                       : Assign(buffer, Element(), values, lanes));
+    if (!context_.plan.on_gpu() && HasRoomForTiles())
+      std::erase_if(guards, [](const Pending& guard) { return ir::HasDimension(guard.slack); });
     return OverTile(tile, guards, ByOneThread(plan_, std::move(body)));
   }
 

@@ -17,8 +17,8 @@ void FinishForCpu(const target::Target& target, LoopProgram& program, Block& blo
   block = Simplify(program, block, {});
   block = Preload(program, std::move(block), target.l2_bytes);
   // What runs once is not worth more code.
-  if (!runs_once)
-    block = EnumerateTails(program, Peel(program, EnumerateSizes(program, std::move(block))), {});
+  if (!runs_once) block = EnumerateTails(program, Peel(program, block), {});
+  Reroll(program, block);
   block = Simplify(program, block, {}, Unrolling::kNow);
   block = Vectorize(program, block);
   block = Tensorize(program, std::move(block));

@@ -16,11 +16,11 @@ Block Simplify(const LoopProgram& program, const Block& block, const ir::Facts& 
 // Fetches the next piece of each buffer that asks for it into a cache of `cache_bytes`.
 Block Preload(const LoopProgram& program, Block block, int64_t cache_bytes);
 
-// Gives each size of a short open row code of its own.
-Block EnumerateSizes(const LoopProgram& program, Block block);
-
 // Gives an innermost loop code of its own for each size that an open tile in it may have.
 Block EnumerateTails(const LoopProgram& program, const Block& block, const ir::Facts& facts);
+
+// Makes loops again of the open tiles that are left, where no register needs them unrolled.
+void Reroll(const LoopProgram& program, Block& block);
 
 // Gives full tiles, and tiles away from any border, code of their own that has no tests.
 Block Peel(const LoopProgram& program, const Block& block);

@@ -32,7 +32,7 @@ class Finder {
  public:
   Finder(int variable, const Facts& facts) : variable_(variable), facts_(facts) {}
 
-  void Search(const Block& block) {
+  void Search(std::span<const Statement> block) {
     for (const Statement& statement : block) {
       if (statement.kind == Statement::Kind::kStore) {
         ir::Visit(statement.value, [&](const Expr& node) {
@@ -105,7 +105,7 @@ class Peeler {
     Facts facts;
     int splits = 0;
     bool at_border = false;  // Such code is rare, and not worth more versions.
-    int ragged = -1;         // The loop that is at its last tile.
+    bool ragged = false;     // Whether an open tile is short.
 
     Scope Assuming(const Expr& condition) const {
       Scope inner = *this;
@@ -170,7 +170,7 @@ class Peeler {
     Finder finder(variable, scope.facts);
     if (scope.splits < kMaxSplits) finder.Search(body);
     // An open tile that is not full has no usual size.
-    if (scope.ragged == variable) std::erase_if(finder.tails, ir::HasDimension);
+    if (scope.ragged) std::erase_if(finder.tails, ir::HasDimension);
     Expr usual = ir::Boolean(true);
     if (!finder.tails.empty()) {
       usual = ir::LessEqual(0, finder.tails[0]);
@@ -178,11 +178,29 @@ class Peeler {
       for (const Expr& slack : finder.borders) usual = ir::And(usual, ir::LessEqual(0, slack));
     }
     if (ir::IsTrue(usual)) return Run(body, scope);
+    if (ir::HasDimension(usual) && !finder.tails.empty()) {
+      // An open tail has as much code as a full tile, so leave out what has no part in it.
+      const auto takes_part = [&](const Statement& statement) {
+        Finder own(variable, scope.facts);
+        own.Search({&statement, 1});
+        return std::ranges::contains(own.tails, finder.tails[0]);
+      };
+      const auto first = std::ranges::find_if(body, takes_part);
+      const auto end = std::find_if(first, body.end(), [&](const Statement& statement) {
+        return HasRealLoop(statement.body) && !takes_part(statement);
+      });
+      if (first != body.begin() || end != body.end()) {
+        Block parts = Specialize({body.begin(), first}, variable, scope);
+        Append(parts, Specialize({first, end}, variable, scope));
+        Append(parts, Specialize({end, body.end()}, variable, scope));
+        return parts;
+      }
+    }
     const auto version = [&](bool is_usual) {
       Scope inner = scope.Assuming(is_usual ? usual : ir::Not(usual));
       ++inner.splits;
       inner.at_border |= !is_usual && finder.tails.empty();
-      if (!is_usual && ir::HasDimension(usual)) inner.ragged = variable;
+      inner.ragged |= !is_usual && !finder.tails.empty() && ir::HasDimension(usual);
       return Specialize(Simplify(program_, body, inner.facts), variable, inner);
     };
     return {If(usual, version(true), version(false))};

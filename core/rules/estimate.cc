@@ -247,21 +247,27 @@ class Estimator {
     return 8 + registers * (each + (g_.depth >= 0 ? 3 : 0)) + (ragged ? 3 * rows : 0);
   }
 
+  // The sizes of the tiles along `axis`, which may be -1, and how many there are of each. An open
+  // axis has a short tile for each run of its typical length, and half of one is used.
+  std::array<std::pair<double, double>, 2> Pieces(int axis) const {
+    const int64_t extent = axis < 0 ? 1 : g_.extents[axis];
+    const int64_t size = g_.TileAlong(axis);
+    if (size == 1 || main_.least[axis] >= extent)
+      return {{{size, extent / size}, {extent % size, extent % size != 0}}};
+    const double typical = std::sqrt(1.0 * main_.least[axis] * extent);
+    const double tail = size == extent ? typical : std::min(typical, (size + 1) / 2.0);
+    return {{{size, (typical - tail) / size * extent / typical}, {tail, extent / typical}}};
+  }
+
   // The cycles of all tiles, those at the edges with their own size.
   double Tiles() const {
     double others = g_.DepthBlocks();
     for (int axis = 0; axis < main_.rank; ++axis) {
       if (axis != form_.row && axis != form_.column) others *= g_.extents[axis];
     }
-    const auto pieces = [&](int axis) {
-      const int64_t extent = axis < 0 ? 1 : g_.extents[axis];
-      const int64_t size = g_.TileAlong(axis);
-      return std::array<std::pair<double, double>, 2>{
-          {{size, extent / size}, {extent % size, extent % size != 0}}};
-    };
     double cycles = 0;
-    for (const auto& [rows, down] : pieces(form_.row)) {
-      for (const auto& [elements, across] : pieces(form_.column)) {
+    for (const auto& [rows, down] : Pieces(form_.row)) {
+      for (const auto& [elements, across] : Pieces(form_.column)) {
         if (down * across > 0)
           cycles += down * across *
                     (steps_ * Step(rows, elements).cycles + entries_ * kLoopEntry +

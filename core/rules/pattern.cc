@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/ir/sizes.h"
 #include "core/schedule/narrow.h"
 #include "core/schedule/padding.h"
 
@@ -169,7 +170,7 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   const ir::Facts facts = ir::FactsOf(own);
   ir::ChangeEachExpr(own, [&](const Expr& expr) { return facts.Simplify(expr); });
   rank = own.rank();
-  extents = ExtentsOf(own);
+  least = extents = ExtentsOf(own);
   widest = ir::WidestBytes(own);
   components = static_cast<int>(own.types.size());
   operations = OperationsOf(own);
@@ -196,7 +197,8 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
     const Expr& extent = own.axis(variable).extent;
     if (!ir::HasDimension(extent)) continue;
     open |= Bit(variable);
-    if (variable < rank) fill *= std::sqrt(1.0 * facts.Bounds(extent).min / extents[variable]);
+    if (ir::IsPositiveSize(extent)) least[variable] = facts.Bounds(extent).min;
+    if (variable < rank) fill *= std::sqrt(1.0 * least[variable] / extents[variable]);
   }
 
   uint64_t earlier = 0;

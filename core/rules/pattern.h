@@ -56,6 +56,7 @@ struct Pattern {
   int stage;
   int rank;
   std::vector<int64_t> extents;  // Of every variable, at most; a guess where it depends on data.
+  std::vector<int64_t> least;    // The same, at the smallest open sizes.
   int64_t terms = 1;             // Folded into each element.
   uint64_t varying = 0;          // The variables whose extent varies within a call.
   uint64_t open = 0;             // Those whose extent an open dimension sets.

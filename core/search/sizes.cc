@@ -2,28 +2,50 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <ranges>
 #include <set>
+#include <utility>
 
 namespace hone::search {
 namespace {
 
-constexpr int64_t kMostBoxes = 12;
+constexpr int64_t kMostBoxes = 16;
 constexpr size_t kMostTiles = 3;  // For each dimension.
 
-// Cuts `range` after 1, and after each power of `ratio`.
-std::vector<ir::Interval> CutRange(ir::Interval range, int64_t ratio) {
-  std::vector<ir::Interval> parts;
-  for (int64_t end = 1; range.min <= range.max; end = ir::SaturatingProduct(end, ratio)) {
-    if (end < range.min) continue;
-    parts.push_back({range.min, std::min(end, range.max)});
-    range.min = parts.back().max + 1;
+// The sizes after which a range is cut, from the finest way to the coarsest. The best code changes
+// fastest with a small size, and most where that is the length of a row, which vectors run along.
+enum Ladder : uint8_t { kForCallersRows, kForRows, kUsual, kCoarse, kOneApart, kUncut };
+const std::vector<int64_t>& CutsOf(int ladder) {
+  static const std::vector<int64_t> kCuts[] = {
+      {1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 16},
+      {1, 2, 3, 4, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 16},
+      {1, 4, 8, 16, 64, 256, 1 << 12, 1 << 16},
+      {1, 16, 256, 1 << 16},
+      {1},
+      {}};
+  return kCuts[ladder];
+}
+
+bool HasDimensionNumber(const ir::Expr& size, int id) {
+  return ir::Contains(
+      size, [&](const ir::Expr& node) { return node->op == ir::Op::kDimension && node->id == id; });
+}
+
+Ladder FinestLadder(const ir::Program& program, int id) {
+  Ladder ladder = kUsual;
+  for (const ir::Stage& stage : program.stages) {
+    if (stage.rank() < 2 || !HasDimensionNumber(stage.axes.back().extent, id)) continue;
+    ladder = std::min(ladder, stage.role == ir::Role::kOutput ? kForCallersRows : kForRows);
   }
-  // A sliver at the top is not worth a schedule.
-  if (parts.size() > 1 && parts.back().max < parts.back().min * 5 / 4 && parts.back().min > 2) {
-    parts.pop_back();
-    parts.back().max = range.max;
+  return ladder;
+}
+
+std::vector<ir::Interval> CutRange(ir::Interval range, int ladder) {
+  std::vector<ir::Interval> parts = {range};
+  for (const int64_t cut : CutsOf(ladder)) {
+    // A sliver at the top is not worth a schedule.
+    if (cut < range.min || cut + cut / 4 >= range.max) continue;
+    parts.push_back({cut + 1, std::exchange(parts.back().max, cut)});
   }
   return parts;
 }
@@ -31,14 +53,11 @@ std::vector<ir::Interval> CutRange(ir::Interval range, int64_t ratio) {
 // The numbers of steps along an axis with dimension `id` that some loop of the schedule takes at
 // once.
 void AddTiles(const schedule::Schedule& schedule, int id, std::set<int64_t>& tiles) {
-  const auto is_it = [&](const ir::Expr& node) {
-    return node->op == ir::Op::kDimension && node->id == id;
-  };
   for (const auto [number, stage] : std::views::enumerate(schedule.program().stages)) {
     const schedule::Nest& nest = schedule.nest(static_cast<int>(number));
     std::vector<int64_t> steps(nest.loops.size());  // 0 for a loop along another axis.
     for (int variable = 0; stage.computed() && variable < stage.variable_count(); ++variable)
-      steps[variable] = ir::Contains(stage.axis(variable).extent, is_it) ? 1 : 0;
+      steps[variable] = HasDimensionNumber(stage.axis(variable).extent, id) ? 1 : 0;
     for (const auto& [whole, outer, inner, factor] : nest.relations) {
       if (factor == 0 || steps[whole] == 0) continue;
       steps[inner] = steps[whole];
@@ -66,21 +85,23 @@ std::vector<int64_t> EdgesOf(absl::Span<const schedule::Schedule* const> schedul
 
 std::vector<ir::Box> Partition(const ir::Program& program) {
   const ir::Box whole = ir::BoxOf(program);
-  std::vector<int64_t> ratios(whole.size(), 4);
+  const auto ids = std::views::iota(0, static_cast<int>(whole.size()));
+  const std::vector<int> finest(std::from_range, ids | std::views::transform([&](int id) {
+                                                   return FinestLadder(program, id);
+                                                 }));
+  std::vector<int> ladders = finest;
   std::vector<std::vector<ir::Interval>> parts(whole.size());
   while (true) {
     int64_t count = 1;
-    for (size_t n = 0; n < whole.size(); ++n) {
-      parts[n] = ratios[n] == 0 ? std::vector{whole[n]} : CutRange(whole[n], ratios[n]);
-      count *= std::ssize(parts[n]);
-    }
+    for (const int id : ids) count *= std::ssize(parts[id] = CutRange(whole[id], ladders[id]));
     if (count <= kMostBoxes) break;
-    // The dimension with the fewest sizes gives way first.
-    const auto width = [&](size_t n) {
-      return parts[n].size() == 1 ? HUGE_VAL : (whole[n].max + 1.0) / (whole[n].min + 1.0);
+    // The dimension with the most parts for each doubling gives way; that of a row, less readily.
+    const auto density = [&](int id) {
+      const double doublings = std::log2((whole[id].max + 1.0) / (whole[id].min + 1.0));
+      return parts[id].size() == 1 ? 0
+                                   : parts[id].size() / doublings / (finest[id] < kUsual ? 2 : 1);
     };
-    const size_t n = std::ranges::min(std::views::iota(0UZ, whole.size()), {}, width);
-    ratios[n] = parts[n].size() == 2 ? 0 : ir::SaturatingProduct(ratios[n], 4);
+    ++ladders[std::ranges::max(ids, {}, density)];
   }
   std::vector<ir::Box> boxes = {{}};
   for (const std::vector<ir::Interval>& ranges : parts) {

@@ -1,4 +1,4 @@
-// Code for each value of something that open dimensions leave to run time, where it has few.
+// The tiles whose size an open dimension leaves to run time.
 #include <algorithm>
 #include <utility>
 
@@ -11,7 +11,6 @@ using ir::Expr;
 using ir::Facts;
 using schedule::LoopKind;
 
-constexpr int64_t kFewSizes = 4;
 // In all the versions of one loop.
 constexpr double kMostStores = 400;
 
@@ -40,6 +39,38 @@ double StoresIn(const Block& block, const Facts& facts) {
   return count;
 }
 
+// Whether `loop` runs over the registers of one long vector.
+bool CountsRegisters(const Statement& loop) {
+  bool found = false;
+  Visit(loop.body, [&](const Statement& inner) {
+    found |= inner.loop == LoopKind::kVector && ir::Uses(inner.value, loop.id);
+  });
+  return found;
+}
+
+// Whether the last tile may be half of all the work. Otherwise a test for each row costs less than
+// the code would.
+bool IsOftenShort(const Statement& loop, const Facts& facts) {
+  return ir::Contains(loop.value, [&](const Expr& node) {
+    return node->op == ir::Op::kDimension &&
+           Facts().Bounds(node).min < 2 * facts.Bounds(loop.value).max;
+  });
+}
+
+bool IndexesRegisters(const LoopProgram& program, const Statement& loop) {
+  const auto chooses = [&](int buffer, const Expr& index) {
+    return program.buffers[buffer].scope == Scope::kRegister && ir::Uses(index, loop.id);
+  };
+  bool found = false;
+  Visit(loop.body, [&](const Statement& inner) {
+    if (inner.kind != Statement::Kind::kStore) return;
+    found |= chooses(inner.id, inner.index) || ir::Contains(inner.value, [&](const Expr& node) {
+               return node->op == ir::Op::kLoad && chooses(node->id, node[0]);
+             });
+  });
+  return found;
+}
+
 // The open extent of an unrolled loop in `loop` that is the same in each of its turns; that of the
 // innermost, since a test there costs most.
 std::optional<Expr> SteadyExtent(const Statement& loop, const Facts& facts) {
@@ -53,6 +84,7 @@ std::optional<Expr> SteadyExtent(const Statement& loop, const Facts& facts) {
              (node->op == ir::Op::kVariable && std::ranges::contains(variables, node->id));
     };
     if (inner.loop == LoopKind::kUnrolled && ir::HasDimension(inner.value) &&
+        (CountsRegisters(inner) || IsOftenShort(inner, facts)) &&
         !ir::Contains(inner.value, moves) && facts.Bounds(inner.value).max > 1)
       found = inner.value;
   });
@@ -88,23 +120,14 @@ Block Unswitch(const LoopProgram& program, const Statement& loop, const Facts& f
 
 }  // namespace
 
-Block EnumerateSizes(const LoopProgram& program, Block block) {
-  int64_t room = kFewSizes;
-  for (int id = 0; id < program.dimensions.size(); ++id) {
-    const ir::Interval range = program.dimensions[id].range;
-    const Expr size = ir::Open(id, range.min, range.max);
-    // Only a row's length gains more than its loops do from EnumerateTails.
-    const auto has_rows_of = [&](const Parameter& tensor) {
-      return tensor.shape.size() > 1 && tensor.shape.back() == size;
-    };
-    const int64_t count = range.max - range.min + 1;
-    if (count == 1 || count > room || std::ranges::none_of(program.parameters, has_rows_of))
-      continue;
-    room /= count;
-    block = Cases(size, range, {},
-                  [&](int64_t, const Facts& known) { return Simplify(program, block, known); });
+void Reroll(const LoopProgram& program, Block& block) {
+  for (Statement& statement : block) {
+    if (statement.loop == LoopKind::kUnrolled && ir::HasDimension(statement.value) &&
+        !IndexesRegisters(program, statement))
+      statement.loop = LoopKind::kSerial;
+    Reroll(program, statement.body);
+    Reroll(program, statement.otherwise);
   }
-  return block;
 }
 
 Block EnumerateTails(const LoopProgram& program, const Block& block, const Facts& facts) {
