@@ -53,7 +53,7 @@ Cases TimedCases(const ir::Program& program) {
 Cases EdgeCases(const schedule::Schedule& schedule) {
   Cases cases;
   if (schedule.original().dimensions.empty()) return cases;
-  for (ir::Sizes& sizes : search::CheckedSizes({&schedule})) cases.push_back({std::move(sizes)});
+  for (ir::Sizes& sizes : search::CheckedSizes(schedule)) cases.push_back({std::move(sizes)});
   return cases;
 }
 

@@ -15,7 +15,6 @@
 #include "core/rules/space.h"
 #include "core/status/macros.h"
 #include "server/code.h"
-#include "server/cores.h"
 
 namespace hone::server {
 namespace {
@@ -23,17 +22,17 @@ namespace {
 // A header may promise more than there is memory for.
 constexpr int64_t kMostReserved = int64_t{1} << 32;
 
-// Gives a Context or a Case what the expected outputs of `program` come from.
-template <typename Message>
-absl::Status SetReference(const Subject& subject, const ir::Program& program, BlobSet& blobs,
-                          Message& message) {
-  *message.mutable_program() = blobs.Add(ir::Serialize(program));
-  if (subject.kernel.is_model || reference::Checker::IsSmall(program)) return absl::OkStatus();
+bool NeedsPlain(const Subject& subject, const ir::Program& program) {
+  return !subject.kernel.is_model && !reference::Checker::IsSmall(program);
+}
+
+absl::Status AddPlain(const Subject& subject, const ir::Program& program, BlobSet& blobs,
+                      v1::Blob& blob) {
   HONE_ASSIGN_OR_RETURN(const schedule::Schedule plain,
                         rules::PlainSchedule(reference::ExposeMilestones(program), subject.target,
                                              subject.options.threads));
   HONE_ASSIGN_OR_RETURN(emit::Module module, Compile(subject, plain));
-  *message.mutable_plain_bitcode() = blobs.Add(std::move(module.bitcode));
+  blob = blobs.Add(std::move(module.bitcode));
   return absl::OkStatus();
 }
 
@@ -124,18 +123,24 @@ absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject
   context.set_model(subject.kernel.is_model);
   for (auto& [name, bytes] : inputs)
     (*context.mutable_inputs())[name] = blobs.Add(std::move(bytes));
-  if (cases.empty()) HONE_RETURN_IF_ERROR(SetReference(subject, program, blobs, context));
+  if (cases.empty()) *context.mutable_program() = blobs.Add(ir::Serialize(program));
+  bool shares_plain = cases.empty() && NeedsPlain(subject, program);
   for (const auto& [sizes, timed] : cases) {
     v1::Case& added = *context.add_cases();
     added.set_timed(timed);
     added.set_label(SizesText(program, sizes));
+    const ir::Program bound = ir::Bind(program, sizes);
+    *added.mutable_program() = blobs.Add(ir::Serialize(bound));
+    if (!NeedsPlain(subject, bound)) continue;
+    // One plain library serves every size at which it has the same outputs.
+    if (reference::Milestones(bound) == reference::Milestones(program)) {
+      shares_plain = true;
+    } else {
+      HONE_RETURN_IF_ERROR(AddPlain(subject, bound, blobs, *added.mutable_plain_bitcode()));
+    }
   }
-  std::vector<absl::Status> statuses(cases.size());
-  ParallelFor(cases.size(), [&](int n) {
-    statuses[n] =
-        SetReference(subject, ir::Bind(program, cases[n].sizes), blobs, *context.mutable_cases(n));
-  });
-  for (const absl::Status& status : statuses) HONE_RETURN_IF_ERROR(status);
+  if (shares_plain)
+    HONE_RETURN_IF_ERROR(AddPlain(subject, program, blobs, *context.mutable_plain_bitcode()));
   return context;
 }
 

@@ -198,13 +198,4 @@ int CountDivisions(const ir::Stage& stage) {
   return count;
 }
 
-bool IsProduct(const ir::Stage& stage) {
-  const auto is_shared = [&](const Expr& read) {
-    const auto moves = [&](int variable) { return ir::Uses(read, variable); };
-    return std::ranges::any_of(std::views::iota(stage.rank(), stage.variable_count()), moves) &&
-           !std::ranges::all_of(std::views::iota(0, stage.rank()), moves);
-  };
-  return std::ranges::any_of(ir::Reads(stage), is_shared);
-}
-
 }  // namespace hone::graph

@@ -92,7 +92,4 @@ ir::Expr Elements(const ir::Stage& stage);
 int CountDivisions(const ir::Expr& expr);
 int CountDivisions(const ir::Stage& stage);
 
-// Whether `stage` is a reduction in which an operand serves several outputs.
-bool IsProduct(const ir::Stage& stage);
-
 }  // namespace hone::graph

@@ -28,7 +28,7 @@ struct Copier {
     ir::Stage stage = model.stages[id];
     stage.role = role;
     absl::flat_hash_map<Expr, int> operands;
-    const bool is_product = IsProduct(stage);
+    const bool is_product = ir::IsProduct(stage);
     ir::ChangeEachExpr(stage, [&](const Expr& expr) {
       return ir::Rewrite(expr, [&](const Expr& node) {
         if (node->op == Op::kChecked) return ir::Checked(node[0], node[1], CheckFor(node->id));

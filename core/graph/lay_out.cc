@@ -4,6 +4,7 @@
 
 #include "core/graph/passes.h"
 #include "core/ir/sizes.h"
+#include "core/ir/work.h"
 
 namespace hone::graph {
 namespace {
@@ -75,7 +76,7 @@ bool FollowOperand(const Rewriter& rewriter, const ir::Stage& stage, Variables& 
 
 void PutFeaturesLast(const Rewriter& rewriter, const ir::Stage& stage, Variables& axes) {
   const auto weights = LargestRead(rewriter, stage, true, [](const Expr&) { return true; });
-  if (!weights || !IsProduct(stage)) return;
+  if (!weights || !ir::IsProduct(stage)) return;
   const auto features = [&](const std::vector<Digit>& digits) {
     // The phases of a transposed convolution move its weights too, but never alone.
     const bool moves = std::ranges::contains((*weights)->args, ir::Variable(digits[0].variable));
@@ -89,7 +90,7 @@ void PutFeaturesLast(const Rewriter& rewriter, const ir::Stage& stage, Variables
 // be one axis of rows for the product that follows.
 void GatherOpenAxes(const Rewriter& rewriter, const ir::Stage& stage, Variables& axes) {
   const auto is_weight = [&](int id) { return rewriter.constant(id); };
-  if (!IsProduct(stage) || std::ranges::any_of(ir::Producers(stage), is_weight)) return;
+  if (!ir::IsProduct(stage) || std::ranges::any_of(ir::Producers(stage), is_weight)) return;
   const auto is_closed = [](const std::vector<Digit>& digits) {
     return !ir::HasDimension(digits[0].extent);
   };

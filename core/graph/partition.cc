@@ -100,12 +100,12 @@ class Partitioner {
   // The product that stage `id` is, or whose tiles it can finish; else -1.
   int ProductOf(int id) const {
     const ir::Stage& stage = stages_[id];
-    if (stage.reduction) return IsProduct(stage) ? id : -1;
+    if (stage.reduction) return ir::IsProduct(stage) ? id : -1;
     int found = -1;
     for (const ir::Expr& read : ir::Reads(stage)) {
       const ir::Stage& producer = stages_[read->id];
       if (producer.role == ir::Role::kTemporary && readers_[read->id].size() == 1 &&
-          !constant_[read->id] && Elements(producer) == Elements(stage) && IsProduct(producer))
+          !constant_[read->id] && Elements(producer) == Elements(stage) && ir::IsProduct(producer))
         found = std::max(found, read->id);
     }
     return found;

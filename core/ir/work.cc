@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "core/ir/facts.h"
 
@@ -53,6 +54,15 @@ Work CountWork(const Program& program) {
       work.nodes += evaluations * combiner->size;
   }
   return work;
+}
+
+bool IsProduct(const Stage& stage) {
+  const auto is_shared = [&](const Expr& read) {
+    const auto moves = [&](int variable) { return Uses(read, variable); };
+    return std::ranges::any_of(std::views::iota(stage.rank(), stage.variable_count()), moves) &&
+           !std::ranges::all_of(std::views::iota(0, stage.rank()), moves);
+  };
+  return std::ranges::any_of(Reads(stage), is_shared);
 }
 
 int64_t ByteCount(const Stage& stage) {

@@ -20,6 +20,9 @@ Work CountWork(const Program& program);
 // How many times a stage evaluates its values.
 double Evaluations(const Stage& stage);
 
+// Whether `stage` is a reduction in which an operand serves several outputs.
+bool IsProduct(const Stage& stage);
+
 // These two stop at the largest i64.
 int64_t ByteCount(const Stage& stage);
 int64_t ParameterBytes(const Program& program);

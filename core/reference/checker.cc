@@ -20,7 +20,7 @@ namespace {
 using ir::Type;
 
 // In expression nodes.
-constexpr double kSmallProgram = 2.5e7;
+constexpr double kSmallProgram = 1e7;
 constexpr int64_t kSampleWork = 10'000'000;
 
 // Elements are compared this many at a time, and singly only where that finds a difference.

@@ -6,11 +6,13 @@
 #include <set>
 #include <utility>
 
+#include "core/ir/work.h"
+
 namespace hone::search {
 namespace {
 
 constexpr int64_t kMostBoxes = 16;
-constexpr size_t kMostTiles = 3;  // For each dimension.
+constexpr size_t kMostTiles = 4;  // For each dimension.
 
 // The sizes after which a range is cut, from the finest way to the coarsest. The best code changes
 // fastest with a small size, and most where that is the length of a row, which vectors run along.
@@ -20,7 +22,7 @@ const std::vector<int64_t>& CutsOf(int ladder) {
       {1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 16},
       {1, 2, 3, 4, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 16},
       {1, 4, 8, 16, 64, 256, 1 << 12, 1 << 16},
-      {1, 16, 256, 1 << 16},
+      {1, 16, 256},
       {1},
       {}};
   return kCuts[ladder];
@@ -32,10 +34,16 @@ bool HasDimensionNumber(const ir::Expr& size, int id) {
 }
 
 Ladder FinestLadder(const ir::Program& program, int id) {
-  Ladder ladder = kUsual;
+  // Along another axis, only a product has tiles to choose.
+  const Ladder usual = std::ranges::any_of(program.stages, ir::IsProduct) ? kUsual : kCoarse;
+  Ladder ladder = kUncut;
   for (const ir::Stage& stage : program.stages) {
-    if (stage.rank() < 2 || !HasDimensionNumber(stage.axes.back().extent, id)) continue;
-    ladder = std::min(ladder, stage.role == ir::Role::kOutput ? kForCallersRows : kForRows);
+    for (int variable = 0; stage.computed() && variable < stage.variable_count(); ++variable) {
+      if (!HasDimensionNumber(stage.axis(variable).extent, id)) continue;
+      const bool is_row = variable > 0 && variable + 1 == stage.rank();
+      const bool is_output = stage.role == ir::Role::kOutput;
+      ladder = std::min(ladder, !is_row ? usual : is_output ? kForCallersRows : kForRows);
+    }
   }
   return ladder;
 }
@@ -52,7 +60,8 @@ std::vector<ir::Interval> CutRange(ir::Interval range, int ladder) {
 
 // The numbers of steps along an axis with dimension `id` that some loop of the schedule takes at
 // once.
-void AddTiles(const schedule::Schedule& schedule, int id, std::set<int64_t>& tiles) {
+std::set<int64_t> TilesAlong(const schedule::Schedule& schedule, int id) {
+  std::set<int64_t> tiles;
   for (const auto [number, stage] : std::views::enumerate(schedule.program().stages)) {
     const schedule::Nest& nest = schedule.nest(static_cast<int>(number));
     std::vector<int64_t> steps(nest.loops.size());  // 0 for a loop along another axis.
@@ -64,19 +73,25 @@ void AddTiles(const schedule::Schedule& schedule, int id, std::set<int64_t>& til
       tiles.insert(steps[outer] = ir::SaturatingProduct(steps[whole], factor));
     }
   }
+  return tiles;
 }
 
-// Sizes of dimension `id`: its ends, and those around the first multiple of each tile.
-std::vector<int64_t> EdgesOf(absl::Span<const schedule::Schedule* const> schedules, int id) {
-  const ir::Interval range = schedules[0]->original().dimensions[id].range;
-  std::set<int64_t> tiles;
-  for (const schedule::Schedule* schedule : schedules) AddTiles(*schedule, id, tiles);
+// Sizes of dimension `id`: its ends, and enough others that, with the `timed` ones, each tile has
+// one that leaves it a single step and one that leaves it a step short.
+std::vector<int64_t> EdgesOf(const schedule::Schedule& schedule, int id,
+                             const std::vector<ir::Sizes>& timed) {
+  const ir::Interval range = schedule.original().dimensions[id].range;
   std::set<int64_t> sizes = {range.min, range.max};
-  for (const int64_t tile : tiles | std::views::take(kMostTiles * schedules.size())) {
-    if (tile == 1 || tile > range.max) continue;
-    const int64_t whole = ir::RoundUp(std::max<int64_t>(range.min, 1), tile);
-    for (const int64_t size : {whole - 1, whole + 1})
-      sizes.insert(std::clamp(size, range.min, range.max));
+  // What suits a large tile suits those that divide it.
+  for (const int64_t tile :
+       TilesAlong(schedule, id) | std::views::take(kMostTiles) | std::views::reverse) {
+    for (const int64_t step : {-1, 1}) {
+      const auto suits = [&](int64_t size) { return ir::FloorMod(size - step, tile) == 0; };
+      const int64_t first = range.min + ir::FloorMod(step - range.min, tile);
+      if (first <= range.max && std::ranges::none_of(sizes, suits) &&
+          std::ranges::none_of(timed, suits, [&](const ir::Sizes& each) { return each[id]; }))
+        sizes.insert(first);
+    }
   }
   return {std::from_range, sizes};
 }
@@ -127,14 +142,14 @@ std::vector<ir::Sizes> TimedSizes(const ir::Box& box) {
   return all;
 }
 
-std::vector<ir::Sizes> CheckedSizes(absl::Span<const schedule::Schedule* const> schedules) {
-  const ir::Box box = ir::BoxOf(schedules[0]->original());
+std::vector<ir::Sizes> CheckedSizes(const schedule::Schedule& schedule) {
+  const ir::Box box = ir::BoxOf(schedule.original());
+  const std::vector<ir::Sizes> timed = TimedSizes(box);
   std::vector<std::vector<int64_t>> edges;
   size_t count = 0;
   for (int id = 0; id < box.size(); ++id)
-    count = std::max(count, edges.emplace_back(EdgesOf(schedules, id)).size());
+    count = std::max(count, edges.emplace_back(EdgesOf(schedule, id, timed)).size());
   // The dimensions go through their edges together, so that the sizes add up and do not multiply.
-  const std::vector<ir::Sizes> timed = TimedSizes(box);
   std::vector<ir::Sizes> all;
   for (size_t step = 0; step < count; ++step) {
     ir::Sizes sizes;
