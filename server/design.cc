@@ -175,7 +175,9 @@ Kernel VersionOf(const Kernel& whole, const ir::Program& kernel, const ir::Box& 
   Kernel version = KernelOf(ir::Restrict(kernel, box));
   if (!whole.is_model) version.dims = whole.dims;
   for (const auto [dimension, range] : std::views::zip(kernel.dimensions, box)) {
-    if (range.min == range.max) version.dims[dimension.name] = range.min;
+    if (range.min < range.max) continue;
+    version.dims[dimension.name] = range.min;
+    version.is_pinned |= dimension.range.min < dimension.range.max;
   }
   return version;
 }

@@ -41,6 +41,7 @@ struct Kernel {
   // A lone kernel with open dimensions. One of its versions is not, even if its box is the whole
   // range, and so the two have different hashes.
   bool has_versions = false;
+  bool is_pinned = false;  // A version that has just one size of a dimension that is open.
   std::shared_ptr<const ir::Model> model;  // Null unless a request brought it.
 };
 

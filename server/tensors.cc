@@ -121,6 +121,7 @@ absl::StatusOr<v1::Context> MakeContext(const Call& call, const Subject& subject
   context.set_cold(subject.options.cold);
   context.set_cold_constants(subject.options.cold_constants);
   context.set_model(subject.kernel.is_model);
+  context.set_may_be_nan(subject.kernel.is_pinned);
   for (auto& [name, bytes] : inputs)
     (*context.mutable_inputs())[name] = blobs.Add(std::move(bytes));
   if (cases.empty()) *context.mutable_program() = blobs.Add(ir::Serialize(program));

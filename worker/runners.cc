@@ -121,7 +121,7 @@ absl::StatusOr<Child*> Runners::Use(const Case& at, uint64_t seed, v1::Measureme
     proves = Expect(at, seed);
   }
   HONE_RETURN_IF_ERROR(at.Labelled(BlameSize(proves.status())));
-  proven_ |= *proves;
+  proven_ |= *proves || at.context->may_be_nan();
   if (!*proves) unproving_.insert(at.key);
   if (!proven_ && unproving_.size() >= at.context->cases_size()) {
     return at.Labelled(absl::InvalidArgumentError(absl::StrCat(

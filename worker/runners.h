@@ -77,8 +77,8 @@ class Runners {
   std::pair<std::string, uint64_t> context_;  // The id and the seed that the next four are for.
   std::list<Held> held_;                      // The least lately used first.
   std::set<std::string> unproving_;           // The keys of cases whose outputs are all NaN.
-  bool proven_ = false;                       // Whether some case is not one of those.
-  bool crowded_ = false;                      // Whether the device could not have two at once.
+  bool proven_ = false;   // Whether some case is not one of those, or need not be.
+  bool crowded_ = false;  // Whether the device could not have two at once.
 
   std::string plain_context_;
   std::map<std::string, File> plain_;
