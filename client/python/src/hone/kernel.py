@@ -5,16 +5,18 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
+from hone import sizes
 from hone._instance import Instance, Library
 from hone.errors import HoneError, InputError
 from hone.tensors import Parameter, Tensor, is_torch, shared
 
 EXPORTED_NAME = "kernel"
 _NATIVE_ERRORS = (RuntimeError, TypeError, ValueError)
+# How many sets of input shapes a kernel remembers the outputs of.
+_MOST_REMEMBERED = 4096
 
 
 def _open(pieces: Iterable[bytes]) -> Library:
@@ -73,8 +75,12 @@ class Kernel:
         self.name: str = description["kernel"]
         self.source = source
         """Where its schedule came from: "schedule", "record", "default" or "mixed"."""
+        self.ranges: dict[str, tuple[int, int]] = {
+            each["name"]: (each["min"], each["max"]) for each in description.get("dimensions", ())
+        }
+        """The smallest and the largest size of each open dimension."""
         parameters = [
-            Parameter(each["name"], each["role"], each["type"], tuple(each["shape"]))
+            Parameter(each["name"], each["role"], each["type"], sizes.frozen(each["shape"]))
             for each in description["tensors"]
         ]
         self.constants, self.inputs, self.outputs = (
@@ -100,6 +106,8 @@ class Kernel:
             raise _explained(error, self.constants, given) from None
         # An instance serves one call at a time, and on a GPU one stream.
         self._idle: defaultdict[int, list[Instance]] = defaultdict(list, {stream: [self._first]})
+        # What makes the outputs, by whether they are PyTorch's and the inputs' shapes.
+        self._makers: dict[object, list[Callable[[], Tensor]]] = {}
 
     def __call__(
         self, /, *inputs: Tensor, out: Tensor | Sequence[Tensor] | None = None, **named: Tensor
@@ -108,8 +116,13 @@ class Kernel:
         if named or len(inputs) != len(self.inputs):
             inputs = self._in_order(inputs, named)
         if out is None:
-            in_torch = self._cuda is not None or (inputs and is_torch(inputs[0]))
-            outputs = tuple([make() for make in (self._in_torch if in_torch else self._in_numpy)])
+            in_torch = self._cuda is not None or (is_torch(inputs[0]) if inputs else False)
+            try:
+                key = (in_torch, *[each.shape for each in inputs]) if self.ranges else in_torch
+                makers = self._makers.get(key)
+            except (AttributeError, TypeError):
+                raise self._shapeless(inputs) from None
+            outputs = tuple([make() for make in makers or self._remember(key, in_torch, inputs)])
         else:
             outputs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
             if len(outputs) != len(self.outputs):
@@ -158,13 +171,25 @@ class Kernel:
         cuda = sys.modules["torch"].cuda
         return int(cuda.current_stream(self._cuda).cuda_stream) if cuda.is_initialized() else 0
 
-    @cached_property
-    def _in_numpy(self) -> list[Callable[[], Tensor]]:
-        return [each.in_numpy() for each in self.outputs]
-
-    @cached_property
-    def _in_torch(self) -> list[Callable[[], Tensor]]:
-        if "torch" not in sys.modules:
+    def _remember(
+        self, key: object, in_torch: bool, inputs: Sequence[Tensor]
+    ) -> list[Callable[[], Tensor]]:
+        if in_torch and "torch" not in sys.modules:
             raise InputError("only PyTorch can make the outputs on a GPU: give out=")
+        at = {}
+        if self.ranges:
+            declared = [each.shape for each in self.inputs]
+            at = sizes.read(self.ranges, declared, [each.shape for each in inputs])
         device = "cpu" if self._cuda is None else f"cuda:{self._cuda}"
-        return [each.in_torch(device) for each in self.outputs]
+        makers = [
+            each.in_torch(at, device) if in_torch else each.in_numpy(at) for each in self.outputs
+        ]
+        if len(self._makers) >= _MOST_REMEMBERED:
+            self._makers.clear()
+        self._makers[key] = makers
+        return makers
+
+    def _shapeless(self, inputs: Sequence[Tensor]) -> InputError:
+        if all(hasattr(each, "__dlpack__") for each in inputs):
+            return InputError("an input has no tuple for its `shape`: give out=")
+        return _unshared(self.inputs, inputs)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hone.errors import InputError
+from hone.sizes import Shape, evaluate
 from hone.v1 import hone_pb2 as api
 
 Tensor = Any  # Whatever has `__dlpack__`.
@@ -29,17 +30,25 @@ class Parameter:
     name: str
     role: str  # "constant", "input" or "output".
     type: str  # Such as "f32".
-    shape: tuple[int, ...]
+    shape: Shape
 
-    def in_numpy(self) -> Callable[[], Tensor]:
+    def in_numpy(self, sizes: Mapping[str, int]) -> Callable[[], Tensor]:
         if self.type == "bf16":
             raise InputError(f"NumPy has no bf16 for {self.name}: give PyTorch's tensors, or out=")
-        return partial(np.empty, self.shape, np.dtype(_TYPES[self.type]))
+        return partial(np.empty, self._shape_at(sizes), np.dtype(_TYPES[self.type]))
 
-    def in_torch(self, device: str) -> Callable[[], Tensor]:
+    def in_torch(self, sizes: Mapping[str, int], device: str) -> Callable[[], Tensor]:
         torch = sys.modules["torch"]
         dtype = getattr(torch, _TYPES[self.type])
-        return partial(torch.empty, self.shape, dtype=dtype, device=torch.device(device))
+        return partial(torch.empty, self._shape_at(sizes), dtype=dtype, device=torch.device(device))
+
+    def _shape_at(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        try:
+            return tuple(evaluate(extent, sizes) for extent in self.shape)
+        except KeyError as error:
+            raise InputError(
+                f"no input gives the size of {error.args[0]}, which {self.name} needs: give out="
+            ) from None
 
 
 def is_torch(tensor: Tensor) -> bool:

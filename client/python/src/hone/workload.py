@@ -1,5 +1,6 @@
 """The arguments that name a kernel or a model, and the API's messages for them."""
 
+import operator
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ _CACHES = {None: api.CACHE_UNSPECIFIED, "warm": api.CACHE_WARM, "cold": api.CACH
 class Options(TypedDict, total=False):
     """Each is the command line's flag of that name."""
 
-    dims: Mapping[str, int]
+    dims: Mapping[str, int | tuple[int, int] | str]  # A size, or a range as (1, 512) or "1..512".
     kernel: str
     device: str
     threads: int | None
@@ -59,13 +60,14 @@ def describe(workload: api.Workload, source: Source | None, options: Options) ->
         raise InputError(f"cache is 'warm' or 'cold', not {cache!r}")
     settings = api.Workload(
         kernel=options.get("kernel", ""),
-        dims=options.get("dims"),
         device=options.get("device", ""),
         threads=options.get("threads"),
         direct=options.get("direct", False),
         cache=_CACHES[cache],
     )
     workload.CopyFrom(settings)
+    for name, sizes in (options.get("dims") or {}).items():
+        _add_dimension(workload, name, sizes)
     if isinstance(source, str) and "{" in source and not os.path.isfile(source):
         workload.source, workload.file = source.encode(), "<source>"
     elif isinstance(source, bytes):
@@ -75,6 +77,26 @@ def describe(workload: api.Workload, source: Source | None, options: Options) ->
     elif source is not None:
         workload.source, workload.file = read(source), printable(source)
     return 0
+
+
+def _add_dimension(workload: api.Workload, name: str, sizes: int | tuple[int, int] | str) -> None:
+    """A `range` is refused, since it leaves out the end that every other form includes."""
+    try:
+        if isinstance(sizes, str):
+            least, most = map(int, sizes.split(".."))
+        elif isinstance(sizes, (tuple, list)):
+            least, most = map(operator.index, sizes)
+        else:
+            least = most = operator.index(sizes)
+        if least == most:
+            workload.dims[name] = least
+        else:
+            workload.ranges[name].min, workload.ranges[name].max = least, most
+    except (TypeError, ValueError):
+        raise InputError(
+            f"dims: {name} is {sizes!r}; give a size, or the smallest and the largest, "
+            'as (1, 512) or "1..512", up to 2**30'
+        ) from None
 
 
 def _add_model(workload: api.Workload, source: bytes | Path, name: str) -> int:
