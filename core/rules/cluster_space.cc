@@ -52,6 +52,7 @@ ClusterSpace::ClusterSpace(Cluster cluster, const target::Target& target, int th
     const Group& group = cluster_.groups[index];
     std::optional<Family> contraction = Contraction(group, target);
     if (contraction) contraction->fixed.preload = memory.cold_constants;
+    if (contraction && memory.one_layout) KeepToOneLayout(group.main, target, *contraction);
     Family& family =
         families_.emplace_back(contraction ? *std::move(contraction) : Fallback(group, target));
     best_.tilings.push_back(family.fixed);

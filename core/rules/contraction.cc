@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include "core/rules/family.h"
 
@@ -103,6 +104,22 @@ std::optional<Family> Contraction(const Group& group, const target::Target& targ
   family.fixed.tensorize = pattern.factors.has_value();
   AddLoopKnobs(pattern, family);
   return family;
+}
+
+void KeepToOneLayout(const Pattern& pattern, const target::Target& target, Family& family) {
+  const auto runs_along_weights = [&](const Form& form) {
+    return form.along < 0 && std::ranges::any_of(
+                                 pattern.reads,
+                                 [&](const Access& read) {
+                                   return read.constant && MovesWithReduction(pattern, read) &&
+                                          Moves(read, form.column);
+                                 });
+  };
+  if (std::ranges::none_of(family.forms, runs_along_weights)) return;
+  std::erase_if(family.forms, std::not_fn(runs_along_weights));
+  std::erase_if(family.knobs, [](const Knob& knob) { return knob.field == &Tiling::columns; });
+  // With six rows, this many fill the registers.
+  family.fixed.columns = target.vector_registers / 8;
 }
 
 }  // namespace hone::rules

@@ -24,6 +24,9 @@ struct Family {
 // matrix products, convolutions, distances. It gets a register tile, packing and cache blocks.
 std::optional<Family> Contraction(const Group& group, const target::Target& target);
 
+// Leaves a contraction only the tilings that pack its constant operand as it would be at any size.
+void KeepToOneLayout(const Pattern& pattern, const target::Target& target, Family& family);
+
 // Any stage at all: vectors along whichever index is cheapest, and threads.
 Family Fallback(const Group& group, const target::Target& target);
 

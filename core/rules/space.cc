@@ -58,7 +58,7 @@ std::unique_ptr<const Part> Following(schedule::Schedule schedule, const target:
   const double bytes =
       BytesTouched(schedule.program(), clusters) +
       (options.cold ? static_cast<double>(target.l3_bytes + target.l2_bytes) * options.threads : 0);
-  const Memory memory{bytes, options.cold_constants};
+  const Memory memory{bytes, options.cold_constants, options.one_layout};
   Parts parts;
   for (const Cluster& cluster : clusters) {
     Parts variants;

@@ -26,6 +26,7 @@ struct Options {
   bool direct = false;          // Leave out Winograd's algorithm.
   bool cold = false;            // The inputs are out of cache when a call starts.
   bool cold_constants = false;  // Only the const ones are, as in a large model.
+  bool one_layout = false;      // Schedules for other sizes are to share the packed constants.
 };
 
 class Space {

@@ -19,6 +19,7 @@ using Distance = absl::FunctionRef<double(int tensor)>;
 struct Memory {
   double bytes;  // All that one call touches.
   bool cold_constants;
+  bool one_layout;  // As in Options.
 };
 
 // The distance of what no cache holds.

@@ -17,7 +17,7 @@ using Point = std::array<int64_t, kVariables>;
 
 std::string Show(const Expr& expr) {
   const auto name = [](int id) { return std::string(1, static_cast<char>('i' + id)); };
-  return Print(expr, name, name);
+  return Print(expr, name, name, {});
 }
 
 // A read stands for data that nothing is known about.

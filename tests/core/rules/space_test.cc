@@ -47,6 +47,19 @@ TEST(Contraction, IsFoundWhateverTheReducerAndTheOperator) {
               AllOf(HasSubstr("pack D B"), HasSubstr("unroll D u"), HasSubstr("vectorize D v")));
 }
 
+TEST(Contraction, PacksWeightsAlikeAtEverySizeIfAsked) {
+  constexpr char kRows[] = R"(
+    kernel dense(X: f32[M, 384], W: const f32[384, 384]) -> (Y: f32[M, 384]) {
+      Y[i, j] = sum[k < 384](X[i, k] * W[j, k])
+    })";
+  for (const ir::Interval rows : {ir::Interval{1, 1}, {2, 4}, {9, 16}, {65, 256}}) {
+    const Space space(language::Compile(kRows, {.ranges = {{"M", rows}}})->program, Machine(),
+                      {.threads = 2, .cold_constants = true, .one_layout = true});
+    for (const Point& start : space.Starts())
+      EXPECT_THAT(schedule::Print(*space.Build(start)), HasSubstr("pack Y W d0/16 d1 d0%16"));
+  }
+}
+
 TEST(Space, IsBlindToNames) {
   const ir::Program program = language::Compile(kDense)->program;
   const Space named(program, Machine(), {.threads = 2});

@@ -1,1 +1,1 @@
-hone_test(search_test hone_search)
+hone_test(search_test hone_search hone_language)
