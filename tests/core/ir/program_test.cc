@@ -34,9 +34,9 @@ TEST(Printer, KeepsOnlyTheParenthesesThatMatter) {
   const auto name = [](int id) { return std::string(1, static_cast<char>('a' + id)); };
   const Expr a = Variable(0);
   const Expr b = Variable(1);
-  EXPECT_EQ(Print((a - b) - (a - b), name, name), "a - b - (a - b)");
-  EXPECT_EQ(Print((a + -1) * b + b * -2 + a * -1, name, name), "(a - 1) * b - b * 2 - a");
-  EXPECT_EQ(Print(Select(Not(Less(a, b)), a, b) % 2, name, name), "(!(a < b) ? a : b) % 2");
+  EXPECT_EQ(Print((a - b) - (a - b), name, name, {}), "a - b - (a - b)");
+  EXPECT_EQ(Print((a + -1) * b + b * -2 + a * -1, name, name, {}), "(a - 1) * b - b * 2 - a");
+  EXPECT_EQ(Print(Select(Not(Less(a, b)), a, b) % 2, name, name, {}), "(!(a < b) ? a : b) % 2");
 }
 
 TEST(CanonicalHash, IsBlindToNamesSpacingAndComments) {
