@@ -167,7 +167,9 @@ class NestBuilder {
       return strict && !UsesAny(guard.slack, inner);
     });
 
-    const Expr busy = context_.plan.on_gpu() ? ir::Boolean(true) : SkipIdle(loops, guards, extent);
+    const Expr busy = !context_.plan.on_gpu() || loop.kind == LoopKind::kBlock
+                          ? SkipIdle(loops, guards, extent)
+                          : ir::Boolean(true);
 
     Pipeline pipeline(context_, id_, loop);
     Block block = hosting ? Hosted(loop, pipeline) : Block();
@@ -188,7 +190,8 @@ class NestBuilder {
     const int variable = loops[0].variable;
     for (const Pending& guard : guards) {
       if (guard.reduces || !ir::HasDimension(guard.slack) || !ir::Uses(guard.slack, variable) ||
-          (Loosest(guard.slack, loops.subspan(1)) && ir::Stride(guard.slack, variable)))
+          (loops[0].kind != LoopKind::kBlock && Loosest(guard.slack, loops.subspan(1)) &&
+           ir::Stride(guard.slack, variable)))
         continue;
       const std::optional<Expr> slack = SlackOnEntry(guard.slack, loops.subspan(1));
       if (!slack) continue;

@@ -147,6 +147,7 @@ struct Grid {
   int64_t threads = 1;  // In each block.
   int64_t shared_bytes = 0;
   std::vector<Coordinate> coordinates;  // The first is the thread's whole number.
+  ir::Expr needed_blocks;  // If it is defined, a size: the blocks after so many have no work.
 
   ir::Expr thread() const { return ir::Variable(coordinates[0].variable); }
   ir::Facts facts() const;

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 
+#include "core/ir/sizes.h"
 #include "core/schedule/rewrites.h"
 #include "core/schedule/schedule.h"
 #include "core/status/macros.h"
@@ -55,7 +57,9 @@ std::vector<AxisPart> FindParts(const ir::Stage& stage) {
   for (int axis = 0; axis < stage.rank(); ++axis) {
     if (shape[axis] == 1) continue;
     parts.push_back({axis, 1, shape[axis]});
-    if (std::ranges::count(UsersOf(stage.values, axis), false) > 0) continue;
+    if (std::ranges::count(UsersOf(stage.values, axis), false) > 0 ||
+        ir::HasDimension(stage.axes[axis].extent))
+      continue;
     int64_t period = 1;
     ir::Visit(stage.values[0], [&](const Expr& node) {
       if ((node->op == Op::kDiv || node->op == Op::kMod) && ir::Uses(node[0], axis))
@@ -152,6 +156,52 @@ Expr PositionOf(const std::vector<AxisPart>& parts) {
   return position;
 }
 
+// One axis of the matrices, which runs over some of the stage's in row-major order. Each has room
+// for its largest size, so an open one leaves gaps unless it is the first.
+struct JoinedAxis {
+  JoinedAxis(const ir::Stage& stage, const std::vector<AxisPart>& parts) {
+    for (const auto& [axis, divisor, extent] : parts) {
+      const Expr& whole = stage.axes[axis].extent;
+      sizes.push_back(ir::HasDimension(whole) ? whole : extent);
+    }
+  }
+
+  explicit JoinedAxis(const ir::Stage& stage) {
+    for (const ir::Axis& axis : stage.reduction->axes)
+      sizes.push_back(ir::FactsOf(stage).Simplify(axis.extent));
+  }
+
+  std::vector<int64_t> Rooms() const {
+    return {std::from_range, sizes | std::views::transform(ir::Largest)};
+  }
+  bool HasGaps() const {
+    return std::ranges::any_of(sizes | std::views::drop(1), ir::HasDimension);
+  }
+
+  Expr Length() const {
+    Expr length = sizes.empty() ? 1 : sizes[0];
+    for (const int64_t room : Rooms() | std::views::drop(1)) length = length * room;
+    return ir::Facts().Simplify(length);
+  }
+
+  Expr PaddedTo(int64_t multiple) const {
+    return ir::Facts().Simplify(ir::PiecesOf(Length(), multiple) * multiple);
+  }
+
+  // Whether `index` is neither in a gap nor in the padding.
+  Expr Has(const Expr& index) const {
+    std::vector<Expr> digits;
+    AddDigits(index, Rooms(), digits);
+    Expr inside = ir::Less(index, Length());
+    for (size_t n = 1; n < sizes.size(); ++n) {
+      if (ir::HasDimension(sizes[n])) inside = ir::And(inside, ir::Less(digits[n], sizes[n]));
+    }
+    return inside;
+  }
+
+  std::vector<Expr> sizes;
+};
+
 }  // namespace
 
 int64_t ExtentOf(const std::vector<AxisPart>& parts) {
@@ -166,9 +216,10 @@ absl::StatusOr<MatrixForm> FindMatrixForm(const ir::Stage& stage) {
     return Refusal("it checks an index at run time");
   MatrixForm form;
   int64_t terms = 1;
-  for (const ir::Axis& axis : stage.reduction->axes) {
-    form.terms.push_back(ir::AsInteger(ir::FactsOf(stage).Simplify(axis.extent)).value_or(0));
-    terms = ir::SaturatingProduct(terms, std::max<int64_t>(form.terms.back(), 0));
+  const JoinedAxis depth(stage);
+  for (const Expr& size : depth.sizes) {
+    form.terms.push_back(ir::IsPositiveSize(size) ? ir::Largest(size) : 0);
+    terms = ir::SaturatingProduct(terms, form.terms.back());
   }
   if (terms == 0 || terms > INT32_MAX) return Refusal("its length varies, or is 0 or 2^31 or more");
   HONE_RETURN_IF_ERROR(SortParts(stage, form));
@@ -184,6 +235,8 @@ absl::StatusOr<MatrixForm> FindMatrixForm(const ir::Stage& stage) {
   form.pads_terms = form.values.size() == 1 && stage.reduction->combiner[0]->op == Op::kAdd &&
                     form.values[0]->op == Op::kMul &&
                     std::ranges::all_of(form.values[0]->args, is_operand);
+  if (!form.pads_terms && depth.HasGaps())
+    return Refusal("it is no sum of products, so only its reduction's first axis may be open");
   return form;
 }
 
@@ -193,12 +246,14 @@ absl::Status Schedule::Matrix(int stage, absl::Span<const int64_t> multiples) {
   const absl::StatusOr<MatrixForm> form = FindMatrixForm(product);
   if (!form.ok())
     return Refusal("`", product.name, "` is no matrix product: ", form.status().message());
-  const int64_t terms =
-      std::reduce(form->terms.begin(), form->terms.end(), int64_t{1}, std::multiplies<>());
-  const ir::Axis batch{"b", ExtentOf(form->batch)};
-  const ir::Axis rows{"m", ir::RoundUp(ExtentOf(form->rows), multiples[0])};
-  const ir::Axis columns{"n", ir::RoundUp(ExtentOf(form->columns), multiples[1])};
-  const ir::Axis depth{"k", ir::RoundUp(terms, form->pads_terms ? multiples[2] : 1)};
+  const JoinedAxis batches(product, form->batch);
+  const JoinedAxis all_rows(product, form->rows);
+  const JoinedAxis all_columns(product, form->columns);
+  const JoinedAxis terms(product);
+  const ir::Axis batch{"b", batches.Length()};
+  const ir::Axis rows{"m", all_rows.PaddedTo(multiples[0])};
+  const ir::Axis columns{"n", all_columns.PaddedTo(multiples[1])};
+  const ir::Axis depth{"k", terms.PaddedTo(form->pads_terms ? multiples[2] : 1)};
   const Expr b = ir::Variable(0);
   const Expr line = ir::Variable(1);
   const Expr k = ir::Variable(2);
@@ -209,8 +264,8 @@ absl::Status Schedule::Matrix(int stage, absl::Span<const int64_t> multiples) {
         added.emplace_back(ir::Stage{.name = product.name + (of_columns ? ".right" : ".left"),
                                      .types = {value->type},
                                      .axes = {batch, of_columns ? columns : rows, depth}});
-    const Expr inside = ir::And(ir::Less(line, ExtentOf(of_columns ? form->columns : form->rows)),
-                                ir::Less(k, terms));
+    Expr inside = ir::And((of_columns ? all_columns : all_rows).Has(line), terms.Has(k));
+    if (batches.HasGaps()) inside = ir::And(inside, batches.Has(b));
     operand.values = {ir::FactsOf(operand).Simplify(ir::Select(
         inside, ir::Substitute(value, PartsAt(*form, {b, line, line, k})), ir::Zero(value->type)))};
   }

@@ -9,7 +9,8 @@
 
 namespace hone::schedule {
 
-// (axis / divisor) % extent: one of a stage's own axes, or one of two parts of it.
+// (axis / divisor) % extent: one of a stage's own axes, or one of two parts of it. An open axis
+// is one part, with room for its largest size.
 struct AxisPart {
   int axis;
   int64_t divisor;
@@ -28,7 +29,7 @@ struct MatrixForm {
   std::vector<AxisPart> batch;
   std::vector<AxisPart> rows;
   std::vector<AxisPart> columns;
-  std::vector<int64_t> terms;  // The extents of the reduction.
+  std::vector<int64_t> terms;  // The largest extents of the reduction.
 
   std::vector<MatrixOperand> operands;
   std::vector<ir::Expr> values;  // The stage's, where a kPartial's `id` stands for an operand.

@@ -310,6 +310,7 @@ DeviceCode EmitDeviceKernels(const lower::LoopProgram& program, const target::Ta
                          .emplace_back(Launch{absl::StrCat(prefix, "launch", n), grid.blocks,
                                               static_cast<int>(grid.threads),
                                               static_cast<int>(grid.shared_bytes)});
+    launch.needed_blocks = grid.needed_blocks;
     if (!prepares) launch.size_count = static_cast<int>(program.dimensions.size());
     const Block& block = prepares ? program.prepare[n] : program.run[n - program.prepare.size()];
     kernels += KernelPrinter(program, target, grid, block).Print(launch, tables);

@@ -9,7 +9,7 @@ namespace {
 using schedule::Refusal;
 
 // A kernel's parameters may take 4,096 bytes in CUDA, at 8 for an address, and 1,024 in OpenCL,
-// at 16.
+// at 16. A size takes 8.
 constexpr int kMaxCudaAddresses = 511;
 constexpr int kMaxOpenClAddresses = 63;
 // Twice a multiprocessor's registers. What does not fit those is kept in slow memory.
@@ -35,7 +35,8 @@ absl::Status Fit(const target::Target& target, const Block& block, LoopProgram& 
     return Refusal("kernel ", program.name, " uses f64, which ", target.name, " lacks");
 
   const int most_addresses =
-      target.isa == target::Isa::kCuda ? kMaxCudaAddresses : kMaxOpenClAddresses;
+      (target.isa == target::Isa::kCuda ? kMaxCudaAddresses : kMaxOpenClAddresses) -
+      static_cast<int>(program.dimensions.size());
   int addresses = 0;
   int64_t private_bytes = 0;
   for (int id : used) {

@@ -15,6 +15,11 @@ bool IsCollective(const Statement& statement) {
          std::ranges::any_of(statement.otherwise, IsCollective);
 }
 
+// An open size may leave fewer.
+int64_t MostTurns(const Plan& plan, const Statement& loop) {
+  return plan.facts.Bounds(ir::Variable(loop.id)).max + 1;
+}
+
 class Spreader {
  public:
   Spreader(const Plan& plan, Grid& grid) : plan_(plan), grid_(grid) {}
@@ -38,7 +43,7 @@ class Spreader {
         const int64_t stride = plan_.strides.at(statement.id);
         Add({statement.id, of_threads ? Level::kThread : Level::kBlock, stride,
              of_threads && !in_threads ? ir::CeilDiv(grid_.threads, stride)
-                                       : statement.value->bits});
+                                       : MostTurns(plan_, statement)});
         result.push_back(
             If(ir::Less(ir::Variable(statement.id), statement.value), std::move(statement.body)));
       }
@@ -68,7 +73,15 @@ Block Spread(const Plan& plan, Block block, Grid& grid) {
   Visit(block, [&](const Statement& loop) {
     if (loop.kind != Statement::Kind::kFor || !plan.strides.contains(loop.id)) return;
     int64_t& count = loop.loop == LoopKind::kThread ? grid.threads : grid.blocks;
-    count = std::max(count, plan.strides.at(loop.id) * loop.value->bits);
+    count = std::max(count, plan.strides.at(loop.id) * MostTurns(plan, loop));
+  });
+  // The idle turns of the outermost loop are the grid's last blocks, which need not be launched.
+  Visit(block, [&](const Statement& loop) {
+    if (loop.loop != LoopKind::kBlock ||
+        plan.strides.at(loop.id) * MostTurns(plan, loop) != grid.blocks)
+      return;
+    const ir::Expr needed = plan.facts.Simplify(ir::Max(loop.value, 1) * plan.strides.at(loop.id));
+    if (ir::HasDimension(needed) && ir::IsSize(needed)) grid.needed_blocks = needed;
   });
   grid.threads = ir::RoundUp(grid.threads, target::kWarp);
   grid.coordinates = {{(*plan.thread)->id, Level::kThread, 1, grid.threads}};

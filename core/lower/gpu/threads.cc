@@ -1,6 +1,7 @@
 #include "core/lower/gpu/threads.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "core/status/macros.h"
@@ -70,6 +71,23 @@ bool ReadsOwn(const schedule::Schedule& schedule, const Plan& plan, int id, int 
     }
   }
   return true;
+}
+
+// Where an open extent is a whole number of tiles, its guard is to test only the tile's number.
+void GuardWholeTiles(const ir::Facts& facts, StagePlan& stage) {
+  for (auto& [index, limit, reduces] : stage.guards) {
+    if (!ir::HasDimension(limit) || !ir::IsSize(limit)) continue;
+    const ir::Linear sum(limit);
+    const int64_t tile = std::gcd(sum.Divisor(), sum.constant);
+    if (tile <= 1) continue;
+    const Expr number = facts.Simplify(index / tile);
+    const auto drops_out = [&](const PlannedLoop& loop) {
+      return loop.extent > 1 && ir::Uses(index, loop.variable) && !ir::Uses(number, loop.variable);
+    };
+    if (std::ranges::none_of(stage.loops, drops_out)) continue;
+    index = number;
+    limit = facts.Simplify(limit / tile);
+  }
 }
 
 absl::Status CheckBindings(const schedule::Schedule& schedule, int id, const StagePlan& stage) {
@@ -149,6 +167,7 @@ absl::Status PlanThreads(const schedule::Schedule& schedule, const target::Targe
       !planned.stored_at_root && !planned.in_parallel && SlotCount(planned) <= kMaxSlots &&
       std::ranges::all_of(plan.readers[stage],
                           [&](int reader) { return ReadsOwn(schedule, plan, stage, reader); });
+  GuardWholeTiles(plan.facts, planned);
   return absl::OkStatus();
 }
 

@@ -15,6 +15,7 @@ absl::Status CheckStepsSuit(const schedule::Schedule& schedule, const target::Ta
                             int stage);
 
 // Fills in the strides of the bound loops of `stage`, its threads, and whether it is held.
+// Guards that a whole tile passes or fails are made to say so.
 absl::Status PlanThreads(const schedule::Schedule& schedule, const target::Target& target,
                          int stage, Plan& plan);
 

@@ -45,7 +45,13 @@ class BandedFamily : public GpuFamily {
     const bool products = band_.has_products;
     AddPowers("rows", products ? 8 : 1, 128, std::max<int64_t>(height_, products ? 16 : 1));
     AddPowers("lanes", products ? 2 : 1, products ? target::kWarp : 1024, widest);
-    AddPowers("run", products ? 4 : 1, products ? 4 : target::kWidestAccess / narrowest);
+    const BandMember& root = band_.members[0];
+    const bool aligned = !HasOpenRows(
+        root.stage, root.free.empty() ? static_cast<int>(root.sizes.size()) - 1 : root.free.back());
+    AddPowers("run", products ? 4 : 1,
+              products  ? 4
+              : aligned ? target::kWidestAccess / narrowest
+                        : 1);
     if (!products) return;
     AddPowers("threads", 64, 256);
     AddPowers("columns", 32, 128, widest);

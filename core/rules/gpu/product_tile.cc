@@ -75,8 +75,12 @@ MatrixProduct::Operand MatrixProduct::Describe(const ir::Program& program,
   // Compact weights are decoded tile by tile, so that they stay compact in memory.
   const double elements = 1.0 * schedule::ExtentOf(form_.batch) * terms() *
                           schedule::ExtentOf(operand.of_columns ? form_.columns : form_.rows);
+  result.constant &= std::ranges::none_of(form_.batch, [&](const schedule::AxisPart& part) {
+    return (group_.main.open & Bit(part.axis)) != 0;
+  });
   result.constant &= elements * result.bytes <= 2 * result.source_bytes;
-  const Expr flat = OffsetOf(program.stages[largest->id], largest);
+  const ir::Stage& source = program.stages[largest->id];
+  const Expr flat = OffsetOf(source, largest);
 
   const int lines = static_cast<int>(form_.batch.size() + form_.rows.size() + form_.columns.size());
   int term = static_cast<int>(form_.terms.size()) - 1;
@@ -94,7 +98,8 @@ MatrixProduct::Operand MatrixProduct::Describe(const ir::Program& program,
   const int64_t extent = result.along_terms
                              ? form_.terms[term]
                              : (operand.of_columns ? form_.columns : form_.rows).back().extent;
-  result.run = is_guarded || ir::Stride(flat, variable) != 1
+  const bool has_open_rows = source.rank() > 0 && ir::HasDimension(source.axes.back().extent);
+  result.run = is_guarded || has_open_rows || ir::Stride(flat, variable) != 1
                    ? 1
                    : RunWithin(std::gcd(std::gcd(rest.Divisor(), rest.constant), extent),
                                target::kWidestAccess / result.bytes);

@@ -29,7 +29,9 @@ class SharedReductionFamily : public GpuFamily {
     if (down_ < 0) down_ = across_;
     const int64_t terms = main.varying == 0 ? main.terms : main.extents[term_];
     AddPowers("lanes", 2, 1024, terms);
-    AddPowers("run", 1, columns_ || !repeats_ ? 1 : RunWithin(main.extents[term_], 32));
+    AddPowers(
+        "run", 1,
+        columns_ || !repeats_ || HasOpenRows(main, term_) ? 1 : RunWithin(main.extents[term_], 32));
     AddPowers("copies", 1, repeats_ && down_ >= 0 ? 8 : 1, down_ < 0 ? 1 : main.extents[down_]);
     AddPowers("rows", 1, 64, across_ < 0 ? 1 : main.extents[across_]);
   }

@@ -60,6 +60,10 @@ int OneThreadEach(Recorder& recorder, int stage, const target::Target& target) {
 
 int64_t RunWithin(int64_t extent, int64_t most) { return std::gcd(extent, most); }
 
+bool HasOpenRows(const Pattern& stage, int variable) {
+  return variable >= 0 && stage.extents.size() > 1 && (stage.open & Bit(variable)) != 0;
+}
+
 int InnermostAxis(const Pattern& stage, int apart) {
   int axis = stage.rank - 1;
   while (axis >= 0 && (axis == apart || stage.extents[axis] == 1)) --axis;

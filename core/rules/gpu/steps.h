@@ -25,6 +25,8 @@ int OneThreadEach(Recorder& recorder, int stage, const target::Target& target);
 
 // The longest run, up to `most`, that divides `extent`.
 int64_t RunWithin(int64_t extent, int64_t most);
+// Whether rows along `variable` have an open length, and so start anywhere: no run is aligned.
+bool HasOpenRows(const Pattern& stage, int variable);
 
 // The main stage's own axis, other than `apart`, along which the most bytes of its operands stay
 // the same; failing that, its innermost. -1 if it has no other with more than one step.

@@ -26,7 +26,7 @@ class StreamingFamily : public GpuFamily {
     for (const Access& read : main.reads) narrowest = std::min(narrowest, read.bytes);
     const bool tiles = main.varying == 0 && along_ >= 0 && weight_ < kShortReduction / 4;
     const int64_t elements = main.write.elements;
-    AddPowers("run", 1, tiles ? target::kWidestAccess / narrowest : 1,
+    AddPowers("run", 1, tiles && !HasOpenRows(main, along_) ? target::kWidestAccess / narrowest : 1,
               main.reduces() && tiles ? main.extents[along_] : elements);
     AddPowers("copies", 1, tiles ? 8 : 1,
               !main.reduces() ? elements
