@@ -110,6 +110,15 @@ TEST_P(Cuda, RandomKernelsCompile) {
   }
 }
 
+TEST_P(Cuda, RandomOpenKernelsCompile) {
+  const int first = 10 * GetParam().gpu.capability;
+  for (int number = first; number < first + 10; ++number) {
+    const Draw draw(number, true, Draw::Sizes::kOpen);
+    if (!lower::Lower(draw.schedule.value(), GetParam()).ok()) continue;  // It was for another.
+    EXPECT_EQ(Compile(draw.schedule).status(), absl::OkStatus()) << draw.source;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Target, Cuda, testing::Values(TargetOf("sm_80"), TargetOf("sm_90")),
                          NameOfTarget);
 

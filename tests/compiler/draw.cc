@@ -15,10 +15,18 @@ namespace {
 
 constexpr std::array kGpus = {"sm_90", "opencl", "sm_80"};
 
-std::string SourceOf(int number, bool gpu, std::mt19937_64& random) {
-  if (number % 7 == 0) return RandomConvolution(random);
-  if (number % (gpu ? 5 : 11) == 0) return RandomChain(random);
-  return gpu && number % 4 == 1 ? RandomProduct(random) : RandomKernel(random);
+std::string SourceOf(int number, bool gpu, std::mt19937_64& random,
+                     language::Ranges* ranges = nullptr) {
+  if (number % 7 == 0) return RandomConvolution(random, ranges);
+  if (number % (gpu ? 5 : 11) == 0) return RandomChain(random, ranges);
+  const bool product = gpu ? number % 4 == 1 : ranges != nullptr && number % 8 == 1;
+  return product ? RandomProduct(random, ranges) : RandomKernel(random, ranges);
+}
+
+std::string OpenSourceOf(int number, bool gpu, std::mt19937_64& random, language::Ranges& ranges) {
+  std::string source;
+  while (ranges.empty()) source = SourceOf(number, gpu, random, &ranges);
+  return source;
 }
 
 absl::StatusOr<schedule::Schedule> FromFamilies(const ir::Program& program,
@@ -50,10 +58,11 @@ bool Draw::IsFromFamilies(int number, bool gpu) {
   return number % 3 == 0 || ((number % 7 == 0 || number % 11 == 0) && number % 3 == 1);
 }
 
-Draw::Draw(int number, bool gpu)
+Draw::Draw(int number, bool gpu, Sizes sizes)
     : random(number),
-      source(SourceOf(number, gpu, random)),
-      program(ProgramOf(source)),
+      source(sizes == Sizes::kOpen ? OpenSourceOf(number, gpu, random, ranges)
+                                   : SourceOf(number, gpu, random)),
+      program(ProgramOf(source, ranges)),
       target(gpu ? TargetOf(kGpus[number % kGpus.size()])
                  : RunnableTargets()[std::max(number % 5 - 2, 0) % RunnableTargets().size()]),
       schedule(IsFromFamilies(number, gpu) ? FromFamilies(program, target, random)

@@ -7,9 +7,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
+#include <random>
+#include <set>
 
+#include "absl/strings/str_join.h"
 #include "core/emit/llvm.h"
-#include "core/language/language.h"
 #include "core/lower/lower.h"
 #include "core/reference/checker.h"
 #include "core/reference/inputs.h"
@@ -64,6 +66,35 @@ std::string Describe(const ir::Program& program, absl::Span<const Tensor> inputs
   return counts + tensors;
 }
 
+std::vector<ir::Sizes> DrawSizes(const ir::Box& box, uint64_t seed) {
+  constexpr int kDrawn = 3;
+  std::mt19937_64 random(seed);
+  std::set<ir::Sizes> drawn;
+  for (int n = 0; n < 2 + kDrawn; ++n) {
+    ir::Sizes sizes;
+    for (const auto& [min, max] : box) {
+      const uint64_t end = n < 2 ? n : random() % 6;
+      sizes.push_back(end == 0   ? min
+                      : end == 1 ? max
+                                 : min + static_cast<int64_t>(random() % (max - min + 1)));
+    }
+    drawn.insert(sizes);
+  }
+  return {std::from_range, drawn};
+}
+
+std::string DiscrepancyAt(const Callable& call, const ir::Program& program, const ir::Sizes& sizes,
+                          uint64_t seed) {
+  const ir::Program bound = ir::Bind(program, sizes);
+  const std::vector<Tensor> inputs = reference::MakeInputs(bound, seed);
+  const std::vector<reference::TensorView> views = reference::Views(inputs);
+  absl::StatusOr<reference::Checker> checker = reference::Checker::FromInterpreter(bound, views);
+  if (!checker.ok()) return "the interpreter failed: " + checker.status().ToString();
+  const absl::StatusOr<std::vector<Tensor>> outputs = call(sizes, inputs);
+  if (!outputs.ok()) return outputs.status().ToString();
+  return checker->FindMismatch(reference::Views(*outputs)).value_or("");
+}
+
 }  // namespace
 
 int RunToEnd(std::vector<std::string> command) {
@@ -96,7 +127,9 @@ const std::vector<target::Target>& RunnableTargets() {
 
 target::Target TargetOf(std::string_view name) { return OrExit(target::Named(name)); }
 
-ir::Program ProgramOf(std::string_view source) { return OrExit(language::Compile(source)).program; }
+ir::Program ProgramOf(std::string_view source, const language::Ranges& ranges) {
+  return OrExit(language::Compile(source, {.ranges = ranges})).program;
+}
 
 schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps) {
   return OrExit(schedule::Parse(program, steps, "steps"));
@@ -114,10 +147,9 @@ std::string AssemblyOf(const schedule::Schedule& schedule, const target::Target&
       emit::EmitBitcode(OrExit(lower::Lower(schedule, target)), target, 2).bitcode));
 }
 
-absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
-                                            const target::Target& target,
-                                            absl::Span<const Tensor> inputs) {
-  if (target.is_gpu()) return ExecuteOnOpenCl(schedule, target, inputs);
+absl::StatusOr<Callable> CallableOf(const schedule::Schedule& schedule,
+                                    const target::Target& target) {
+  if (target.is_gpu()) return CallableOnOpenCl(schedule, target);
   const auto build = [&](const target::Target& machine) -> absl::StatusOr<std::string> {
     HONE_ASSIGN_OR_RETURN(const lower::LoopProgram loops, lower::Lower(schedule, machine));
     return worker::BuildLibrary(emit::EmitBitcode(loops, machine, 2).bitcode, "kernel");
@@ -126,7 +158,17 @@ absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
   const target::Target genuine = TargetOf(target.name);
   if (genuine.isa != target.isa) HONE_RETURN_IF_ERROR(build(genuine).status());
   HONE_ASSIGN_OR_RETURN(const std::string code, build(target));
-  return CallLibrary(code, schedule.original(), target, inputs);
+  return [code, target, program = schedule.original()](const ir::Sizes& sizes,
+                                                       absl::Span<const Tensor> inputs) {
+    return CallLibrary(code, ir::Bind(program, sizes), target, inputs);
+  };
+}
+
+absl::StatusOr<std::vector<Tensor>> Execute(const schedule::Schedule& schedule,
+                                            const target::Target& target,
+                                            absl::Span<const Tensor> inputs) {
+  HONE_ASSIGN_OR_RETURN(const Callable call, CallableOf(schedule, target));
+  return call({}, inputs);
 }
 
 absl::StatusOr<std::vector<Tensor>> CallLibrary(std::string_view code, const ir::Program& program,
@@ -170,16 +212,22 @@ schedule::Schedule DefaultOf(const ir::Program& program, const target::Target& t
   return OrExit(space.Build(space.Default()));
 }
 
+std::string Discrepancy(const Callable& call, const ir::Program& program,
+                        absl::Span<const ir::Sizes> sizes, uint64_t seed) {
+  for (const ir::Sizes& each : sizes) {
+    const std::string found = DiscrepancyAt(call, program, each, seed);
+    if (found.empty()) continue;
+    return each.empty() ? found : absl::StrCat("at ", absl::StrJoin(each, ", "), ": ", found);
+  }
+  return "";
+}
+
 std::string Discrepancy(const schedule::Schedule& schedule, const target::Target& target,
                         uint64_t seed) {
-  const std::vector<Tensor> inputs = reference::MakeInputs(schedule.original(), seed);
-  const std::vector<reference::TensorView> views = reference::Views(inputs);
-  absl::StatusOr<reference::Checker> checker =
-      reference::Checker::FromInterpreter(schedule.original(), views);
-  if (!checker.ok()) return "the interpreter failed: " + checker.status().ToString();
-  const absl::StatusOr<std::vector<Tensor>> outputs = Execute(schedule, target, inputs);
-  if (!outputs.ok()) return outputs.status().ToString();
-  return checker->FindMismatch(reference::Views(*outputs)).value_or("");
+  const absl::StatusOr<Callable> call = CallableOf(schedule, target);
+  if (!call.ok()) return call.status().ToString();
+  return Discrepancy(*call, schedule.original(), DrawSizes(ir::BoxOf(schedule.original()), seed),
+                     seed);
 }
 
 }  // namespace hone

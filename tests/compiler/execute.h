@@ -1,6 +1,7 @@
 // Takes a schedule through the whole compiler, and calls the library in another process.
 #pragma once
 
+#include <functional>
 #include <ostream>
 #include <string>
 #include <string_view>
@@ -8,6 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_replace.h"
+#include "core/ir/sizes.h"
+#include "core/language/language.h"
 #include "core/reference/tensor.h"
 #include "core/schedule/schedule.h"
 #include "core/target/target.h"
@@ -43,7 +46,7 @@ std::vector<T> ElementsOf(const reference::Tensor& tensor) {
 
 // These end the test program if they are refused.
 target::Target TargetOf(std::string_view name);
-ir::Program ProgramOf(std::string_view source);
+ir::Program ProgramOf(std::string_view source, const language::Ranges& ranges = {});
 schedule::Schedule ScheduleOf(const ir::Program& program, std::string_view steps);
 schedule::Schedule DefaultOf(const ir::Program& program, const target::Target& target);
 
@@ -57,8 +60,15 @@ std::string RefusalOf(const ir::Program& program, std::string_view steps,
 // Ends the test program if the schedule is refused.
 std::string AssemblyOf(const schedule::Schedule& schedule, const target::Target& target);
 
-// The library's outputs, its error as OutOfRange, or Internal if it did not build or crashed.
+// Gives a library's outputs at some sizes, its error as OutOfRange, or Internal if it crashed.
+using Callable = std::function<absl::StatusOr<std::vector<reference::Tensor>>(
+    const ir::Sizes& sizes, absl::Span<const reference::Tensor> inputs)>;
+
 // Any GPU's schedule runs on OpenCL.
+absl::StatusOr<Callable> CallableOf(const schedule::Schedule& schedule,
+                                    const target::Target& target);
+
+// One call of that, for a program with no open dimension.
 absl::StatusOr<std::vector<reference::Tensor>> Execute(const schedule::Schedule& schedule,
                                                        const target::Target& target,
                                                        absl::Span<const reference::Tensor> inputs);
@@ -68,7 +78,12 @@ absl::StatusOr<std::vector<reference::Tensor>> CallLibrary(
     std::string_view code, const ir::Program& program, const target::Target& target,
     absl::Span<const reference::Tensor> inputs);
 
-// How `schedule` differs from the interpreter on inputs drawn from `seed`; empty if it does not.
+// How `call` differs from the interpreter at the first of `sizes` where it does, on inputs drawn
+// from `seed`; empty if it never does.
+std::string Discrepancy(const Callable& call, const ir::Program& program,
+                        absl::Span<const ir::Sizes> sizes, uint64_t seed = 1);
+
+// The same for a schedule, at both ends of its box and at a few sizes that `seed` draws.
 std::string Discrepancy(const schedule::Schedule& schedule, const target::Target& target,
                         uint64_t seed = 1);
 

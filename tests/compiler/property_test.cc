@@ -24,15 +24,25 @@ constexpr int kBatches = 8;
 constexpr int kDrawsPerBatch = 50;
 // PoCL takes about a second to compile each.
 constexpr int kGpuDrawsPerBatch = 8;
+// Each is called at up to five sizes.
+constexpr int kOpenDrawsPerBatch = 12;
+constexpr int kOpenGpuDrawsPerBatch = 2;
+
+std::string Describe(const Draw& draw) {
+  std::string text = absl::StrCat(" on ", draw.target.name);
+  for (const auto& [name, range] : draw.ranges)
+    absl::StrAppend(&text, " ", name, "=", ir::RangeText(range));
+  return absl::StrCat(text, "\n", draw.source, "\n");
+}
 
 // Runs the test's next batch of draws.
-void CheckDraws(int first_batch, int count, bool gpu) {
-  static std::map<std::pair<bool, int>, int> rounds;
+void CheckDraws(int first_batch, int count, bool gpu, Draw::Sizes sizes = Draw::Sizes::kFixed) {
+  static std::map<std::tuple<bool, Draw::Sizes, int>, int> rounds;
   const int batch =
-      (GTEST_FLAG_GET(random_seed) + rounds[{gpu, first_batch}]++) * kBatches + first_batch;
+      (GTEST_FLAG_GET(random_seed) + rounds[{gpu, sizes, first_batch}]++) * kBatches + first_batch;
   for (int number = batch * count; number < (batch + 1) * count; ++number) {
-    const Draw draw(number, gpu);
-    SCOPED_TRACE(absl::StrCat("draw ", number, " on ", draw.target.name, "\n", draw.source));
+    const Draw draw(number, gpu, sizes);
+    SCOPED_TRACE(absl::StrCat("draw ", number, Describe(draw)));
     EXPECT_TRUE(draw.schedule.ok()) << draw.schedule.status();
     if (!draw.schedule.ok()) continue;
     // What runs has been through the text, so that is tested too.
@@ -51,6 +61,14 @@ TEST_P(Property, AnyLegalGpuScheduleGivesTheInterpretersResult) {
   CheckDraws(GetParam(), kGpuDrawsPerBatch, true);
 }
 
+TEST_P(Property, OpenKernelsGiveTheInterpretersResultAtAnySize) {
+  CheckDraws(GetParam(), kOpenDrawsPerBatch, false, Draw::Sizes::kOpen);
+}
+
+TEST_P(Property, OpenGpuKernelsGiveTheInterpretersResultAtAnySize) {
+  CheckDraws(GetParam(), kOpenGpuDrawsPerBatch, true, Draw::Sizes::kOpen);
+}
+
 TEST(Draws, UseEveryStep) {
   std::set<std::string> unused;
   for (const schedule::Syntax& syntax : schedule::kSyntax) unused.insert(syntax.name);
@@ -66,18 +84,25 @@ TEST(Draws, UseEveryStep) {
 }
 
 // These are only lowered, so there can be many.
-TEST(Draws, FromAGpusFamiliesAreWithinItsLimits) {
-  const int first = 1000 * GTEST_FLAG_GET(random_seed);
-  for (int number = first; number < first + 1000; ++number) {
+void LowerFromGpuFamilies(int count, Draw::Sizes sizes) {
+  const int first = count * GTEST_FLAG_GET(random_seed);
+  for (int number = first; number < first + count; ++number) {
     if (!Draw::IsFromFamilies(number, true)) continue;
-    const Draw draw(number, true);
+    const Draw draw(number, true, sizes);
     const absl::Status status = draw.schedule.ok()
                                     ? lower::Lower(*draw.schedule, draw.target).status()
                                     : draw.schedule.status();
-    EXPECT_TRUE(status.ok()) << status << " on " << draw.target.name << "\n"
-                             << draw.source << "\n"
+    EXPECT_TRUE(status.ok()) << status << Describe(draw)
                              << (draw.schedule.ok() ? schedule::Print(*draw.schedule) : "");
   }
+}
+
+TEST(Draws, FromAGpusFamiliesAreWithinItsLimits) {
+  LowerFromGpuFamilies(1000, Draw::Sizes::kFixed);
+}
+
+TEST(Draws, FromAGpusFamiliesAreWithinItsLimitsWhenOpen) {
+  LowerFromGpuFamilies(300, Draw::Sizes::kOpen);
 }
 
 // Oclgrind interprets the kernels of some of these tests, and logs each race and each access that

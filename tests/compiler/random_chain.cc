@@ -10,7 +10,10 @@ class ChainGenerator : public Picker {
  public:
   using Picker::Picker;
 
-  std::string Kernel() {
+  std::string Kernel() { return Finish(AnyKind()); }
+
+ private:
+  std::string AnyKind() {
     switch (random_() % 5) {
       case 0:
         return ReducedProduct();
@@ -23,12 +26,11 @@ class ChainGenerator : public Picker {
     }
   }
 
- private:
   std::string Attention() {
-    const int keys = Pick({1, 5, 16, 33, 70, 130, 530});
-    const int heads = Pick({1, 1, 2, 3});
-    const int queries = keys > 100 ? Pick({1, 1, 3}) : Pick({1, 7, 13});
-    const int depth = Pick({1, 3, 9});
+    const Extent keys = UpTo(Pick({1, 5, 16, 33, 70, 130, 530}));
+    const std::string heads = UpTo(Pick({1, 1, 2, 3})).text;
+    const std::string queries = UpTo(keys.most > 100 ? Pick({1, 1, 3}) : Pick({1, 7, 13})).text;
+    const std::string depth = UpTo(Pick({1, 3, 9})).text;
     const char* mask = Pick({"true", "true", "j <= 3 * i", "j >= i * i % 40"});
     const bool normalizes_first = random_() % 2 == 0;
     return absl::Substitute(
@@ -38,14 +40,14 @@ class ChainGenerator : public Picker {
   let Total[h < $0, i < $1] = sum[j < $2](E[h, i, j])
   O[h, i, d] = sum[j < $2](E[h, i, j] $5 * V[h, j, d]) $6
 })",
-        heads, queries, keys, depth, mask, normalizes_first ? "/ Total[h, i]" : "",
+        heads, queries, keys.text, depth, mask, normalizes_first ? "/ Total[h, i]" : "",
         normalizes_first ? "" : "/ Total[h, i]");
   }
 
   std::string ReducedProduct() {
-    const int rows = Pick({4, 9, 23});
-    const int columns = Pick({13, 32, 50, 97});
-    const int depth = Pick({2, 5, 16});
+    const std::string rows = UpTo(Pick({4, 9, 23})).text;
+    const std::string columns = UpTo(Pick({13, 32, 50, 97})).text;
+    const std::string depth = UpTo(Pick({2, 5, 16})).text;
     const char* constant = Pick({"const ", ""});
     const char* reducer = Pick({"min", "max", "sum", "argmin", "argmax"});
     return absl::Substitute(R"(kernel random(A: f32[$0, $2], B: $3f32[$1, $2]) -> (Y: f32[$0]) {
@@ -55,9 +57,9 @@ class ChainGenerator : public Picker {
   }
 
   std::string Layers() {
-    const int rows = Pick({1, 6, 17});
-    const int hidden = Pick({7, 24, 53});
-    const int width = Pick({3, 8, 19});
+    const std::string rows = UpTo(Pick({1, 6, 17})).text;
+    const std::string hidden = UpTo(Pick({7, 24, 53})).text;
+    const std::string width = UpTo(Pick({3, 8, 19})).text;
     const char* constant = Pick({"const ", ""});
     return absl::Substitute(
         R"(kernel random(X: f32[$0, $2], A: $3f32[$1, $2], B: $3f32[$1, $2], C: $3f32[$1, $2]) -> (Y: f32[$0, $2]) {
@@ -68,9 +70,9 @@ class ChainGenerator : public Picker {
   }
 
   std::string Windows() {
-    const int channels = Pick({2, 13, 25});
-    const int height = Pick({5, 9, 14});
-    const int width = Pick({3, 9, 17});
+    const std::string channels = UpTo(Pick({2, 13, 25})).text;
+    const std::string height = UpTo(Pick({5, 9, 14})).text;
+    const std::string width = UpTo(Pick({3, 9, 17})).text;
     const int stride = Pick({1, 1, 2});
     return absl::Substitute(
         R"(kernel random(X: f32[2, $1 * $3, $2], A: const f32[$0, 2], F: const f32[$0, 3], B: const f32[3, $0]) -> (Y: f32[3, $1, $2]) {
@@ -84,6 +86,8 @@ class ChainGenerator : public Picker {
 
 }  // namespace
 
-std::string RandomChain(std::mt19937_64& random) { return ChainGenerator(random).Kernel(); }
+std::string RandomChain(std::mt19937_64& random, language::Ranges* ranges) {
+  return ChainGenerator(random, ranges).Kernel();
+}
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "tests/compiler/picker.h"
 
 namespace hone {
 namespace {
@@ -18,8 +19,8 @@ constexpr int64_t kMaxTerms = 1'500'000;
 
 // A tensor's extents, and the indices that the sum reads or writes it at.
 struct Access {
-  void Add(int64_t extent, const std::string& index) {
-    shape.push_back(StrCat(extent));
+  void Add(const Extent& extent, const std::string& index) {
+    shape.push_back(extent.text);
     indices.push_back(index);
   }
   std::string Shape() const { return absl::StrJoin(shape, ", "); }
@@ -29,9 +30,9 @@ struct Access {
   Words indices;
 };
 
-class ConvolutionGenerator {
+class ConvolutionGenerator : public Picker {
  public:
-  explicit ConvolutionGenerator(std::mt19937_64& random) : random_(random) {}
+  using Picker::Picker;
 
   // Empty if the draw is too large.
   std::string Run() {
@@ -39,9 +40,9 @@ class ConvolutionGenerator {
     const int64_t groups = depthwise ? Pick({5, 16, 27}) : Pick({1, 1, 1, 2, 3});
     const int64_t channels = depthwise ? 1 : Pick({3, 8, 9, 16, 19, 33});
     const int64_t features = depthwise ? 1 : Pick({8, 10, 16, 24, 35});
-    const int64_t batch = Pick({1, 1, 2, 3});
+    const Extent batch = UpTo(Pick({1, 1, 2, 3}));
     const bool channels_last = Pick({0, 0, 1});
-    terms_ = batch * groups * channels * features;
+    terms_ = batch.most * groups * channels * features;
     data_.Add(batch, "n");
     output_.Add(batch, "n");
     if (Pick({0, 0, 0, 0, 1})) filter_.Add(batch, "n");
@@ -57,7 +58,7 @@ class ConvolutionGenerator {
     const int64_t kind = Pick({kPlain, kPlain, kPlain, kPlain, kPointwise, kStrided, kTransposed});
     for (int n = 0; n < windows; ++n) AddWindow(n, kind, windows == 1 ? 70 : 40 / windows);
     if (channels_last) add_channels();
-    return terms_ > kMaxTerms ? "" : Source(groups * features);
+    return terms_ > kMaxTerms ? "" : Finish(Source(groups * features));
   }
 
  private:
@@ -69,9 +70,9 @@ class ConvolutionGenerator {
     const std::string x = StrCat("x", n);
     const std::string r = StrCat("r", n);
     const int64_t taps = kind == kPointwise ? 1 : Pick({2, 3, 3, 3, 3, 4, 5, 7});
-    const int64_t size = 1 + static_cast<int64_t>(random_() % longest);
+    const Extent size = UpTo(1 + static_cast<int64_t>(random_() % longest));
     absl::StrAppend(&sum_, ", ", r, " < ", taps);
-    terms_ *= taps * size;
+    terms_ *= taps * size.most;
     if (kind == kTransposed) {
       const int64_t phases = Pick({2, 2, 3});
       data_.Add(size, StrFormat("(%s + 1) / %d - %s", x, phases, r));
@@ -83,7 +84,7 @@ class ConvolutionGenerator {
     const int64_t stride = kind == kStrided ? Pick({2, 2, 3}) : 1;
     const int64_t dilation = Pick({1, 1, 1, 2, 3});
     const int64_t border = Pick({0, 1, 1}) * ((taps - 1) / 2) * dilation;
-    data_.Add((size - 1) * stride + (taps - 1) * dilation + 1 - 2 * border,
+    data_.Add(size * stride + ((taps - 1) * dilation + 1 - 2 * border - stride),
               StrFormat("%s * %d + %s * %d - %d", x, stride, r, dilation, border));
     filter_.Add(taps, r);
     output_.Add(size, x);
@@ -120,7 +121,6 @@ class ConvolutionGenerator {
                      output_.Indices(), value);
   }
 
-  std::mt19937_64& random_;
   Access data_;
   Access filter_;
   Access output_;
@@ -130,9 +130,12 @@ class ConvolutionGenerator {
 
 }  // namespace
 
-std::string RandomConvolution(std::mt19937_64& random) {
+std::string RandomConvolution(std::mt19937_64& random, language::Ranges* ranges) {
   std::string source;
-  while (source.empty()) source = ConvolutionGenerator(random).Run();
+  while (source.empty()) {
+    if (ranges != nullptr) ranges->clear();
+    source = ConvolutionGenerator(random, ranges).Run();
+  }
   return source;
 }
 

@@ -4,8 +4,10 @@
 #include <random>
 #include <string>
 
+#include "core/language/language.h"
+
 namespace hone {
 
-std::string RandomConvolution(std::mt19937_64& random);
+std::string RandomConvolution(std::mt19937_64& random, language::Ranges* ranges = nullptr);
 
 }  // namespace hone

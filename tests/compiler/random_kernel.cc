@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/ir/type.h"
+#include "tests/compiler/picker.h"
 
 namespace hone {
 namespace {
@@ -25,19 +26,19 @@ constexpr int64_t kOtherPoints = 4'000;
 // An index, or any text whose value is in [0, extent).
 struct Index {
   Text text;
-  int64_t extent;
+  Extent extent;
 };
 using Indices = std::vector<Index>;
 
 struct Declaration {
   Text name;
   Type type;
-  std::vector<int64_t> shape;
+  std::vector<Extent> shape;
 };
 
 int64_t Points(const Indices& indices) {
   int64_t points = 1;
-  for (const Index& index : indices) points *= index.extent;
+  for (const Index& index : indices) points *= index.extent.most;
   return points;
 }
 
@@ -48,36 +49,33 @@ Indices operator+(Indices a, const Indices& b) {
 
 Text Joined(const Indices& indices, bool bounds = false) {
   return absl::StrJoin(indices, ", ", [&](Text* text, const Index& index) {
-    *text += bounds ? StrCat(index.text, " < ", index.extent) : index.text;
+    *text += bounds ? StrCat(index.text, " < ", index.extent.text) : index.text;
   });
 }
 
 Text Declared(const Declaration& tensor, bool constant = false) {
   return StrFormat("%s: %s%s[%s]", tensor.name, constant ? "const " : "", Name(tensor.type),
-                   absl::StrJoin(tensor.shape, ", "));
+                   absl::StrJoin(tensor.shape, ", ",
+                                 [](Text* text, const Extent& extent) { *text += extent.text; }));
 }
 
 Text Cast(Type to, const Text& value) { return StrFormat("%s(%s)", Name(to), value); }
 
 // Makes up an input whenever an expression wants one, so that every read fits.
-class KernelGenerator {
+class KernelGenerator : public Picker {
  public:
-  explicit KernelGenerator(std::mt19937_64& random) : random_(random) {}
+  using Picker::Picker;
 
   Text Kernel() {
     const int count = Pick({1, 1, 2, 2, 3, 4});
     for (int n = 0; n < count; ++n) AddStage(/*output=*/n + 1 == count || Chance(20));
-    return StrCat("kernel random(", absl::StrJoin(inputs_, ", "), ") -> (",
-                  absl::StrJoin(outputs_, ", "), ") {\n", body_, "}\n");
+    return Finish(StrCat("kernel random(", absl::StrJoin(inputs_, ", "), ") -> (",
+                         absl::StrJoin(outputs_, ", "), ") {\n", body_, "}\n"));
   }
 
  private:
   int64_t Below(int64_t count) { return static_cast<int64_t>(random_() % count); }
   bool Chance(int percent) { return Below(100) < percent; }
-  template <typename T>
-  T Pick(std::initializer_list<T> choices) {
-    return choices.begin()[Below(choices.size())];
-  }
   Text Word(std::initializer_list<const char*> choices) { return Pick(choices); }
 
   Type AnyType() { return Chance(45) ? Type::kF32 : static_cast<Type>(Below(ir::kTypes.size())); }
@@ -90,7 +88,7 @@ class KernelGenerator {
                          : 0;
     while (extent == 0 || extent > std::max<int64_t>(most, 1))
       extent = Pick({1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 24, 31, 32, 33, 47, 64, 65, 97});
-    return {StrCat(reduces ? "r" : "i", names_++), extent};
+    return {StrCat(reduces ? "r" : "i", names_++), UpTo(extent)};
   }
 
   Indices NewIndices(int count, int64_t points) {
@@ -129,30 +127,31 @@ class KernelGenerator {
     return read;
   }
 
-  Text IndexInto(int64_t extent, const Indices& scope) {
+  Text IndexInto(const Extent& extent, const Indices& scope) {
     for (const Index& index : Shuffled(scope)) {
       if (index.extent == extent && Chance(90)) return index.text;
     }
     const auto& [name, own] = OneOf(scope);
-    if (own <= extent)
-      return Chance(70) ? StrCat(name, " + ", Below(extent - own + 1))
-                        : StrCat(extent - 1, " - ", name);
+    const Text last = (extent + -1).text;
+    if (own.most <= extent.least)
+      return Chance(70) ? StrCat(name, " + ", Below(extent.least - own.most + 1))
+                        : StrCat(last, " - ", name);
     switch (Below(4)) {
       case 0:
-        return StrCat(name, " / ", (own + extent - 1) / extent);
+        return StrCat(name, " / ", (own.most + extent.least - 1) / extent.least);
       case 1:
-        return StrFormat("min(max(%s - 1, 0), %d)", name, extent - 1);
+        return StrFormat("min(max(%s - 1, 0), %s)", name, last);
       case 2:
-        return StrFormat("(%s * 3 - %s) %% %d", name, OneOf(scope).text, extent);
+        return StrFormat("(%s * 3 - %s) %% %s", name, OneOf(scope).text, extent.text);
       default:
-        return StrCat(name, " % ", extent);
+        return StrCat(name, " % ", extent.text);
     }
   }
 
   Text ReadOf(const Declaration& tensor, Type type, const Indices& scope) {
     std::vector<Text> at;
     at.reserve(tensor.shape.size());
-    for (int64_t extent : tensor.shape) at.push_back(IndexInto(extent, scope));
+    for (const Extent& extent : tensor.shape) at.push_back(IndexInto(extent, scope));
     const bool padded = !at.empty() && Chance(10);
     if (padded) at[Below(at.size())] += Word({" - 1", " + 2", " * 2"});
     Text read = StrCat(tensor.name, "[", absl::StrJoin(at, ", "), "]");
@@ -177,16 +176,16 @@ class KernelGenerator {
     Index& index = at[Below(at.size())];
     const Index plain = index;
     const int64_t step = 2 + Below(3);
-    if (kind == 7) index = {StrCat(plain.text, " / ", step), (plain.extent - 1) / step + 1};
+    if (kind == 7) index = {StrCat(plain.text, " / ", step), (plain.extent + -1) / step + 1};
     if (kind == 8) index = {StrCat(plain.text, " * ", step, " + 1"), plain.extent * step};
     if (kind == 9) {  // A gather.
-      index = {PrivateInput(IntegerType(), SomeOf(scope)), 1 + Below(20)};
+      index = {PrivateInput(IntegerType(), SomeOf(scope)), UpTo(1 + Below(20))};
     } else if (kind == 10) {
       index.text += " - 1";
       return StrFormat("(%s > 0 ? %s : %s)", plain.text, Input(type, at),
                        Cast(type, Literal(type)));
     } else if (kind == 11) {
-      std::vector<Text> entries(std::min<int64_t>(plain.extent, 9));
+      std::vector<Text> entries(std::min<int64_t>(plain.extent.most, 9));
       for (Text& entry : entries) entry = Literal(type);
       const Text name = StrCat("Table", names_++);
       body_ += StrFormat("  let %s = %s[%s]\n", name, Name(type), absl::StrJoin(entries, ", "));
@@ -235,12 +234,12 @@ class KernelGenerator {
     Text axes = Joined({index}, /*bounds=*/true);
     Text driven;  // A read that limits a length from the data.
     if (const int64_t kind = Below(10); kind < 2) {
-      axes =
-          StrFormat("%s < min(%s + %d, %d)", index.text, OneOf(scope).text, Below(2), index.extent);
+      axes = StrFormat("%s < min(%s + %d, %s)", index.text, OneOf(scope).text, Below(2),
+                       index.extent.text);
     } else if (kind == 2) {
-      axes = StrFormat("%s < min(i64(%s), %d)", index.text, PrivateInput(Type::kI32, SomeOf(scope)),
-                       index.extent);
-    } else if (kind == 3 && index.extent < 100) {
+      axes = StrFormat("%s < min(i64(%s), %s)", index.text, PrivateInput(Type::kI32, SomeOf(scope)),
+                       index.extent.text);
+    } else if (kind == 3 && index.extent.most < 100) {
       axes = StrCat(index.text, " < ", PrivateInput(IntegerType(), SomeOf(scope)));
       driven = Input(type, SomeOf(scope) + Indices{index});
     }
@@ -249,12 +248,12 @@ class KernelGenerator {
                                Value(NumberType(), inner, depth), ")"));
     if (Chance(25)) {
       const Index second = NewIndex(kOtherPoints / Points(inner), /*reduces=*/true);
-      Text bound = StrCat(second.extent);
+      Text bound = second.extent.text;
       if (Chance(25)) bound = StrFormat("min(%s, %s)", OneOf(inner).text, bound);
       if (Chance(25))
         bound = StrFormat("min(i64(%s), %s)", PrivateInput(Type::kI32, SomeOf(inner)), bound);
       // A read limits the first bound only if it is sure to be reached.
-      if (!driven.empty()) bound = StrCat(second.extent);
+      if (!driven.empty()) bound = second.extent.text;
       absl::StrAppend(&axes, ", ", second.text, " < ", bound);
       inner.push_back(second);
     }
@@ -336,11 +335,12 @@ class KernelGenerator {
       const Index& tap = taps.emplace_back(NewIndex(4, /*reduces=*/true));
       const int64_t stride = Pick({1, 1, 2});
       const int64_t dilation = Pick({1, 1, 1, 2});
-      const int64_t reach = (axes[n].extent - 1) * stride + (tap.extent - 1) * dilation + 1;
-      const int64_t border = padded ? Below(std::min<int64_t>(3, (reach + 1) / 2)) : 0;
+      const Extent reach =
+          axes[n].extent * stride + ((tap.extent.most - 1) * dilation + 1 - stride);
+      const int64_t border = padded ? Below(std::min<int64_t>(3, (reach.least + 1) / 2)) : 0;
       at.push_back(
           {StrFormat("%s * %d + %s * %d - %d", axes[n].text, stride, tap.text, dilation, border),
-           reach - 2 * border});
+           reach + -2 * border});
     }
     Text term = Input(type, at);
     if (padded) term = StrCat("pad(", term, ", ", filtered ? "0" : Literal(type), ")");
@@ -355,7 +355,8 @@ class KernelGenerator {
     const bool window = kind == 3;
     Indices axes;
     if (!stages_.empty() && !contraction && !window && Chance(60)) {
-      for (int64_t extent : stages_.back().shape) axes.push_back({StrCat("i", names_++), extent});
+      for (const Extent& extent : stages_.back().shape)
+        axes.push_back({StrCat("i", names_++), extent});
       if (!axes.empty() && Chance(20)) axes.erase(axes.begin() + Below(axes.size()));
     } else if (contraction) {
       axes = NewIndices(Pick({1, 2, 2, 2, 2, 3}), Pick({30, 1500, 4000}));
@@ -386,7 +387,6 @@ class KernelGenerator {
     tensors_.push_back(stage);
   }
 
-  std::mt19937_64& random_;
   std::vector<Declaration> tensors_;  // All that a leaf may read again.
   std::vector<Declaration> stages_;
   std::vector<Text> inputs_;
@@ -397,6 +397,8 @@ class KernelGenerator {
 
 }  // namespace
 
-std::string RandomKernel(std::mt19937_64& random) { return KernelGenerator(random).Kernel(); }
+std::string RandomKernel(std::mt19937_64& random, language::Ranges* ranges) {
+  return KernelGenerator(random, ranges).Kernel();
+}
 
 }  // namespace hone

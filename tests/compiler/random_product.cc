@@ -10,7 +10,10 @@ class ProductGenerator : public Picker {
  public:
   using Picker::Picker;
 
-  std::string Kernel() {
+  std::string Kernel() { return Finish(AnyKind()); }
+
+ private:
+  std::string AnyKind() {
     switch (random_() % 8) {
       case 0:
         return Attention();
@@ -24,11 +27,10 @@ class ProductGenerator : public Picker {
     }
   }
 
- private:
   std::string Product() {
-    const int rows = Pick({1, 3, 16, 24, 37});
-    const int columns = Pick({8, 13, 40, 64});
-    const int terms = Pick({9, 32, 72, 130, 264});
+    const std::string rows = UpTo(Pick({1, 3, 16, 24, 37})).text;
+    const std::string columns = UpTo(Pick({8, 13, 40, 64})).text;
+    const std::string terms = UpTo(Pick({9, 32, 72, 130, 264})).text;
     const std::string left = Pick({"f16", "f16", "bf16", "f32", "u8", "i8"});
     const bool bytes = left.back() == '8';
     const std::string right = bytes ? Pick({"u8", "i8"}) : left;
@@ -49,9 +51,9 @@ class ProductGenerator : public Picker {
 
   std::string Attention() {
     const char* type = Pick({"f16", "f32"});
-    const int queries = Pick({5, 16, 35});
-    const int keys = Pick({24, 64, 150, 256});
-    const int depth = Pick({8, 16, 24});
+    const std::string queries = UpTo(Pick({5, 16, 35})).text;
+    const std::string keys = UpTo(Pick({24, 64, 150, 256})).text;
+    const std::string depth = UpTo(Pick({8, 16, 24})).text;
     return absl::Substitute(
         R"(kernel random(Q: $0[2, $1, $3], K: $0[2, $2, $3], V: $0[2, $2, $3]) -> (O: $0[2, $1, $3]) {
   let S[h < 2, i < $1, j < $2] = sum[d < $3](Q[h, i, d] * K[h, j, d]) / 4
@@ -63,11 +65,11 @@ class ProductGenerator : public Picker {
 
   std::string Normalisation() {
     const char* type = Pick({"f32", "f32", "f16", "f64"});
-    const int rows = Pick({1, 5, 16, 70});
-    const int length = Pick({17, 96, 250, 1024});
+    const std::string rows = UpTo(Pick({1, 5, 16, 70})).text;
+    const std::string length = UpTo(Pick({17, 96, 250, 1024})).text;
     const bool turned = random_() % 3 == 0;
     return absl::Substitute(R"(kernel random(X: $0[$3]) -> (Y: $0[$3]) {
-  let Mean[i < $1] = sum[j < $2](X[$4]) / $2
+  let Mean[i < $1] = sum[j < $2](X[$4]) / $0($2)
   let Spread[i < $1] = max[j < $2](abs(X[$4] - Mean[i]))
   Y[$4] = (X[$4] - Mean[i]) / (Spread[i] + 1)
 })",
@@ -78,8 +80,8 @@ class ProductGenerator : public Picker {
 
   std::string Permutation() {
     const char* type = Pick({"u8", "f16", "f32", "f64"});
-    const int rows = Pick({9, 32, 100});
-    const int columns = Pick({7, 48, 130});
+    const std::string rows = UpTo(Pick({9, 32, 100})).text;
+    const std::string columns = UpTo(Pick({7, 48, 130})).text;
     return absl::Substitute(
         "kernel random(X: $0[$1, 3, $2]) -> (Y: $0[3, $2, $1]) { Y[b, j, i] = X[i, b, j] + 1 }",
         type, rows, columns);
@@ -88,6 +90,8 @@ class ProductGenerator : public Picker {
 
 }  // namespace
 
-std::string RandomProduct(std::mt19937_64& random) { return ProductGenerator(random).Kernel(); }
+std::string RandomProduct(std::mt19937_64& random, language::Ranges* ranges) {
+  return ProductGenerator(random, ranges).Kernel();
+}
 
 }  // namespace hone

@@ -13,6 +13,7 @@ namespace hone::runtime {
 namespace {
 
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 constexpr target::Isa kCpu = target::Isa::kAvx2;
 
@@ -130,6 +131,16 @@ TEST(Header, ListsTheTensorsInTheOrderOfEachCall) {
   const std::string header = Header("lookup", Lookup(), kCpu).value();
   EXPECT_THAT(header, HasSubstr("[0] W: f32[3, 1, 4]\n"));
   EXPECT_THAT(header, HasSubstr("[0] Row: i64[1000]\n *   [1] Y: f32[1000], an output\n"));
+}
+
+TEST(Header, ListsOpenDimensionsByNameWithTheirRanges) {
+  ir::Program program = Lookup();
+  EXPECT_THAT(Header("lookup", program, kCpu).value(), Not(HasSubstr("these sizes")));
+  program.dimensions = {{"*/", {1, 512}}};
+  program.stages[1].axes[0].extent = ir::Open(0, 1, 512) + 2;
+  const std::string header = Header("lookup", program, kCpu).value();
+  EXPECT_THAT(header, HasSubstr(R"([0] Row: i64[\052/ + 2])"));
+  EXPECT_THAT(header, HasSubstr("these sizes from the tensors' shapes:\n *   \\052/: 1..512\n"));
 }
 
 TEST(Header, KeepsAnyTensorsNameWithinItsComment) {
