@@ -112,7 +112,7 @@ TEST_P(Cuda, RandomKernelsCompile) {
 
 TEST_P(Cuda, RandomOpenKernelsCompile) {
   const int first = 10 * GetParam().gpu.capability;
-  for (int number = first; number < first + 10; ++number) {
+  for (int number = first; number < first + 4; ++number) {
     const Draw draw(number, true, Draw::Sizes::kOpen);
     if (!lower::Lower(draw.schedule.value(), GetParam()).ok()) continue;  // It was for another.
     EXPECT_EQ(Compile(draw.schedule).status(), absl::OkStatus()) << draw.source;

@@ -3,7 +3,9 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 
@@ -46,12 +48,22 @@ const Device& TheDevice() {
 }
 
 struct Memory {
-  // It starts with `bytes`, after `offset` others.
-  Memory(std::vector<std::byte> bytes, cl_ulong offset) : offset(offset) {
-    bytes.insert(bytes.begin(), offset, std::byte{0xff});
-    buffer.reset(clCreateBuffer(TheDevice().context, CL_MEM_COPY_HOST_PTR, bytes.size(),
-                                bytes.data(), nullptr),
-                 clReleaseMemObject);
+  // It starts with `bytes`, after `offset` others. On a processor, the page after it faults.
+  Memory(const std::vector<std::byte>& bytes, cl_ulong offset) : offset(offset) {
+    constexpr int64_t kGuard = 1 << 20;
+    const auto size = static_cast<int64_t>(offset + bytes.size());
+    const int64_t room = ir::RoundUp(size, kGuard);
+    void* pages = mmap(nullptr, room + kGuard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(pages, room, PROT_READ | PROT_WRITE);
+    std::byte* start =
+        static_cast<std::byte*>(pages) + room - ir::RoundUp(size, target::kWidestAccess);
+    std::ranges::copy(bytes, std::fill_n(start, offset, std::byte{0xff}));
+    buffer.reset(clCreateBuffer(TheDevice().context, CL_MEM_USE_HOST_PTR, size, start, nullptr),
+                 [=](cl_mem memory) {
+                   clFinish(TheDevice().queue);
+                   clReleaseMemObject(memory);
+                   munmap(pages, room + kGuard);
+                 });
   }
 
   absl::Status Read(void* to, size_t size) const {

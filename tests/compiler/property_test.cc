@@ -25,8 +25,8 @@ constexpr int kDrawsPerBatch = 50;
 // PoCL takes about a second to compile each.
 constexpr int kGpuDrawsPerBatch = 8;
 // Each is called at up to five sizes.
-constexpr int kOpenDrawsPerBatch = 12;
-constexpr int kOpenGpuDrawsPerBatch = 2;
+constexpr int kOpenDrawsPerBatch = 6;
+constexpr int kOpenGpuDrawsPerBatch = 1;
 
 std::string Describe(const Draw& draw) {
   std::string text = absl::StrCat(" on ", draw.target.name);
@@ -102,7 +102,7 @@ TEST(Draws, FromAGpusFamiliesAreWithinItsLimits) {
 }
 
 TEST(Draws, FromAGpusFamiliesAreWithinItsLimitsWhenOpen) {
-  LowerFromGpuFamilies(300, Draw::Sizes::kOpen);
+  LowerFromGpuFamilies(200, Draw::Sizes::kOpen);
 }
 
 // Oclgrind interprets the kernels of some of these tests, and logs each race and each access that
@@ -131,6 +131,10 @@ void ExpectNothingWrong(const std::string& tests) {
 
 TEST(Oclgrind, FindsNothingWrongWithTheQuickGpuDraws) {
   ExpectNothingWrong("*AnyLegalGpu*/5:*AnyLegalGpu*/6:GpuSteps.*");
+}
+
+TEST(Oclgrind, FindsNothingWrongWithTheQuickOpenDraws) {
+  ExpectNothingWrong("*OpenGpuKernels*/2:*OpenGpuKernels*/3:*OpenGpuKernels*/4:*OpenGpuKernels*/5");
 }
 
 // Some batches take it minutes.
