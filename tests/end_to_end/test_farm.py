@@ -16,6 +16,7 @@ from harness.steps import (
     call_from_c,
     children,
     matmul,
+    matmul_over,
     records,
     run,
     wait_until,
@@ -65,6 +66,15 @@ def test_a_job_spreads_over_both_and_its_finalists_meet_on_one(pair, cc):
     assert user.json("export", *SMALL.workload, "--name", "kernel", "-o", "out")["checked"]
     problem = pose(SMALL)
     assert mismatch(call_from_c(cc, "out", problem)[0], problem.expected) is None
+
+
+def test_a_range_is_tuned_by_both_and_then_serves_a_run(pair):
+    user = pair.client()
+    summary = user.json("tune", *matmul_over("1..40", 24, 16), "--trials", 24)
+    assert_all_right(summary)
+    found = records(user, "--job", summary["job"])
+    assert {record["worker"] for record in found} - {""} == {"left", "right"}
+    assert_runs_right(user, matmul(13, 24, 16))
 
 
 def test_large_tensors_travel_both_ways(pair):
@@ -179,6 +189,11 @@ def test_a_run_only_worker_has_another_build_for_it(farm):
     assert_all_right(summary)
     assert {record["worker"] for record in records(farm.operator)} <= {"small", ""}
     assert_runs_right(farm.client(), case, "--device", "board")
+
+    # So is each size of a range.
+    ranged = [*matmul_over("190..200", 200, 200), "--device", "board"]
+    assert_all_right(farm.client().json("tune", *ranged, "--trials", 3))
+    assert farm.client().json("export", *ranged, "--name", "kernel")["checked"]
 
 
 def test_a_gpu_is_a_device_of_the_farm(farm):

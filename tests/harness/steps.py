@@ -21,6 +21,11 @@ def matmul(m: int, n: int, k: int) -> Case:
     return Case(f"matmul-{m}x{n}x{k}", MATMUL, "matmul", {"M": m, "N": n, "K": k})
 
 
+def matmul_over(rows: str, n: int, k: int) -> list[str]:
+    """The workload of a product whose rows are a range, such as "1..40"."""
+    return [str(MATMUL), "--dim", f"M={rows},N={n},K={k}"]
+
+
 def write(name: str, text: str) -> str:
     Path(name).write_text(text, encoding="utf-8", newline="")
     return name
