@@ -165,12 +165,16 @@ absl::StatusOr<std::string> WhyWholeUnchecked(const Call& call, const Subject& s
 
 absl::StatusOr<WholeTimes> MeasureWhole(const Call& call, const Subject& subject,
                                         WholeTrial trial) {
+  const Cases timed(std::from_range, trial.cases | std::views::filter(&Case::timed));
+  std::optional<Design> baseline;
+  if (trial.baseline != nullptr) baseline = trial.baseline->CalledAt(timed);
   const bool apart =
-      trial.baseline != nullptr && PrintSchedule(*trial.baseline) != PrintSchedule(trial.design);
+      baseline && PrintSchedule(*baseline) != PrintSchedule(trial.design.CalledAt(timed));
   std::vector<emit::Module> modules(apart ? 3 : 2);
   ParallelFor(modules.size(), [&](int n) {
-    if (n > 0) modules[n] = Emit(subject, n == 1 ? trial.design : *trial.baseline);
-    if (n == 0 && subject.kernel.is_model) modules[n] = EmitWithoutReuse(subject, trial.design);
+    if (n > 0) modules[n] = Emit(subject, n == 1 ? trial.design : *baseline);
+    if (n == 0 && subject.kernel.is_model)
+      modules[n] = EmitWithoutReuse(subject, trial.design.CalledAt(trial.cases));
   });
   BlobSet blobs(call.dispatcher.blobs());
   v1::Work work;

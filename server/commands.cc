@@ -100,8 +100,8 @@ absl::Status CheckVersionsOnTrial(const Call& call, const Subject& subject, cons
 // With no sizes, the time is a mean over those that are timed.
 absl::StatusOr<double> BenchWhole(const Call& call, const Subject& subject, const Design& design,
                                   const ir::Sizes& at, Inputs inputs, Profile* profile) {
-  Design called = design;
-  called.KeepPartsCalledAt(at);
+  const Cases cases = at.empty() ? WholeCases(subject.kernel.program) : CaseAt(at);
+  const Design called = design.CalledAt(profile == nullptr ? cases : CaseAt(at));
   if (subject.kernel.is_model && (profile == nullptr || !subject.kernel.ranges.empty()))
     HONE_RETURN_IF_ERROR(CheckParts(call, subject, called.parts));
   if (profile != nullptr) {
@@ -117,7 +117,7 @@ absl::StatusOr<double> BenchWhole(const Call& call, const Subject& subject, cons
       MeasureWhole(
           call, subject,
           {.design = design,
-           .cases = at.empty() ? WholeCases(subject.kernel.program) : Cases{{at, /*timed=*/true}},
+           .cases = cases,
            .inputs = std::move(inputs),
            .least_timing_seconds = subject.kernel.is_model ? kModelBenchSeconds : kBenchSeconds}));
   return times.measurement.seconds();
@@ -160,7 +160,8 @@ absl::StatusOr<Ran> Run(const Call& call, const v1::RunRequest::Start& request) 
   const ir::Program program = ir::Bind(subject.kernel.program, sizes);
   HONE_RETURN_IF_ERROR(CheckCarried(call, ir::ParameterBytes(program)));
   HONE_RETURN_IF_ERROR(CheckAttached(call, subject));
-  HONE_ASSIGN_OR_RETURN(const Design design, Draw(call, subject, ScheduleOf(request), "", sizes));
+  HONE_ASSIGN_OR_RETURN(const Design design,
+                        Draw(call, subject, ScheduleOf(request), "", CaseAt(sizes)));
   if (!subject.target.is_gpu() && !call.settings().farm) {
     // The server holds a copy of each tensor, in the same memory as the local worker.
     HONE_RETURN_IF_ERROR(

@@ -1,19 +1,21 @@
 #include "server/design.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "core/emit/model.h"
 #include "core/ir/work.h"
 #include "core/rules/traffic.h"
 #include "core/schedule/text.h"
-#include "core/search/sizes.h"
 #include "core/status/macros.h"
 #include "server/cores.h"
-#include "server/sizes.h"
+#include "server/division.h"
+#include "worker/runner/protocol.h"
 
 namespace hone::server {
 namespace {
@@ -43,12 +45,12 @@ absl::Status AddParts(const Subject& whole, const DesignSchedule& stored, const 
   const graph::Graph& graph = *design.graph;
   std::vector<std::vector<const graph::Call*>> calls(graph.kernels.size());
   for (const graph::Call& call : graph.calls) calls[call.kernel].push_back(&call);
+  const std::vector<std::vector<ir::Box>> usual = BoxesIn(stored, whole.kernel, graph);
   for (int number = 0; number < graph.kernels.size(); ++number) {
     const ir::Program& kernel = graph.kernels[number];
     const bool given = design.given.sections.contains(kernel.name);
-    HONE_ASSIGN_OR_RETURN(
-        const std::vector<ir::Box> boxes,
-        given ? design.given.BoxesOf(kernel) : BoxesIn(stored, whole.kernel, kernel));
+    HONE_ASSIGN_OR_RETURN(const std::vector<ir::Box> boxes,
+                          given ? design.given.BoxesOf(kernel) : usual[number]);
     for (int n = 0; n < boxes.size(); ++n) {
       Part& part = design.parts.emplace_back(PartOf(whole, graph, number, boxes[n]));
       if (given) part.passage = n;
@@ -102,7 +104,7 @@ absl::Status Part::About(const absl::Status& status) const {
   }
   absl::string_view cause = status.message();
   // No flag reaches the inputs of a model's kernel.
-  if (in_model) cause = cause.substr(0, cause.find("; supply "));
+  if (in_model) cause = absl::StripSuffix(cause, worker::kAskForInputs);
   return {status.code(), absl::StrCat(cause, " (kernel ", Title(), ")")};
 }
 
@@ -137,49 +139,16 @@ std::vector<int> Design::CallsAt(const ir::Sizes& sizes) const {
   return counts;
 }
 
-void Design::KeepPartsCalledAt(const ir::Sizes& sizes) {
-  if (sizes.empty()) return;
-  std::vector<Part> kept;
-  for (auto [part, calls] : std::views::zip(parts, CallsAt(sizes))) {
+Design Design::CalledAt(const Cases& cases) const {
+  std::vector<int> calls(parts.size());
+  for (const Case& each : cases)
+    std::ranges::transform(calls, CallsAt(each.sizes), calls.begin(), std::plus());
+  Design called{.graph = graph, .given = given};
+  for (const auto [part, count] : std::views::zip(parts, calls)) {
     // One with no box may be called as the library is created.
-    if (calls > 0 || part.box.empty()) kept.push_back(std::move(part));
+    if (count > 0 || part.box.empty() || cases.empty()) called.parts.push_back(part);
   }
-  parts = std::move(kept);
-}
-
-DesignSchedule ScheduleIn(const database::Record& record, const Kernel& whole,
-                          const target::Target& target) {
-  const graph::Choices usual = graph::DefaultChoices(target);
-  return (whole.is_model ? DesignSchedule::OfModel(record.steps, kRecordFile, usual)
-                         : DesignSchedule::OfKernel(record.steps, kRecordFile, whole.anonymous))
-      .value_or(DesignSchedule{.choices = usual});
-}
-
-graph::Graph GraphOf(const Kernel& whole, const graph::Choices& choices) {
-  return whole.is_model ? graph::Divide(*whole.model, choices) : graph::Alone(whole.program);
-}
-
-std::vector<ir::Box> BoxesIn(const DesignSchedule& stored, const Kernel& whole,
-                             const ir::Program& kernel) {
-  const ir::Program& named = whole.is_model ? kernel : whole.anonymous;
-  const auto section = stored.sections.find(named.name);
-  // A record gives its boxes even if there is only one.
-  if (section != stored.sections.end() && !section->second.passages[0].when.empty()) {
-    if (absl::StatusOr<std::vector<ir::Box>> boxes = stored.BoxesOf(named); boxes.ok())
-      return *std::move(boxes);
-  }
-  return search::Partition(kernel);
-}
-
-Kernel VersionOf(const Kernel& whole, const ir::Program& kernel, const ir::Box& box) {
-  Kernel version = KernelOf(ir::Restrict(kernel, box));
-  if (!whole.is_model) version.dims = whole.dims;
-  for (const auto [dimension, range] : std::views::zip(kernel.dimensions, box)) {
-    if (range.min < range.max) continue;
-    version.dims[dimension.name] = range.min;
-    version.is_pinned |= dimension.range.min < dimension.range.max;
-  }
-  return version;
+  return called;
 }
 
 absl::StatusOr<Design> Outline(const Call& call, const Subject& subject,
@@ -232,10 +201,10 @@ absl::Status ChooseParts(const Call& call, const Subject& subject, Design& desig
 }
 
 absl::StatusOr<Design> Draw(const Call& call, const Subject& subject, const v1::ScheduleFile* file,
-                            const std::string& timing, const ir::Sizes& only_at) {
+                            const std::string& timing, const Cases& only_at) {
   HONE_ASSIGN_OR_RETURN(Design design, Outline(call, subject, file, timing));
   if (design.graph) {
-    design.KeepPartsCalledAt(only_at);
+    if (!only_at.empty()) design = design.CalledAt(only_at);
     HONE_RETURN_IF_ERROR(ChooseParts(call, subject, design));
   } else {
     HONE_ASSIGN_OR_RETURN(design.parts[0].choice, Choose(call, subject, file, timing));

@@ -12,6 +12,7 @@
 #include "core/graph/graph.h"
 #include "server/code.h"
 #include "server/design_schedule.h"
+#include "server/sizes.h"
 
 namespace hone::server {
 
@@ -46,28 +47,14 @@ struct Design {
   // How many times a run at these sizes calls each part.
   std::vector<int> CallsAt(const ir::Sizes& sizes) const;
 
-  // Drops the other versions, so that its library is right at these sizes alone. With no sizes it
-  // drops none.
-  void KeepPartsCalledAt(const ir::Sizes& sizes);
+  // Without the versions that no run at these sizes calls, so that its library is quicker to build
+  // and right at them alone. With no cases it is the same.
+  Design CalledAt(const Cases& cases) const;
 
   std::vector<Part> parts;  // In the order of the graph's kernels.
   std::optional<graph::Graph> graph;
   DesignSchedule given;  // A model's choices, and any steps that the request has for its kernels.
 };
-
-// What a record of `whole`, which has parts, says of them, as far as this compiler can read it.
-DesignSchedule ScheduleIn(const database::Record& record, const Kernel& whole,
-                          const target::Target& target);
-
-// The graph of `whole`, which has parts.
-graph::Graph GraphOf(const Kernel& whole, const graph::Choices& choices);
-
-// The boxes that `stored` has for a kernel of the graph of `whole`, else search::Partition's.
-std::vector<ir::Box> BoxesIn(const DesignSchedule& stored, const Kernel& whole,
-                             const ir::Program& kernel);
-
-// That kernel, for the sizes in `box`.
-Kernel VersionOf(const Kernel& whole, const ir::Program& kernel, const ir::Box& box);
 
 // With no schedules yet. The choices and the boxes are those in `file` if that is not null, else
 // those of the best record, else the default. `timing` is the way of timing to prefer, which the
@@ -83,9 +70,9 @@ absl::Status ForEachPart(Design& design, absl::FunctionRef<absl::Status(Part&)> 
 // A part that has those steps already is not lowered again.
 absl::Status ChooseParts(const Call& call, const Subject& subject, Design& design);
 
-// The outline, with every schedule; or with those that a run at `only_at` calls.
+// The outline, with every schedule; or with those that runs at `only_at` call.
 absl::StatusOr<Design> Draw(const Call& call, const Subject& subject, const v1::ScheduleFile* file,
-                            const std::string& timing = "", const ir::Sizes& only_at = {});
+                            const std::string& timing = "", const Cases& only_at = {});
 
 // The rest need every schedule.
 

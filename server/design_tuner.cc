@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
 #include <utility>
 #include <vector>
@@ -35,7 +36,6 @@ constexpr double kVisitsPerTrial = 0.2;
 constexpr int kCallsPerTrial = 6;
 // With less time left than these take, no search is started.
 constexpr int kVisitsWorthStarting = 4;
-// Of a version, even when the budget is spent.
 constexpr double kShortestFirstSlice = 0.01;
 
 // The end of the job builds, sends and loads three libraries, and calls them. Besides this, it
@@ -80,6 +80,7 @@ class DesignTuner {
 
   double Elapsed() const { return Now() - start_; }
   double VisitSeconds() const;
+  double SetupSeconds(int number) const;
   double EndSeconds() const;
   double SumOfParts() const { return MeanSeconds(runs_, prospects_); }
   double SecondsToSearch() const;
@@ -114,6 +115,7 @@ class DesignTuner {
   bool surveyed_ = false;
   int visits_ = 0;
   double visited_seconds_ = 0;
+  std::map<int, double> surveyed_seconds_;  // What that took, by the part's number.
 };
 
 absl::StatusOr<v1::TuneSummary> DesignTuner::Run() {
@@ -121,7 +123,7 @@ absl::StatusOr<v1::TuneSummary> DesignTuner::Run() {
   start_ -= tally_.latest_seconds;
   Show("preparing");
   HONE_RETURN_IF_ERROR(ChooseBests());
-  Design untuned = design_;
+  Design untuned = design_.CalledAt(TimedCases(subject_.kernel.program));
   if (!subject_.kernel.is_model) {
     HONE_RETURN_IF_ERROR(TuneEachVersion());
     HONE_RETURN_IF_ERROR(ChooseBests());
@@ -150,6 +152,13 @@ absl::StatusOr<v1::TuneSummary> DesignTuner::Run() {
 double DesignTuner::VisitSeconds() const {
   if (visits_ > 0) return visited_seconds_ / visits_;
   return subject_.target.is_gpu() ? kGpuVisitSeconds : kCpuVisitSeconds;
+}
+
+// What a slice takes besides its own budget: making expected outputs, at each size that is checked.
+double DesignTuner::SetupSeconds(int number) const {
+  const auto surveyed = surveyed_seconds_.find(number);
+  return surveyed != surveyed_seconds_.end() ? surveyed->second
+                                             : SizesOf(design_.parts[number]) * VisitSeconds();
 }
 
 double DesignTuner::EndSeconds() const {
@@ -198,6 +207,7 @@ absl::Status DesignTuner::ChooseBests() {
 absl::Status DesignTuner::TuneEachVersion() {
   double overrun = 0;
   for (int left = std::ssize(design_.parts); left > 0; --left) {
+    if (TrialsLeft() <= left || SecondsToSearch() <= 0) break;
     const int number = left - 1;
     HONE_ASSIGN_OR_RETURN(const std::vector<database::Record> before_restart,
                           call_.database.Records({.family = call_.job,
@@ -209,7 +219,7 @@ absl::Status DesignTuner::TuneEachVersion() {
         [&](double) { return std::max(SecondsToSearch() / left - overrun, kShortestFirstSlice); });
     HONE_RETURN_IF_ERROR(
         TuneSlice(number, seconds, job_.trial_limit.transform([&](int64_t) -> int64_t {
-          return std::max(std::ceil(TrialsLeft() / left), 1.0);
+          return std::ceil(TrialsLeft() / left);
         })));
     // The next box is a fraction of the size.
     overrun = std::max(Elapsed() - began - seconds.value_or(kNever), 0.0) / 2;
@@ -248,7 +258,7 @@ absl::Status DesignTuner::Survey(int number) {
       if (is_new) std::tie(record.job, record.elapsed_seconds) = std::pair(call.job, Elapsed());
       HONE_ASSIGN_OR_RETURN(const Standings standings,
                             TimeFinalists(call, part.subject, context, trials, kSurveySeconds));
-      visited_seconds_ += Now() - began - standings.waited_seconds;
+      visited_seconds_ += surveyed_seconds_[number] = Now() - began - standings.waited_seconds;
       visits_ += SizesOf(part);
       if (is_new) tally.Add(standings.records[0]);
       tally.best = standings.records[0];
@@ -283,8 +293,7 @@ absl::StatusOr<const char*> DesignTuner::Search() {
     const std::optional<Slice> slice = NextSlice(prospects_, pool);
     if (!slice) return "exhausted";
     const double share = slice->seconds / pool;
-    // A slice's own clock leaves out making its expected outputs, at each size that is checked.
-    const double most = SecondsToSearch() - SizesOf(design_.parts[slice->part]) * VisitSeconds();
+    const double most = SecondsToSearch() - SetupSeconds(slice->part);
     if (most < (kVisitsWorthStarting - 1) * VisitSeconds()) return "budget";
     HONE_RETURN_IF_ERROR(TuneSlice(
         slice->part,
@@ -353,7 +362,7 @@ absl::StatusOr<v1::TuneSummary> DesignTuner::AsChildJob(int number, database::Jo
   return summary;
 }
 
-// `untuned` is the design as the job found it.
+// `untuned` has the parts that are timed, as the job found them.
 absl::Status DesignTuner::Conclude(Design untuned) {
   return InTurn(call_, [&](const Call& call) -> absl::Status {
     HONE_RETURN_IF_ERROR(ForEachPart(untuned, [&](Part& part) -> absl::Status {

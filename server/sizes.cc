@@ -42,6 +42,12 @@ absl::Status CheckShapes(const ir::Program& program, const ir::Sizes& sizes,
 
 }  // namespace
 
+Cases CaseAt(const ir::Sizes& sizes) {
+  Cases cases;
+  if (!sizes.empty()) cases.push_back({sizes, /*timed=*/true});
+  return cases;
+}
+
 Cases TimedCases(const ir::Program& program) {
   Cases cases;
   if (program.dimensions.empty()) return cases;

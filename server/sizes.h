@@ -20,6 +20,9 @@ struct Case {
 };
 using Cases = std::vector<Case>;
 
+// The one that is timed at `sizes`, or none if they are empty.
+Cases CaseAt(const ir::Sizes& sizes);
+
 // The sizes whose times have the program's as their geometric mean.
 Cases TimedCases(const ir::Program& program);
 

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "server/definition.h"
-#include "server/design.h"
 #include "server/devices.h"
+#include "server/division.h"
 #include "server/ranges.h"
 
 namespace hone::server {
@@ -69,10 +70,14 @@ absl::Status AddPartsOfWhole(const Call& call, Sought& sought) {
     const graph::Choices choices = schedules[0].choices;
     const auto alike = std::ranges::partition(
         schedules, [&](const DesignSchedule& stored) { return stored.choices != choices; });
-    for (const ir::Program& kernel : GraphOf(whole, choices).kernels) {
-      std::set<ir::Box> boxes;
-      for (const DesignSchedule& stored : alike) boxes.insert_range(BoxesIn(stored, whole, kernel));
-      for (const ir::Box& box : boxes) {
+    const graph::Graph graph = GraphOf(whole, choices);
+    std::vector<std::set<ir::Box>> boxes(graph.kernels.size());
+    for (const DesignSchedule& stored : alike) {
+      for (const auto [all, own] : std::views::zip(boxes, BoxesIn(stored, whole, graph)))
+        all.insert_range(own);
+    }
+    for (const auto [kernel, all] : std::views::zip(graph.kernels, boxes)) {
+      for (const ir::Box& box : all) {
         Kernel& part = sought.kernels.emplace_back(VersionOf(whole, kernel, box));
         part.program.name = PartName(part, whole);
         sought.scope.parts.insert(part.hash);

@@ -20,16 +20,17 @@ using ::testing::HasSubstr;
 
 // The first two layers are equal.
 constexpr char kLayers[] = R"(
-kernel net(X: f32[M, N], A: const f32[N, N], B: const f32[N, N], C: const f32[N, 8])
-    -> (Y: f32[M, 8]) {
+kernel net(X: f32[M, N], A: const f32[N, N], B: const f32[N, N], C: const f32[N, O])
+    -> (Y: f32[M, O]) {
   let P[i < M, j < N] = sum[k < N](X[i, k] * A[k, j])
   let Q[i < M, j < N] = sum[k < N](P[i, k] * B[k, j])
   Y[i, j] = sum[k < N](Q[i, k] * C[k, j])
 })";
 
-Kernel LayersOfWidth(int64_t width, ir::Interval rows = {16, 16}) {
-  ir::Model model{
-      language::Compile(kLayers, {.dimensions = {{"N", width}}, .ranges = {{"M", rows}}})->program};
+Kernel LayersOfWidth(int64_t width, ir::Interval rows = {16, 16}, int64_t outputs = 8) {
+  ir::Model model{language::Compile(kLayers, {.dimensions = {{"N", width}, {"O", outputs}},
+                                              .ranges = {{"M", rows}}})
+                      ->program};
   Kernel kernel{
       .program = model.program, .hash = ir::CanonicalHash(model.program), .is_model = true};
   for (const ir::Stage& stage : model.program.stages) {
@@ -165,7 +166,7 @@ TEST_F(ModelTest, AFaultInAScheduleIsGivenByItsLine) {
 }
 
 TEST_F(ModelTest, WithOpenDimensionsEachBoxOfEachKernelIsVouchedFor) {
-  subject_.kernel = LayersOfWidth(32, {1, 16});
+  subject_.kernel = LayersOfWidth(32, {1, 8});
   std::set<std::string> whole_sizes;
   is_wrong_ = [&](const v1::Context& context) {
     for (const v1::Case& each : context.cases()) {
@@ -174,7 +175,7 @@ TEST_F(ModelTest, WithOpenDimensionsEachBoxOfEachKernelIsVouchedFor) {
     return false;
   };
   const v1::TuneSummary summary = TuneModelFor(20).value();
-  EXPECT_THAT(whole_sizes, testing::IsSupersetOf({"M=1", "M=16"}));
+  EXPECT_THAT(whole_sizes, testing::IsSupersetOf({"M=1", "M=8"}));
   const Design design = Draw(call_, subject_, nullptr).value();
   EXPECT_EQ(design.Source(), "record");
   EXPECT_EQ(design.parts.size(), 3 * design.graph->kernels.size());
@@ -184,11 +185,18 @@ TEST_F(ModelTest, WithOpenDimensionsEachBoxOfEachKernelIsVouchedFor) {
   EXPECT_EQ(programs_checked_, 0);
 
   const std::string text = PrintSchedule(design);
-  EXPECT_THAT(text, HasSubstr("\nwhen n0=5..16\n"));
+  EXPECT_THAT(text, HasSubstr("\nwhen n0=5..8\n"));
   EXPECT_EQ(PrintSchedule(DrawWith(text).value()), text);
   EXPECT_EQ(DrawWith("kernel k0")->parts.size(), design.parts.size() - 2);
-  EXPECT_THAT(DrawWith("kernel k0\nwhen n0=1..15"),
-              IsRefused("my.steps:2: no `when` line holds n0=16"));
+  EXPECT_THAT(DrawWith("kernel k0\nwhen n0=1..7"),
+              IsRefused("my.steps:2: no `when` line holds n0=8"));
+}
+
+TEST_F(ModelTest, AKernelThatDoesNextToNoneOfTheWorkHasOneBox) {
+  subject_.kernel = LayersOfWidth(2048, {1, 8}, /*outputs=*/1);
+  const Design design = Outline(call_, subject_).value();
+  EXPECT_EQ(design.parts.front().when, "n0=1");
+  EXPECT_EQ(design.parts.back().when, "n0=1..8");
 }
 
 TEST(NextSlice, GivesMostToTheKernelWithMostToGain) {

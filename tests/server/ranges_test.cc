@@ -2,6 +2,7 @@
 #include "server/ranges.h"
 
 #include <deque>
+#include <filesystem>
 #include <map>
 #include <random>
 #include <set>
@@ -31,6 +32,13 @@ using ::testing::IsSupersetOf;
 constexpr char kLinear[] =
     "kernel linear(X: f32[M, K], W: const f32[K, K]) -> (Y: f32[M, K]) {"
     "  Y[i, j] = sum[k < K](X[i, k] * W[k, j]) }";
+
+struct TemporaryFolder {
+  TemporaryFolder() { EXPECT_NE(mkdtemp(path.data()), nullptr); }
+  ~TemporaryFolder() { std::filesystem::remove_all(path); }
+
+  std::string path = testing::TempDir() + "ranges.XXXXXX";
+};
 
 class RangesTest : public testing::Test {
  protected:
@@ -123,8 +131,10 @@ class RangesTest : public testing::Test {
   bool cancelled_ = false;
 
   v1::Workload workload_;
+  // An export of records reads it through a second connection.
+  const TemporaryFolder folder_;
   const std::unique_ptr<database::Database> database_ =
-      database::Database::Open(":memory:").value();
+      database::Database::Open(folder_.path + "/hone.db").value();
   Dispatcher dispatcher_{*database_, Settings()};
   Call call_{*database_, dispatcher_, Caller::Local(),
              [this] { return cancelled_ ? absl::CancelledError() : absl::OkStatus(); },
@@ -171,13 +181,13 @@ std::vector<std::string> BoxesOf(const Design& design) {
 }
 
 TEST_F(RangesTest, EveryBoxIsSearchedAndItsWinnerCheckedAtItsEdges) {
-  const v1::TuneSummary summary = TuneFor(17).value();
-  EXPECT_EQ(summary.trials(), 17);
+  const v1::TuneSummary summary = TuneFor(21).value();
+  EXPECT_EQ(summary.trials(), 21);
   EXPECT_EQ(summary.ranges().at("M").max(), 64);
-  ASSERT_EQ(summary.kernels_size(), 4);
+  ASSERT_EQ(summary.kernels_size(), 5);
   EXPECT_EQ(summary.kernels(2).ranges().at("M").min(), 5);
   const Design design = DrawFrom().value();
-  EXPECT_THAT(BoxesOf(design), ElementsAre("M=1", "M=2..4", "M=5..16", "M=17..64"));
+  EXPECT_THAT(BoxesOf(design), ElementsAre("M=1", "M=2..4", "M=5..8", "M=9..16", "M=17..64"));
   for (const Part& part : design.parts) EXPECT_EQ(database_->CountRecords(part.Key()).value(), 4);
   ExpectEachPassedAtItsEdges();
 
@@ -217,10 +227,10 @@ TEST_F(RangesTest, ATrialThatAnInterruptedJobLeftIsCheckedBeforeItIsUsed) {
 }
 
 TEST_F(RangesTest, AResumedJobGoesOnWithTheBoxesThatItHadNotSearched) {
-  EXPECT_FALSE(TuneFor(17, [&](auto& progress) { cancelled_ = progress.trials() > 8; }).ok());
+  EXPECT_FALSE(TuneFor(21, [&](auto& progress) { cancelled_ = progress.trials() > 8; }).ok());
   cancelled_ = false;
   resume_ = true;
-  EXPECT_EQ(TuneFor(17)->trials(), 17);
+  EXPECT_EQ(TuneFor(21)->trials(), 21);
   const Design design = DrawFrom().value();
   for (const Part& part : design.parts) EXPECT_GE(database_->CountRecords(part.Key()).value(), 3);
 }
@@ -231,14 +241,14 @@ TEST_F(RangesTest, AnUntunedExportChecksEachVersionAndTheWhole) {
   EXPECT_THAT(passed_[Emit(Resolve(call_, workload_).value(), *DrawFrom()).bitcode],
               IsSupersetOf({"M=1", "M=64"}));
   EXPECT_THAT(ExportIt(/*require_tuned=*/true),
-              FailsWith(absl::StatusCode::kFailedPrecondition, "\n  linear when M=5..16"));
+              FailsWith(absl::StatusCode::kFailedPrecondition, "\n  linear when M=9..16"));
 }
 
 TEST_F(RangesTest, RangesShareTheRecordsOfTheirBoxes) {
   ASSERT_TRUE(TuneFor(1).ok());
   Open(2, 16);
   EXPECT_EQ(DrawFrom()->Source(), "record");
-  Open(2, 20);
+  Open(2, 30);
   EXPECT_EQ(DrawFrom()->Source(), "mixed");
 }
 
@@ -252,7 +262,7 @@ TEST_F(RangesTest, ARecordIsBlindToNamesAndKeepsItsBoxes) {
   const v1::Record best = GetBestRecord(call_, RequestFor<v1::GetBestRecordRequest>()).value();
   EXPECT_EQ(best.ranges().at("Rows").max(), 64);
   EXPECT_EQ(best.schedule(), PrintSchedule(*DrawFrom()));
-  EXPECT_THAT(best.schedule(), HasSubstr("when Rows=5..16\n"));
+  EXPECT_THAT(best.schedule(), HasSubstr("when Rows=9..16\n"));
 
   database::Record record = *database_->Best(Resolve(call_, workload_)->Key()).value();
   record.id = 0;
@@ -268,8 +278,8 @@ TEST_F(RangesTest, TheReportIsAboutTheWhole) {
   for (const v1::GetReportRequest& request : {by_name, RequestFor<v1::GetReportRequest>()}) {
     const v1::GetReportResponse report = GetReport(call_, request).value();
     EXPECT_EQ(report.best().id(), summary.record());
-    EXPECT_EQ(report.kernels_size(), 4);
-    EXPECT_THAT(report.loops(), HasSubstr("# linear when M=5..16\n"));
+    EXPECT_EQ(report.kernels_size(), 5);
+    EXPECT_THAT(report.loops(), HasSubstr("# linear when M=9..16\n"));
   }
 }
 
@@ -332,7 +342,7 @@ TEST_F(RangesTest, RunUsesARecordOfItsOwnKernelWhoseRangeHoldsItsInputs) {
 }
 
 TEST_F(RangesTest, AnExportOfItsBestRecordsServesAnotherDatabase) {
-  ASSERT_TRUE(TuneFor(9).ok());
+  ASSERT_TRUE(TuneFor(11).ok());
   const std::string schedule = PrintSchedule(*DrawFrom());
   auto request = RequestFor<v1::ExportRecordsRequest>();
   request.set_best(true);
@@ -342,7 +352,7 @@ TEST_F(RangesTest, AnExportOfItsBestRecordsServesAnotherDatabase) {
                              text += piece;
                              return absl::OkStatus();
                            }),
-            5);
+            6);
 
   const auto empty = database::Database::Open(":memory:").value();
   ASSERT_TRUE(empty->AddDevice(FakeProcessor()).ok());
