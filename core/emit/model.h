@@ -15,7 +15,8 @@ struct Version {
   ir::Box box;
   const lower::LoopProgram* loops;  // Of the kernel as ir::Restrict leaves it for `box`.
 };
-// Their boxes hold each of the kernel's sizes once. With no open dimension there is one.
+// Their boxes hold, once, each size that the kernel is to be called at. With no open dimension
+// there is one.
 using Versions = std::vector<Version>;
 
 // `kernels` has one for each of the graph's. The `bitcode` is a parcel (core/runtime/parcel.h) that
