@@ -37,6 +37,7 @@ Part PartOf(const Subject& whole, const graph::Graph& graph, int number, const i
       !whole.options.cold && !whole.target.is_gpu() &&
       graph.weight_bytes > BytesThatStayInCache(whole.target) &&
       std::ranges::contains(kernel.stages, ir::Role::kConstantInput, &ir::Stage::role);
+  part.subject.options.one_layout = part.subject.options.cold_constants && !box.empty();
   return part;
 }
 
