@@ -4,8 +4,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from harness.onnx_graph import Graph, save
 from harness.simulated import SimulatedWorker
 from harness.steps import records
 
@@ -68,3 +70,23 @@ def test_a_stored_export_is_consulted_and_imported(fresh, file):
     assert fresh.json("records", "import", file)["added"] == file.read_text().count('{"record"')
     assert fresh.json(*exporting)["source"] == "record"
     assert fresh.text("show", *WORKLOAD, "--as", "schedule") == (STORED / "best.steps").read_text()
+
+
+def ranged_model():
+    g = Graph()
+    product = g("MatMul", g.input("x", "batch", 8), np.ones((8, 16), np.float32))
+    return save(g.model(g("Softmax", product, output="y")), "ranged.onnx")
+
+
+@pytest.mark.parametrize("file", ["ranges_5.sql", "ranges_1.jsonl"])
+def test_stored_ranges_still_serve_a_kernel_and_a_model(fresh, file):
+    if file.endswith(".sql"):
+        restore(fresh, STORED / file)
+    else:
+        fresh.text("records", "import", STORED / file)
+    kernel = [STORED / "kernel.hone", "--dim", "M=2..12,N=40,K=56", *WORKLOAD[3:]]
+    model = [ranged_model(), "--dim", "batch=1..4", *WORKLOAD[3:]]
+    for workload in (kernel, model):
+        assert fresh.json("export", *workload, "--name", "k", "-o", "out")["source"] == "record"
+    assert fresh.json("records", "best", *model)["ranges"] == {"batch": {"min": 1, "max": 4}}
+    assert fresh.text("show", *kernel, "--as", "schedule") == (STORED / "ranges.steps").read_text()
