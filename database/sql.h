@@ -69,6 +69,7 @@ inline Key ReadKey(Row& row) {
 // The column `dims`, as in "K=64,M=1..512".
 inline std::string DimsText(const Workload& workload) {
   std::vector<std::string> items;
+  items.reserve(workload.dims.size() + workload.ranges.size());
   for (const auto& [name, size] : workload.dims) items.push_back(absl::StrCat(name, "=", size));
   for (const auto& [name, range] : workload.ranges)
     items.push_back(absl::StrCat(name, "=", range.min, "..", range.max));

@@ -66,7 +66,7 @@ absl::StatusOr<v1::Measurement> Runners::Measure(const Case& at, uint64_t seed,
   HONE_ASSIGN_OR_RETURN(File file, library->Share());
   const absl::StatusOr<Message> reply =
       Ask(*runner, {.verb = Verb::kMeasure, .plan = plan}, std::move(file));
-  const absl::Status status = at.Labelled(reply.status());
+  absl::Status status = at.Labelled(reply.status());
   if (absl::IsCancelled(status) || absl::IsInternal(status)) return status;
   if (absl::IsFailedPrecondition(status)) return Failed(status, v1::OUTCOME_BUILD_FAILED);
   if (!status.ok()) {
