@@ -106,8 +106,9 @@ class Accessor {
   Value* Mask() {
     Value* mask = access_.mask;
     // If LLVM 19 finds late that part of a computed mask is constant, it can take clear lanes for
-    // set ones and load the whole vector. So keep it from finding that.
-    if (isa_ == target::Isa::kAvx2 && !llvm::isa<llvm::Constant>(mask)) {
+    // set ones and load the whole vector. For AVX-512, LLVM 22 drops a load's mask if the one use
+    // is under the same mask. So keep it from finding either.
+    if (isa_ != target::Isa::kNeon && !llvm::isa<llvm::Constant>(mask)) {
       Value* hidden = HiddenFalse();
       mask = b_.CreateOr(mask, mask->getType()->isVectorTy()
                                    ? b_.CreateVectorSplat(access_.lanes, hidden)

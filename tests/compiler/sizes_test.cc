@@ -106,6 +106,16 @@ TEST(SharedConstants, OnlyThoseThatHoldTheSameValuesHaveOneCopy) {
   EXPECT_EQ(Discrepancy(kernel.Build(), program, {{1}, {3}, {4}, {9}}), "");
 }
 
+TEST(OpenVectors, ALoadKeepsItsMaskWhereItsUseHasTheSameOne) {
+  const ir::Program program =
+      ProgramOf(R"(kernel k(A: f32[N, N], B: f32[31, N]) -> (Y: f32[N, 31]) {
+  Y[i, j] = sum[k < N](A[i, k] * B[j, k])
+})",
+                {{"N", {1, 3}}});
+  for (const target::Target& target : RunnableTargets())
+    EXPECT_EQ(Discrepancy(ScheduleOf(program, "vectorize Y k"), target), "") << target.name;
+}
+
 // The default schedule's library, loaded into this process.
 class OpenLibrary {
  public:
