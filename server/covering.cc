@@ -42,8 +42,8 @@ double CountSizes(const language::Ranges& ranges) {
 // Of any source. Each is listed once, the narrowest first.
 absl::StatusOr<std::vector<language::Ranges>> TunedRanges(const Call& call,
                                                           const Subject& subject) {
-  std::vector<database::Database*> databases;
-  for (const Shelf& shelf : subject.shelves) databases.push_back(shelf.database.get());
+  const auto of_shelf = [](const Shelf& shelf) { return shelf.database.get(); };
+  std::vector databases(std::from_range, subject.shelves | std::views::transform(of_shelf));
   databases.push_back(&call.database);
   std::vector<language::Ranges> all;
   for (database::Database* database : databases) {

@@ -21,10 +21,10 @@ kernel k0(X: f16[6, 20], At: i32[6], W: const f32[20, 9]) -> (Y: f32[6, 9], Best
 
 ir::Program Varied() { return language::Compile(kVaried)->program; }
 
-const Kernel kNet = {.program = {.name = "net"}, .is_model = true};
+Kernel Net() { return {.program = {.name = "net"}, .is_model = true}; }
 
 absl::StatusOr<Kernel> StoredAndRead(ir::Program program) {
-  return CompileStored(DefinePart({.program = std::move(program)}, kNet));
+  return CompileStored(DefinePart({.program = std::move(program)}, Net()));
 }
 
 // Changes one field of the program, or of one of its nodes.
@@ -67,7 +67,7 @@ TEST(Definition, GivesBackTheKernel) {
 }
 
 TEST(Definition, TextThatIsNoProgramIsRefused) {
-  const std::string source = DefinePart(KernelOf(Varied()), kNet).source;
+  const std::string source = DefinePart(KernelOf(Varied()), Net()).source;
   for (const std::string& text : {source + "!", source.substr(0, 42), source.substr(0, 10)})
     EXPECT_TRUE(absl::IsInvalidArgument(CompileStored({.source = text}).status())) << text;
 }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/str_replace.h"
