@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -56,6 +57,9 @@ std::vector<CallCounts> RunsAt(const Design& design, absl::Span<const ir::Sizes>
 
 // At how many sizes its schedule is checked.
 int SizesOf(const Part& part) { return std::max<int>(AllCases(part.choice->schedule).size(), 1); }
+
+// A trial at one size takes about a third as long to build and time as one for a range.
+double EffortOf(const Part& part) { return part.subject.kernel.ranges.empty() ? 1 : 3; }
 
 class DesignTuner {
  public:
@@ -202,7 +206,7 @@ absl::Status DesignTuner::ChooseBests() {
   return InTurn(call_, [&](const Call& call) { return ChooseParts(call, subject_, design_); });
 }
 
-// Each gets an equal share of what is left, for the kernel is to be fast at every size. The largest
+// Each gets its share of what is left, for the kernel is to be fast at every size. The largest
 // go first: their checks take longest, and what they overrun by is made up by the others.
 absl::Status DesignTuner::TuneEachVersion() {
   double overrun = 0;
@@ -215,8 +219,12 @@ absl::Status DesignTuner::TuneEachVersion() {
                                                   .winners_only = true}));
     if (!before_restart.empty()) continue;
     const double began = Elapsed();
+    const double share = EffortOf(design_.parts[number]) /
+                         std::ranges::fold_left(design_.parts | std::views::take(left) |
+                                                    std::views::transform(EffortOf),
+                                                0.0, std::plus());
     const std::optional<double> seconds = job_.budget_seconds.transform(
-        [&](double) { return std::max(SecondsToSearch() / left - overrun, kShortestFirstSlice); });
+        [&](double) { return std::max(SecondsToSearch() * share - overrun, kShortestFirstSlice); });
     HONE_RETURN_IF_ERROR(
         TuneSlice(number, seconds, job_.trial_limit.transform([&](int64_t) -> int64_t {
           return std::ceil(TrialsLeft() / left);

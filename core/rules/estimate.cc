@@ -248,15 +248,23 @@ class Estimator {
   }
 
   // The sizes of the tiles along `axis`, which may be -1, and how many there are of each. An open
-  // axis has a short tile for each run of its typical length, and half of one is used.
-  std::array<std::pair<double, double>, 2> Pieces(int axis) const {
+  // axis has the mean of a few lengths, each repeated to make up the largest.
+  absl::InlinedVector<std::pair<double, double>, 5> Pieces(int axis) const {
     const int64_t extent = axis < 0 ? 1 : g_.extents[axis];
     const int64_t size = g_.TileAlong(axis);
     if (size == 1 || main_.least[axis] >= extent)
-      return {{{size, extent / size}, {extent % size, extent % size != 0}}};
-    const double typical = std::sqrt(1.0 * main_.least[axis] * extent);
-    const double tail = size == extent ? typical : std::min(typical, (size + 1) / 2.0);
-    return {{{size, (typical - tail) / size * extent / typical}, {tail, extent / typical}}};
+      return {{size, extent / size}, {extent % size, extent % size != 0}};
+    const int64_t least = main_.least[axis];
+    const int64_t width = extent - least;
+    const std::array lengths = {least + width / 11, least + width * 2 / 7, least + width * 3 / 5,
+                                extent};
+    absl::InlinedVector<std::pair<double, double>, 5> pieces = {{size, 0}};
+    for (const int64_t length : lengths) {
+      const double weight = static_cast<double>(extent) / length / lengths.size();
+      pieces[0].second += weight * ir::FloorDiv(length, size);
+      if (length % size != 0) pieces.emplace_back(length % size, weight);
+    }
+    return pieces;
   }
 
   // The cycles of all tiles, those at the edges with their own size.
