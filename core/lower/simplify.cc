@@ -64,8 +64,8 @@ class Simplifier {
   }
 
   Block Loop(const Statement& loop, const Facts& outside) const {
-    const Expr extent = outside.Simplify(loop.value);
-    const int64_t most = outside.Bounds(extent).max;
+    Expr extent = outside.Simplify(loop.value);
+    const int64_t most = std::min(outside.Bounds(extent).max, Facts().Bounds(loop.value).max);
     const bool unrolls = loop.loop == LoopKind::kUnrolled && unrolling_ == Unrolling::kNow;
     Facts inside = outside;
     if (unrolls || (most <= 1 && loop.loop != LoopKind::kVector)) {
@@ -84,6 +84,9 @@ class Simplifier {
       return result;
     }
     if (most <= 0 && !ir::HasCheck(extent)) return {};
+    // The fact that bounds an open tile here may be of no use once a loop around it is fixed.
+    if (IsTile(loop) && ir::HasDimension(extent) && Facts().Bounds(extent).max > most)
+      extent = ir::Min(extent, most);
     inside.Bind(loop.id, extent);
     Statement result = For(loop.id, extent, Run(loop.body, inside), loop.loop);
     result.reduces = loop.reduces;

@@ -116,6 +116,27 @@ TEST(OpenVectors, ALoadKeepsItsMaskWhereItsUseHasTheSameOne) {
     EXPECT_EQ(Discrepancy(ScheduleOf(program, "vectorize Y k"), target), "") << target.name;
 }
 
+TEST(OpenTiles, OneThatOverhangsItsBandIsUnrolledNoFurtherThanItsSize) {
+  const ir::Program program = ProgramOf(R"(kernel k(X: f32[M, 9], W: f32[9, 8]) -> (Y: f32[M, 8]) {
+  let Z[i < M, j < 8] = sum[k < 9](X[i, k] * W[k, j]) + 1
+  Y[i, j] = Z[i, j] * 2
+})",
+                                        {{"M", {65, 256}}});
+  const schedule::Schedule banded = ScheduleOf(program, R"(
+    split Y i 16
+    split Z i 6
+    unroll Z i.1
+    vectorize Z j
+    reorder Z.sum k i j
+    unroll Z.sum i
+    vectorize Z.sum j
+    compute_at Z.sum Z i.0
+    compute_at Z Y i.0)");
+  const target::Target target = RunnableTargets()[0];
+  EXPECT_LT(std::ranges::count(lower::Print(lower::Lower(banded, target).value()), '\n'), 200);
+  EXPECT_EQ(Discrepancy(banded, target), "");
+}
+
 // The default schedule's library, loaded into this process.
 class OpenLibrary {
  public:
