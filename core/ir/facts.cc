@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <functional>
+#include <ranges>
 
 namespace hone::ir {
 namespace {
@@ -285,7 +287,7 @@ Interval Facts::UndividedBounds(const Linear& sum, Reach reach) const {
            term.coefficient < kMost;
   };
   const auto* term = std::ranges::find_if(sum.terms, is_count);
-  if (term == sum.terms.end() || sum.terms.size() == 1 || --*reach.uses < 0) return {};
+  if (term == sum.terms.end() || --*reach.uses < 0) return {};
   const auto& [atom, times] = *term;
   const int64_t by = atom[1]->bits;
   Linear rest = sum;
@@ -304,11 +306,58 @@ Interval Facts::UndividedBounds(const Linear& sum, Reach reach) const {
           FloorDiv(range.max + std::max<int64_t>(lost, 0), by)};
 }
 
+// (H - 2) * (W - 2) has terms of both signs once it is multiplied out. With each size counted from
+// its least, it has only positive ones.
+Interval Facts::ShiftedBounds(const Linear& sum, Reach reach) const {
+  const auto is_product = [](const Expr& atom) { return atom->op == Op::kMul && IsSize(atom); };
+  if (std::ranges::none_of(sum.terms, is_product, &Linear::Term::atom)) return {};
+  constexpr int kFirstStandIn = 1 << 10;  // No program has such a dimension.
+  std::vector<Expr> seen;
+  const auto shifted = [&](const Expr& factor) {
+    const Interval range = AtomBounds(factor, reach);
+    if (!IsSize(factor) || !range.modest() || range.min > range.max) return factor;
+    if (!std::ranges::contains(seen, factor)) seen.push_back(factor);
+    const int id = kFirstStandIn + static_cast<int>(std::ranges::find(seen, factor) - seen.begin());
+    return Open(id, 0, range.max - range.min) + range.min;
+  };
+  Linear total(sum.constant);
+  for (const auto& [atom, coefficient] : sum.terms) {
+    total.Add(*std::ranges::fold_left_first(Factors(atom) | std::views::transform(shifted),
+                                            std::multiplies()),
+              coefficient);
+  }
+  return TermwiseBounds(total, reach);
+}
+
+// A sum with the greater of two sizes in it is the greater of two sums, as T - max(T - 3, 0) is the
+// lesser of 3 and T.
+Interval Facts::BoundsBySides(const Linear& sum, Reach reach) const {
+  const auto chooses = [](const Expr& atom) {
+    return (atom->op == Op::kMin || atom->op == Op::kMax) && IsSize(atom);
+  };
+  const auto* term = std::ranges::find_if(sum.terms, chooses, &Linear::Term::atom);
+  if (term == sum.terms.end() || (*reach.uses -= 2) < 0) return {};
+  std::array<Interval, 2> sides;
+  for (const int side : {0, 1}) {
+    Linear one = sum;
+    one.Add(term->atom[side] - term->atom, term->coefficient);
+    sides[side] = Bounds(one, reach);
+    if (!Bounds(term->atom[side], reach).within(-kMaxCoefficient, kMaxCoefficient) ||
+        !sides[side].modest() || term->coefficient > 1 << 16 || term->coefficient < -(1 << 16))
+      return {};
+  }
+  const bool greater = (term->atom->op == Op::kMax) == (term->coefficient > 0);
+  return BinaryBounds(greater ? Op::kMax : Op::kMin, Type::kI64, sides[0], sides[1]);
+}
+
 Interval Facts::Bounds(const Linear& sum, Reach reach) const {
   Interval range = TermwiseBounds(sum, reach);
-  if (range.min < range.max) {
-    const Interval undivided = UndividedBounds(sum, reach);
-    range = {std::max(range.min, undivided.min), std::min(range.max, undivided.max)};
+  if (sum.terms.size() > 1 && std::ranges::any_of(sum.terms, HasDimension, &Linear::Term::atom)) {
+    for (const auto way : {&Facts::UndividedBounds, &Facts::ShiftedBounds, &Facts::BoundsBySides}) {
+      if (range.min >= range.max) break;
+      const Interval other = (this->*way)(sum, reach);
+      range = {std::max(range.min, other.min), std::min(range.max, other.max)};
+    }
   }
   if (reach.levels == 0 || non_negative_.empty() || !range.modest() || range.min >= range.max)
     return range;

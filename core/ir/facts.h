@@ -51,6 +51,8 @@ class Facts {
   Interval Bounds(const Expr& expr, Reach reach) const;
   Interval Bounds(const Linear& sum, Reach reach) const;
   Interval UndividedBounds(const Linear& sum, Reach reach) const;
+  Interval ShiftedBounds(const Linear& sum, Reach reach) const;
+  Interval BoundsBySides(const Linear& sum, Reach reach) const;
   Interval AtomBounds(const Expr& atom, Reach reach) const;
   Interval TermwiseBounds(const Linear& sum) const;
   Interval TermwiseBounds(const Linear& sum, Reach reach) const;

@@ -24,12 +24,6 @@ std::vector<int> DimensionsIn(const Expr& extent) {
   return ids;
 }
 
-// The bounds of a product are loose once it is multiplied out, as `B * (T - 1)` is.
-bool IsPositiveAsWritten(const Expr& extent) {
-  return IsPositiveSize(extent) || ((extent->op == ir::Op::kMul || extent->op == ir::Op::kAdd) &&
-                                    std::ranges::all_of(extent->args, IsPositiveAsWritten));
-}
-
 // Why `extent` is not positive, in words that follow "the extent", from the ends of the ranges.
 std::string WhyNotPositive(const Expr& extent, absl::Span<const ir::Dimension> dimensions) {
   const std::vector<int> ids = DimensionsIn(extent);
@@ -58,7 +52,6 @@ Expr OwnExtent(const Syntax& syntax, std::string_view tensor, const Expr& extent
          Excerpt(syntax.text), tensor);
   Expr simple = Scope().Simplify(extent);
   if (IsPositiveSize(simple)) return simple;
-  if (IsPositiveAsWritten(extent)) return Max(simple, 1);
   Fail(syntax.text, "the extent `%s` of %s %s", Excerpt(syntax.text), tensor,
        WhyNotPositive(simple, dimensions));
 }

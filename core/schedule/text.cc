@@ -27,6 +27,8 @@ class Reader {
   absl::Status ReadStep(const std::vector<Word>& words) {
     const auto* syntax =
         std::ranges::find_if(kSyntax, [&](const Syntax& one) { return words[0] == one.name; });
+    if (words[0] == "when")
+      return Refusal("`when` is for open dimensions; give their ranges, as in --dim M=1..512");
     if (syntax == kSyntax.end()) {
       const auto name = [](std::string* out, const Syntax& one) { out->append(one.name); };
       return Refusal("there is no step ", Quoted(words[0]), "; the steps are ",

@@ -16,14 +16,15 @@ constexpr size_t kMostTiles = 4;  // For each dimension.
 
 // The sizes after which a range is cut, from the finest way to the coarsest. The best code changes
 // fastest with a small size, and most where that is the length of a row, which vectors run along.
-enum Ladder : uint8_t { kForCallersRows, kForRows, kUsual, kCoarse, kOneApart, kUncut };
+enum Ladder : uint8_t { kForCallersRows, kForRows, kUsual, kCoarse, kThirds, kHalves, kUncut };
 const std::vector<int64_t>& CutsOf(int ladder) {
   static const std::vector<int64_t> kCuts[] = {
       {1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 16},
       {1, 2, 3, 4, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 16},
       {1, 4, 8, 16, 64, 256, 1 << 12, 1 << 16},
       {1, 16, 256},
-      {1},
+      {16, 256},
+      {16},
       {}};
   return kCuts[ladder];
 }

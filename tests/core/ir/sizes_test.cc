@@ -47,6 +47,13 @@ TEST(OpenSizes, CountTiles) {
   EXPECT_EQ(facts.Bounds(PiecesOf(kLength, 4) - kLength / 4), (Interval{0, 1}));
 }
 
+TEST(OpenSizes, StayPositiveInProductsAndClamps) {
+  const Facts none;
+  EXPECT_EQ(none.Bounds(none.Simplify(kBatch * (kLength - 1))), (Interval{1, 32}));
+  EXPECT_EQ(none.Bounds(none.Simplify((kLength - 1) * (kLength - 1))), (Interval{1, 64}));
+  EXPECT_EQ(none.Bounds(kLength - Max(kLength - 3, 0)), (Interval{2, 3}));
+}
+
 Expr DrawIndex(std::mt19937_64& random, int depth) {
   const auto below = [&](int count) { return static_cast<int>(random() % count); };
   const Expr sizes[] = {kBatch, kLength, kBatch * kLength, kLength * 3, kLength + 1, kLength - 3};

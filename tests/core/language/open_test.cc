@@ -129,7 +129,7 @@ TEST(OpenDimensions, AreRefusedWhereTheyCannotWork) {
   };
   EXPECT_THAT(refusal("X: f32[N - 1]"), HasSubstr("`N - 1` of X is zero when N = 1"));
   EXPECT_THAT(refusal("X: f32[N]", "let T[i < 6 - N] = 1"), HasSubstr("is -2 when N = 8"));
-  EXPECT_THAT(refusal("X: f32[N, N - N / 2]"), HasSubstr("cannot be proved positive"));
+  EXPECT_THAT(refusal("X: f32[N, N % 2 + (N + 1) % 2]"), HasSubstr("cannot be proved positive"));
   EXPECT_THAT(refusal("X: const f32[N]"), HasSubstr("X is const"));
   EXPECT_THAT(refusal("X: f32[(N + 1) / 2]"), HasSubstr("N cannot be open"));
   EXPECT_THAT(refusal("", "let T[] = N"), HasSubstr("N cannot be open"));
