@@ -20,7 +20,7 @@ void FinishForCpu(const target::Target& target, LoopProgram& program, Block& blo
   if (!runs_once) block = EnumerateTails(program, Peel(program, block), {});
   Reroll(program, block);
   block = Simplify(program, block, {}, Unrolling::kNow);
-  block = Vectorize(program, block);
+  block = Vectorize(program, block, target.isa);
   block = Tensorize(program, std::move(block));
   block = Transpose(program, std::move(block));
 }

@@ -3,6 +3,7 @@
 
 #include "core/ir/facts.h"
 #include "core/lower/loop_program.h"
+#include "core/target/target.h"
 
 namespace hone::lower {
 
@@ -26,7 +27,7 @@ void Reroll(const LoopProgram& program, Block& block);
 Block Peel(const LoopProgram& program, const Block& block);
 
 // Replaces vector loops by operations on vectors, and drops the masks of loads that are safe.
-Block Vectorize(const LoopProgram& program, const Block& block);
+Block Vectorize(const LoopProgram& program, const Block& block, target::Isa isa);
 
 // Sums the neighbouring terms of a tensorised stage with the target's dot product.
 Block Tensorize(LoopProgram& program, Block block);

@@ -15,7 +15,7 @@ using ir::Type;
 // is the same in every lane stays a scalar. A mask that is the scalar `true` leaves no lane out.
 class Widener {
  public:
-  Widener(const LoopProgram& program, Facts facts) : program_(&program), facts_(std::move(facts)) {}
+  Widener(const LoopProgram& program, target::Isa isa) : program_(&program), isa_(isa) {}
 
   Block Run(const Block& block) const {
     Block result;
@@ -151,6 +151,14 @@ class Widener {
     return varies || chosen->lanes > 1 ? Both(chosen, tail_) : chosen;
   }
 
+  // Past the end of an open row a temporary holds whatever was there before. That is often
+  // subnormal as a float, and then each operation on the vector takes a hundred cycles.
+  bool MeetsLeftovers(const Buffer& buffer, const Expr& index) const {
+    return ir::HasDimension(tail_) && buffer.scope >= Scope::kShared && ir::IsFloat(buffer.type) &&
+           index->op == Op::kRamp && ir::IsTrue(index[1]) &&
+           target::HasMaskedLoads(isa_, ir::Bytes(buffer.type));
+  }
+
   Expr LoadOf(const Expr& load) const {
     const Buffer& buffer = program_->buffers[load->id];
     if (buffer.scope == Scope::kRegister) {
@@ -159,7 +167,8 @@ class Widener {
       return Expr(std::move(node));
     }
     const Expr index = Widen(load[0]);
-    if (facts_.Bounds(load[0]).within(0, buffer.sure_elements() - 1))
+    if (facts_.Bounds(load[0]).within(0, buffer.sure_elements() - 1) &&
+        !MeetsLeftovers(buffer, index))
       return Load(load->type, load->id, index);
     const Expr mask = Active(load[1], index->lanes > 1);
     // Lanes that are loaded one by one would each need a branch. The first element is always there.
@@ -203,6 +212,7 @@ class Widener {
   }
 
   const LoopProgram* program_;
+  target::Isa isa_;
   Facts facts_;  // These hold for every lane, also those that do not run.
   int lane_ = -1;
   int lanes_ = 1;
@@ -213,8 +223,8 @@ class Widener {
 
 }  // namespace
 
-Block Vectorize(const LoopProgram& program, const Block& block) {
-  return Widener(program, {}).Run(block);
+Block Vectorize(const LoopProgram& program, const Block& block, target::Isa isa) {
+  return Widener(program, isa).Run(block);
 }
 
 }  // namespace hone::lower

@@ -116,6 +116,17 @@ TEST(OpenVectors, ALoadKeepsItsMaskWhereItsUseHasTheSameOne) {
     EXPECT_EQ(Discrepancy(ScheduleOf(program, "vectorize Y k"), target), "") << target.name;
 }
 
+TEST(OpenVectors, LeaveOutWhatLiesPastTheEndOfATemporarysRow) {
+  const ir::Program program = ProgramOf(R"(kernel k(X: f32[4, N]) -> (Y: f32[4, N]) {
+  let E[i < 4, j < N] = exp(X[i, j])
+  Y[i, j] = E[i, j] * 3
+})",
+                                        {{"N", {9, 16}}});
+  const schedule::Schedule vectors = ScheduleOf(program, "vectorize E j\nvectorize Y j");
+  EXPECT_THAT(lower::Print(lower::Lower(vectors, *target::Named("x86-64-v4")).value()),
+              testing::HasSubstr("E[ramp16(Y.i * 16, 1) if "));
+}
+
 TEST(OpenTiles, OneThatOverhangsItsBandIsUnrolledNoFurtherThanItsSize) {
   const ir::Program program = ProgramOf(R"(kernel k(X: f32[M, 9], W: f32[9, 8]) -> (Y: f32[M, 8]) {
   let Z[i < M, j < 8] = sum[k < 9](X[i, k] * W[k, j]) + 1
