@@ -336,7 +336,9 @@ Interval Facts::BoundsBySides(const Linear& sum, Reach reach) const {
     return (atom->op == Op::kMin || atom->op == Op::kMax) && IsSize(atom);
   };
   const auto* term = std::ranges::find_if(sum.terms, chooses, &Linear::Term::atom);
-  if (term == sum.terms.end() || (*reach.uses -= 2) < 0) return {};
+  if (term == sum.terms.end()) return {};
+  *reach.uses -= 2;
+  if (*reach.uses < 0) return {};
   std::array<Interval, 2> sides;
   for (const int side : {0, 1}) {
     Linear one = sum;

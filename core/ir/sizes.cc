@@ -13,7 +13,7 @@ namespace {
 Expr Restricted(const Expr& expr, const Box& box) {
   if (!HasDimension(expr)) return expr;
   if (expr->op == Op::kDimension) return Open(expr->id, box[expr->id].min, box[expr->id].max);
-  const Expr changed = MapArgs(expr, [&](const Expr& arg) { return Restricted(arg, box); });
+  Expr changed = MapArgs(expr, [&](const Expr& arg) { return Restricted(arg, box); });
   if (changed->type != Type::kI64 || HasRead(changed)) return changed;
   return IsSize(changed) && !HasDimension(changed) ? Evaluate(changed, {})
                                                    : Facts().Simplify(changed);

@@ -12,51 +12,52 @@
 namespace hone::ir {
 namespace {
 
-const Expr kBatch = Open(0, 1, 4);
-const Expr kLength = Open(1, 2, 9);
-const std::vector<Dimension> kDimensions = {{"B", {1, 4}}, {"T", {2, 9}}};
+Expr Batch() { return Open(0, 1, 4); }
+Expr Length() { return Open(1, 2, 9); }
+std::vector<Dimension> Dimensions() { return {{"B", {1, 4}}, {"T", {2, 9}}}; }
 
 std::string Spelt(const Expr& expr) {
   const auto name = [](int id) { return std::string(1, static_cast<char>('i' + id)); };
-  return Print(expr, name, name, kDimensions);
+  return Print(expr, name, name, Dimensions());
 }
 
 // i < B, j < T and k < 3.
 Facts InsideLoops() {
   Facts facts;
-  for (const auto& [id, extent] : {std::pair(0, kBatch), {1, kLength}, {2, 3}})
+  for (const auto& [id, extent] : {std::pair(0, Batch()), {1, Length()}, {2, 3}})
     facts.Bind(id, extent);
   return facts;
 }
 
 TEST(OpenSizes, CancelInAReshape) {
   const Facts facts = InsideLoops();
-  const Expr row = Variable(0) * kLength + Variable(1);
-  EXPECT_EQ(Spelt(facts.Simplify(row / kLength)), "i");
-  EXPECT_EQ(Spelt(facts.Simplify(row % kLength)), "j");
-  EXPECT_EQ(Spelt(facts.Simplify((row * 3 + Variable(2)) / (kLength * 3))), "i");
-  EXPECT_EQ(Spelt(facts.Simplify(kBatch * 6 * kLength / (kLength * 2))), "B * 3");
-  EXPECT_EQ(Spelt(facts.Simplify(Variable(2) / kLength * kLength + Variable(2) % kLength)), "k");
+  const Expr row = Variable(0) * Length() + Variable(1);
+  EXPECT_EQ(Spelt(facts.Simplify(row / Length())), "i");
+  EXPECT_EQ(Spelt(facts.Simplify(row % Length())), "j");
+  EXPECT_EQ(Spelt(facts.Simplify((row * 3 + Variable(2)) / (Length() * 3))), "i");
+  EXPECT_EQ(Spelt(facts.Simplify(Batch() * 6 * Length() / (Length() * 2))), "B * 3");
+  EXPECT_EQ(Spelt(facts.Simplify(Variable(2) / Length() * Length() + Variable(2) % Length())), "k");
 }
 
 TEST(OpenSizes, CountTiles) {
   Facts facts;
-  facts.Bind(0, PiecesOf(kLength, 4));
-  EXPECT_TRUE(facts.Proves(Less(Variable(0) * 4, kLength)));
-  EXPECT_FALSE(facts.Proves(Less(Variable(0) * 4 + 1, kLength)));
-  EXPECT_EQ(facts.Bounds(PiecesOf(kLength, 4) - kLength / 4), (Interval{0, 1}));
+  facts.Bind(0, PiecesOf(Length(), 4));
+  EXPECT_TRUE(facts.Proves(Less(Variable(0) * 4, Length())));
+  EXPECT_FALSE(facts.Proves(Less(Variable(0) * 4 + 1, Length())));
+  EXPECT_EQ(facts.Bounds(PiecesOf(Length(), 4) - Length() / 4), (Interval{0, 1}));
 }
 
 TEST(OpenSizes, StayPositiveInProductsAndClamps) {
   const Facts none;
-  EXPECT_EQ(none.Bounds(none.Simplify(kBatch * (kLength - 1))), (Interval{1, 32}));
-  EXPECT_EQ(none.Bounds(none.Simplify((kLength - 1) * (kLength - 1))), (Interval{1, 64}));
-  EXPECT_EQ(none.Bounds(kLength - Max(kLength - 3, 0)), (Interval{2, 3}));
+  EXPECT_EQ(none.Bounds(none.Simplify(Batch() * (Length() - 1))), (Interval{1, 32}));
+  EXPECT_EQ(none.Bounds(none.Simplify((Length() - 1) * (Length() - 1))), (Interval{1, 64}));
+  EXPECT_EQ(none.Bounds(Length() - Max(Length() - 3, 0)), (Interval{2, 3}));
 }
 
 Expr DrawIndex(std::mt19937_64& random, int depth) {
   const auto below = [&](int count) { return static_cast<int>(random() % count); };
-  const Expr sizes[] = {kBatch, kLength, kBatch * kLength, kLength * 3, kLength + 1, kLength - 3};
+  const Expr sizes[] = {Batch(),      Length(),     Batch() * Length(),
+                        Length() * 3, Length() + 1, Length() - 3};
   if (depth == 0) {
     const int kind = below(6);
     return kind < 3 ? Variable(kind) : kind < 5 ? sizes[below(2)] : Expr(below(9) - 2);
@@ -92,22 +93,22 @@ TEST(OpenSizes, AreProvedAsTheyEvaluateAtEverySize) {
 }
 
 TEST(Sources, ReadBareDimensionsFirstAndSolveForTheRest) {
-  const std::vector<Source> sources = FindSources({{kBatch + kLength * 2 + 1}, {5, kBatch}});
+  const std::vector<Source> sources = FindSources({{Batch() + Length() * 2 + 1}, {5, Batch()}});
   ASSERT_EQ(sources.size(), 2);
   EXPECT_EQ(std::tuple(sources[0].dimension, sources[0].tensor, sources[0].axis),
             std::tuple(0, 1, 1));
   EXPECT_EQ(std::tuple(sources[1].dimension, sources[1].scale), std::tuple(1, 2));
   EXPECT_EQ(Spelt(sources[1].rest), "B + 1");
-  EXPECT_TRUE(FindSources({{kBatch * kLength, kLength / 2}}).empty());
+  EXPECT_TRUE(FindSources({{Batch() * Length(), Length() / 2}}).empty());
 }
 
 Program Copying() {
-  const std::vector<Axis> axes = {{"i", kBatch}, {"j", kLength + 1}};
+  const std::vector<Axis> axes = {{"i", Batch()}, {"j", Length() + 1}};
   return {
       .stages = {{"X", Role::kInput, {Type::kF32}, axes},
                  {"Y", Role::kOutput, {Type::kF32}, axes, {Read(Type::kF32, 0, Variables(0, 2))}}},
       .parameters = {0, 1},
-      .dimensions = kDimensions};
+      .dimensions = Dimensions()};
 }
 
 TEST(OpenPrograms, KeepTheirDimensionsUntilAllAreBound) {
