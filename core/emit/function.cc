@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "core/emit/memory.h"
 #include "core/runtime/abi.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/MDBuilder.h"
 
 namespace hone::emit {
@@ -182,9 +183,10 @@ class FunctionEmitter {
     if (program_.buffers[load->id].scope == Scope::kRegister) {
       llvm::AllocaInst* slot = Register(load->id, load[0]);
       Value* value = b_.CreateLoad(slot->getAllocatedType(), slot);
-      return load->lanes < program_.buffers[load->id].lanes
+      if (load->lanes == program_.buffers[load->id].lanes) return value;
+      return load->lanes == 1
                  ? b_.CreateExtractElement(value, uint64_t{0})
-                 : value;
+                 : b_.CreateShuffleVector(value, llvm::createSequentialMask(0, load->lanes, 0));
     }
     Value* value = LoadFromMemory(load);
     return load->type == ir::Type::kBool ? b_.CreateIsNotNull(value) : value;

@@ -1,6 +1,7 @@
 #include "core/lower/build_nests.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <ranges>
 #include <utility>
@@ -179,7 +180,7 @@ class NestBuilder {
     Statement statement = For(loop.variable, ir::Substitute(extent, loop.variable, 0),
                               std::move(block), loop.wide ? LoopKind::kVector : loop.kind);
     statement.reduces = loop.reduces;
-    if (loop.kind == LoopKind::kVector) statement.lanes = plan_.lanes;
+    if (loop.kind == LoopKind::kVector) statement.lanes = std::bit_ceil<uint64_t>(loop.extent);
     return {If(test, pipeline.Apply(std::move(statement)))};
   }
 
@@ -286,10 +287,8 @@ class NestBuilder {
     return block;
   }
 
-  // Folds `terms` into element `index` of `buffer`. This is the one place where a multiplication
-  // is fused with an addition.
-  Block Fold(int buffer, const Expr& index, const Values& terms, int lanes) const {
-    const Values sofar = Fetch(buffer, index);
+  // This is the one place where a multiplication is fused with an addition.
+  Values Combine(const Values& sofar, const Values& terms) const {
     Values values;
     if (ir::IsFloatSum(*stage_.reduction) && terms[0]->op == Op::kMul) {
       values.push_back(ir::Make(Op::kFma, {terms[0][0], terms[0][1], sofar[0]}));
@@ -300,7 +299,12 @@ class NestBuilder {
         }));
       }
     }
-    return Assign(buffer, index, std::move(values), lanes);
+    return values;
+  }
+
+  // Folds `terms` into element `index` of `buffer`.
+  Block Fold(int buffer, const Expr& index, const Values& terms, int lanes) const {
+    return Assign(buffer, index, Combine(Fetch(buffer, index), terms), lanes);
   }
 
   // Runs `body` at each point of `tile` that belongs to the stage's region.
@@ -378,38 +382,73 @@ class NestBuilder {
     });
   }
 
-  // Moves `sums` to the stage's buffer, or with `adds` folds them into it.
-  Block WriteBack(const Accumulators& sums, Guards guards, bool adds) {
-    Loops tile = sums.tile;
-    Expr slot = sums.slot;
-    int lanes = plan_.lanes;
-    Block body;
-    if (AlongReduction(tile)) {
-      // The vector ran along the reduction: fold its registers together, then its lanes.
-      const PlannedLoop& chunks = tile[tile.size() - 2];
-      slot = ir::Substitute(slot, chunks.variable, 0);
-      Block across;
-      for (int64_t step = 1; step < chunks.extent; step *= 2) {
-        for (int64_t n = 0; n + step < chunks.extent; n += 2 * step) {
-          Append(across, Fold(sums.buffer, slot + n, Fetch(sums.buffer, slot + (n + step)), lanes));
+  // Folds each of `rows` rows of `chunks` registers, from `slot` on, down to one value, and leaves
+  // that of row n in lane n of the first register. Two rows share each step, half its lanes each.
+  Block FoldLanes(int buffer, const Expr& slot, int rows, int chunks, const Expr& lane) const {
+    const int lanes = plan_.lanes;
+    const auto slot_of = [&](int row) { return slot + row * chunks; };
+    Block block;
+    for (int row = 0; row < rows; ++row) {
+      for (int step = 1; step < chunks; step *= 2) {
+        for (int n = 0; n + step < chunks; n += 2 * step) {
+          const Values others = Fetch(buffer, slot_of(row) + (n + step));
+          Append(block, Fold(buffer, slot_of(row) + n, others, lanes));
         }
       }
-      for (int distance = lanes / 2; distance > 0; distance /= 2) {
-        Values others = Fetch(sums.buffer, slot);
-        for (Expr& other : others) other = Swap(other, distance);
-        Append(across, Fold(sums.buffer, slot, others, lanes));
-      }
-      body = OverTile(tile.last(1), {}, across);
-      tile.remove_suffix(2);
-      lanes = 1;
     }
-    const Values values = Fetch(sums.buffer, slot);
-    const int buffer = context_.BufferOf(id_);
-    Append(body, adds ? Fold(buffer, Element(), values, lanes)
-                      : Assign(buffer, Element(), values, lanes));
+    const auto halve = [&](int row, int partner, int distance) {
+      const Expr upper = ir::Equal(lane / distance % 2, 1);
+      Values low = Fetch(buffer, slot_of(row));
+      Values high = Fetch(buffer, slot_of(partner));
+      for (auto [a, b] : std::views::zip(low, high)) {
+        std::tie(a, b) = row == partner ? std::pair(a, Swap(a, distance))
+                                        : std::pair(ir::Select(upper, Swap(b, distance), a),
+                                                    ir::Select(upper, b, Swap(a, distance)));
+      }
+      Append(block, Assign(buffer, slot_of(row), Combine(low, high), lanes));
+    };
+    const int width = std::bit_ceil<unsigned>(rows);
+    for (int distance = width / 2; distance > 0; distance /= 2) {
+      for (int row = 0; row < distance; ++row)
+        halve(row, row + distance < rows ? row + distance : row, distance);
+    }
+    for (int distance = lanes / 2; distance >= width; distance /= 2) halve(0, 0, distance);
+    return block;
+  }
+
+  // Moves `sums` to the stage's buffer, or with `adds` folds them into it.
+  Block WriteBack(const Accumulators& sums, Guards guards, bool adds) {
     if (!context_.plan.on_gpu() && HasRoomForTiles())
       std::erase_if(guards, [](const Pending& guard) { return ir::HasDimension(guard.slack); });
-    return OverTile(tile, guards, ByOneThread(plan_, std::move(body)));
+    const auto store = [&](const Expr& slot, int lanes) {
+      const Values values = Fetch(sums.buffer, slot);
+      const int buffer = context_.BufferOf(id_);
+      return ByOneThread(plan_, adds ? Fold(buffer, Element(), values, lanes)
+                                     : Assign(buffer, Element(), values, lanes));
+    };
+    Loops tile = sums.tile;
+    if (!AlongReduction(tile)) return OverTile(tile, guards, store(sums.slot, plan_.lanes));
+
+    const Loops vector = tile.last(1);
+    const PlannedLoop& chunks = tile[tile.size() - 2];
+    tile.remove_suffix(2);
+    Expr slot = ir::Substitute(sums.slot, chunks.variable, 0);
+    // The rows of the tile's innermost loop become the lanes of a vector.
+    std::vector<PlannedLoop> loops(tile.begin(), tile.end());
+    const int rows = tile.empty() ? 1 : tile.back().extent;
+    if (rows > 1) {
+      slot = ir::Substitute(slot, tile.back().variable, 0);
+      loops.back().kind = LoopKind::kVector;
+    }
+    std::erase_if(guards, [](const Pending& guard) { return guard.reduces; });
+    const Loops last = Loops(loops).last(rows > 1 ? 1 : 0);
+    const auto finish = [&](const Guards& left) {
+      const Expr lane = ir::Variable(vector[0].variable);
+      Block block = OverTile(vector, {}, FoldLanes(sums.buffer, slot, rows, chunks.extent, lane));
+      Append(block, OverTile(last, left, store(slot, std::bit_ceil<unsigned>(rows))));
+      return block;
+    };
+    return Nest(loops, loops.size() - last.size(), std::move(guards), false, finish, false);
   }
 
   const Context& context_;

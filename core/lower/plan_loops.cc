@@ -48,7 +48,7 @@ class LoopPlanner {
     if (nest_.tensorized && !plan_.on_gpu()) HONE_RETURN_IF_ERROR(ChooseDotProduct(target));
     CutVector(target);
     if (result_.lanes == 1) result_.dot.reset();
-    if (stage_.reduction) HONE_RETURN_IF_ERROR(PlaceAccumulators());
+    if (stage_.reduction) HONE_RETURN_IF_ERROR(PlaceAccumulators(target));
     HONE_RETURN_IF_ERROR(CheckKinds());
     return FindIndices();
   }
@@ -141,7 +141,7 @@ class LoopPlanner {
 
   // The innermost loops that move only over the reduction or within a tile of registers
   // accumulate there. Loops of the reduction that are further out add to the stage's buffer.
-  absl::Status PlaceAccumulators() {
+  absl::Status PlaceAccumulators(const target::Target& target) {
     const auto stays_in_registers = [](const PlannedLoop& loop) {
       return loop.reduces || loop.kind == LoopKind::kUnrolled || loop.kind == LoopKind::kVector ||
              loop.kind == LoopKind::kThread;
@@ -151,9 +151,23 @@ class LoopPlanner {
     while (first < loops().size() && !loops()[first].reduces &&
            loops()[first].kind == LoopKind::kUnrolled)
       ++first;
+    if (result_.lanes > 1 && loops().back().reduces) first = ShareLanes(first, target);
     if (ir::IsFloatSum(*stage_.reduction)) HONE_RETURN_IF_ERROR(BlockSum(first));
     if (first < loops().size()) loops()[first].accumulates = true;
     return absl::OkStatus();
+  }
+
+  // Neighbouring rows of a tile fold their lanes together, at most one row to a lane. Returns where
+  // the accumulators start: before `first`, if that gives them such rows.
+  int ShareLanes(int first, const target::Target& target) {
+    const int chunks = static_cast<int>(loops().size()) - 2;
+    int rows = chunks;
+    while (rows >= 0 && loops()[rows].reduces) --rows;
+    if (rows < 0 || loops()[rows].kind != LoopKind::kUnrolled) return first;
+    const int64_t count = std::min<int64_t>(loops()[rows].extent, result_.lanes);
+    if (rows < first && count * loops()[chunks].extent > target.vector_registers) return first;
+    if (count < loops()[rows].extent) Cut(rows++, count);
+    return std::min(first, rows);
   }
 
   absl::Status BlockSum(int first) {

@@ -229,7 +229,10 @@ class Estimator {
   // What follows a tile's terms: sums across lanes, the epilogue, stores.
   double Finish(double rows, double elements) const {
     const double registers = rows * Columns(elements);
-    if (form_.along >= 0) return 12 + registers * (Width() + 4) * main_.components;
+    if (form_.along >= 0) {
+      const double together = form_.column >= 0 ? elements : rows;
+      return 12 + registers * (Width() + 1.5 + 2.5 / together) * main_.components;
+    }
     if (form_.column < 0) return 2;
     const Pattern& last = group_.last();
     const int column = group_.last_axes[form_.column];
