@@ -65,6 +65,14 @@ bool IsProduct(const Stage& stage) {
   return std::ranges::any_of(Reads(stage), is_shared);
 }
 
+int InterleavedRegisters(const Stage& stage) {
+  const auto is_maths = [](const Expr& node) {
+    return node->op == Op::kExp || node->op == Op::kLog || node->op == Op::kErf ||
+           node->op == Op::kTanh;
+  };
+  return Contains(stage.values[0], is_maths) ? 4 : 1;
+}
+
 int64_t ByteCount(const Stage& stage) {
   int bytes = 0;
   for (Type type : stage.types) bytes += Bytes(type);

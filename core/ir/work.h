@@ -23,6 +23,10 @@ double Evaluations(const Stage& stage);
 // Whether `stage` is a reduction in which an operand serves several outputs.
 bool IsProduct(const Stage& stage);
 
+// How many registers may make one vector of `stage`. A maths function is one long chain of
+// operations that wait for each other, so the chains of several registers are interleaved.
+int InterleavedRegisters(const Stage& stage);
+
 // These two stop at the largest i64.
 int64_t ByteCount(const Stage& stage);
 int64_t ParameterBytes(const Program& program);

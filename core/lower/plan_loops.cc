@@ -2,7 +2,9 @@
 // sum cut into blocks.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
+#include "core/ir/work.h"
 #include "core/lower/plan.h"
 #include "core/status/macros.h"
 
@@ -22,8 +24,6 @@ constexpr int kMaxIndexSize = 600;
 
 // No loop runs longer, whatever the data says, so that index arithmetic cannot overflow.
 constexpr int64_t kMaxPoints = int64_t{1} << 58;
-
-constexpr int kInterleaved = 4;
 
 // A shorter block of a sum is not worth its own accumulators.
 constexpr int64_t kMinBlock = 16;
@@ -110,13 +110,6 @@ class LoopPlanner {
     return absl::OkStatus();
   }
 
-  bool HasMaths() const {
-    return ir::Contains(stage_.values[0], [](const Expr& node) {
-      return node->op == ir::Op::kExp || node->op == ir::Op::kLog || node->op == ir::Op::kErf ||
-             node->op == ir::Op::kTanh;
-    });
-  }
-
   void CutVector(const target::Target& target) {
     if (loops().empty() || loops().back().kind != LoopKind::kVector) return;
     const int position = static_cast<int>(loops().size()) - 1;
@@ -128,12 +121,8 @@ class LoopPlanner {
     }
     result_.lanes =
         std::min<uint64_t>(target.vector_bytes / ir::WidestBytes(stage_), std::bit_ceil(extent));
-    // A maths function is one long chain of operations that wait for each other. In a vector of
-    // several registers, those registers' chains are interleaved.
-    for (int registers = 1;
-         registers < kInterleaved && extent % (2 * result_.lanes) == 0 && HasMaths();
-         registers *= 2)
-      result_.lanes *= 2;
+    result_.lanes = std::max<uint64_t>(
+        result_.lanes, std::gcd(extent, result_.lanes * ir::InterleavedRegisters(stage_)));
     Cut(position, result_.lanes);
     loops()[position].kind = LoopKind::kUnrolled;
     loops()[position].chunks = true;

@@ -16,6 +16,7 @@ constexpr double kLoopInstructions = 3;
 constexpr double kLoopEntry = 6;
 constexpr double kTask = 30;
 constexpr double kFork = 1500;
+constexpr double kLoneChain = 0.25;  // What a maths function loses when it is not interleaved.
 
 // More instructions than this in one tile are slow to compile, and overflow the decoded cache.
 constexpr double kMaxTileInstructions = 1500;
@@ -261,11 +262,17 @@ class Estimator {
     const int64_t width = extent - least;
     const std::array lengths = {least + width / 11, least + width * 2 / 7, least + width * 3 / 5,
                                 extent};
+    // A vector of several interleaved registers is faster, but an open tail runs all of them.
+    const int most = axis == g_.vector() ? main_.interleaved : 1;
+    const int64_t registers = size % g_.lanes == 0 ? std::gcd<int64_t>(size / g_.lanes, most) : 1;
+    const int64_t grain = registers > 1 ? registers * g_.lanes : 1;
+    const double waiting = 1 + kLoneChain * (1.0 / registers - 1.0 / most);
     absl::InlinedVector<std::pair<double, double>, 5> pieces = {{size, 0}};
     for (const int64_t length : lengths) {
-      const double weight = static_cast<double>(extent) / length / lengths.size();
+      const double weight = waiting * extent / length / lengths.size();
       pieces[0].second += weight * ir::FloorDiv(length, size);
-      if (length % size != 0) pieces.emplace_back(length % size, weight);
+      if (length % size != 0)
+        pieces.emplace_back(ir::CeilDiv(length % size, grain) * grain, weight);
     }
     return pieces;
   }

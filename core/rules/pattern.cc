@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/sizes.h"
+#include "core/ir/work.h"
 #include "core/schedule/narrow.h"
 #include "core/schedule/padding.h"
 
@@ -172,6 +173,7 @@ Pattern::Pattern(const ir::Program& program, const std::vector<bool>& constant, 
   rank = own.rank();
   least = extents = ExtentsOf(own);
   widest = ir::WidestBytes(own);
+  interleaved = ir::InterleavedRegisters(own);
   components = static_cast<int>(own.types.size());
   operations = OperationsOf(own);
   factors = schedule::NarrowFactors(own);

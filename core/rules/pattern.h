@@ -63,6 +63,7 @@ struct Pattern {
   double fill = 1;               // The share of its elements that a call typically has.
   uint64_t bounding = 0;         // The variables that choose the data that an extent depends on.
   int widest;                    // ir::WidestBytes.
+  int interleaved;               // ir::InterleavedRegisters.
   int components;
   std::vector<Access> reads;  // Each distinct one.
   Access write;
