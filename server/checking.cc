@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<Unchecked>> FindUnvouched(const Call& call,
                           call.database.WasChecked(part.subject.Key(), module.code_hash));
     if (!checked)
       unchecked.push_back(
-          {&part.subject, AllCases(part.choice->schedule), std::move(module), &part});
+          {&part.subject, CheckedCases(part.choice->schedule), std::move(module), &part});
   }
   return unchecked;
 }

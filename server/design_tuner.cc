@@ -56,7 +56,10 @@ std::vector<CallCounts> RunsAt(const Design& design, absl::Span<const ir::Sizes>
 }
 
 // At how many sizes its schedule is checked.
-int SizesOf(const Part& part) { return std::max<int>(AllCases(part.choice->schedule).size(), 1); }
+int SizesOf(const Part& part) {
+  return std::max<int>(
+      TimedCases(part.subject.kernel.program).size() + EdgeCases(part.choice->schedule).size(), 1);
+}
 
 // A trial at one size takes about half as long to build and time as one for a range.
 double EffortOf(const Part& part) { return part.subject.kernel.ranges.empty() ? 1 : 2; }

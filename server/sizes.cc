@@ -40,6 +40,13 @@ absl::Status CheckShapes(const ir::Program& program, const ir::Sizes& sizes,
   return absl::OkStatus();
 }
 
+Cases CasesBesides(const schedule::Schedule& schedule, const std::vector<ir::Sizes>& timed) {
+  Cases cases;
+  for (ir::Sizes& sizes : search::CheckedSizes(schedule, timed))
+    cases.push_back({std::move(sizes)});
+  return cases;
+}
+
 }  // namespace
 
 Cases CaseAt(const ir::Sizes& sizes) {
@@ -57,17 +64,10 @@ Cases TimedCases(const ir::Program& program) {
 }
 
 Cases EdgeCases(const schedule::Schedule& schedule) {
-  Cases cases;
-  if (schedule.original().dimensions.empty()) return cases;
-  for (ir::Sizes& sizes : search::CheckedSizes(schedule)) cases.push_back({std::move(sizes)});
-  return cases;
+  return CasesBesides(schedule, search::TimedSizes(ir::BoxOf(schedule.original())));
 }
 
-Cases AllCases(const schedule::Schedule& schedule) {
-  Cases cases = TimedCases(schedule.original());
-  cases.append_range(EdgeCases(schedule));
-  return cases;
-}
+Cases CheckedCases(const schedule::Schedule& schedule) { return CasesBesides(schedule, {}); }
 
 Cases WholeCases(const ir::Program& program) {
   Cases cases = TimedCases(program);

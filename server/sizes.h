@@ -30,8 +30,8 @@ Cases TimedCases(const ir::Program& program);
 // tiles.
 Cases EdgeCases(const schedule::Schedule& schedule);
 
-// Both of those.
-Cases AllCases(const schedule::Schedule& schedule);
+// The same for a schedule that is not timed.
+Cases CheckedCases(const schedule::Schedule& schedule);
 
 // For a library whose versions have been checked: the timed ones, the smallest and the largest.
 Cases WholeCases(const ir::Program& program);

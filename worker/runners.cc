@@ -137,8 +137,10 @@ absl::StatusOr<bool> Runners::Expect(const Case& at, uint64_t seed) {
   const v1::Context& context = *at.context;
   HONE_RETURN_IF_ERROR(Load(*at.program, context.inputs(), context.threads()));
   Child& runner = *held_.back().child;
-  const RunnerRequest expect = {.verb = context.model() ? Verb::kExpectBits : Verb::kExpect,
-                                .seed = seed};
+  const RunnerRequest expect = {
+      .verb = context.model() ? Verb::kExpectBits : Verb::kExpect,
+      .seed = seed,
+      .sizes = at.plain_key.empty() ? std::max(context.cases_size(), 1) : 1};
   absl::StatusOr<Message> reply = Ask(runner, expect);
   if (absl::IsFailedPrecondition(reply.status())) {
     HONE_ASSIGN_OR_RETURN(File plain, PlainLibrary(at));

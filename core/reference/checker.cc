@@ -151,7 +151,8 @@ absl::StatusOr<Checker> Checker::FromInterpreter(const ir::Program& program,
 
 absl::StatusOr<Checker> Checker::FromOutputs(const ir::Program& program,
                                              absl::Span<const TensorView> inputs,
-                                             std::vector<Tensor> outputs, uint64_t seed) {
+                                             std::vector<Tensor> outputs, uint64_t seed,
+                                             int sizes) {
   HONE_RETURN_IF_ERROR(CheckFit(program, InputIds(program), inputs));
   const std::vector<int> milestones = Milestones(program);
   const ir::Program cut = CutAtMilestones(program, milestones);
@@ -167,7 +168,7 @@ absl::StatusOr<Checker> Checker::FromOutputs(const ir::Program& program,
     const TensorView output = confirming.expected[n].view();
     HONE_ASSIGN_OR_RETURN(
         const std::vector<Sampled> samples,
-        Sample(evaluator, cut, ids[n], seed, kSampleWork / static_cast<int64_t>(ids.size())));
+        Sample(evaluator, cut, ids[n], seed, kSampleWork / sizes / std::ssize(ids)));
     // Huge wrong values must not widen the tolerance by which they are judged.
     const double sampled_rms = RootMeanSquare(output.type, static_cast<int64_t>(samples.size()),
                                               [&](int64_t at) { return samples[at].value; });

@@ -26,10 +26,12 @@ class Checker {
 
   // For a large program: expects `outputs`, which code compiled from ExposeMilestones(program)
   // gave, once the interpreter has confirmed them at the corners, along the edges and at a sample
-  // drawn from `seed`. DataLoss, with the mismatch, if it does not.
+  // drawn from `seed`. DataLoss, with the mismatch, if it does not. Code that is confirmed at
+  // several `sizes` has a share of the sample at each.
   static absl::StatusOr<Checker> FromOutputs(const ir::Program& program,
                                              absl::Span<const TensorView> inputs,
-                                             std::vector<Tensor> outputs, uint64_t seed);
+                                             std::vector<Tensor> outputs, uint64_t seed,
+                                             int sizes = 1);
 
   Checker(Checker&&) noexcept;
   Checker& operator=(Checker&&) noexcept;

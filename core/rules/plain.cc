@@ -11,7 +11,8 @@
 namespace hone::rules {
 namespace {
 
-constexpr double kFewestUses = 8;  // Of each element, for a copy to pay.
+constexpr double kFewestUses = 8;           // Of each element, for a copy to pay.
+constexpr double kFewestTermsToTile = 1e8;  // Fewer take less time than more code takes to build.
 
 // Of the innermost own axis and the innermost of the reduction, the one along which fewer of the
 // operands are scattered; -1 if neither will do.
@@ -27,6 +28,17 @@ int VectorVariable(const Pattern& pattern) {
     if (scattered < fewest) std::tie(best, fewest) = std::pair(variable, scattered);
   }
   return best;
+}
+
+// The innermost own axis along which an operand's vectors serve again; -1 if there is none.
+int RowAxis(const Pattern& pattern, int variable) {
+  for (int axis = pattern.rank - 1; axis >= 0; --axis) {
+    const auto serves = [&](const Access& read) {
+      return read.motions[variable].stride != 0 && read.motions[axis].stride == 0;
+    };
+    if (pattern.extents[axis] >= 4 && std::ranges::any_of(pattern.reads, serves)) return axis;
+  }
+  return -1;
 }
 
 // Copies each constant operand that vectors along `variable` would gather, with that dimension
@@ -61,6 +73,7 @@ absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
     if (!program.stages[id].computed()) continue;
     const Pattern pattern(schedule.program(), constant, id);
     Loops loops = Sequence(static_cast<int>(pattern.extents.size()));
+    int rows = kNoLoop;
     int lanes = kNoLoop;
     std::vector<int64_t> extents = pattern.extents;
     if (const int variable = VectorVariable(pattern); variable >= 0) {
@@ -70,14 +83,23 @@ absl::StatusOr<schedule::Schedule> PlainSchedule(const ir::Program& program,
       std::tie(loops[variable], lanes) =
           recorder.Split(id, variable, varies ? size + 1 : extents[variable], size);
       extents[variable] = ir::CeilDiv(extents[variable], size);
+      const int row = RowAxis(pattern, variable);
+      if (row >= 0 && pattern.reduces() && pattern.varying == 0 &&
+          ir::Evaluations(program.stages[id]) >= kFewestTermsToTile) {
+        const int count = target.vector_registers / 8;
+        std::tie(loops[row], rows) = recorder.Split(id, row, extents[row], count);
+        extents[row] = ir::CeilDiv(extents[row], count);
+        // What those vectors read stays in cache while all the rows use it.
+        if (variable < pattern.rank) std::rotate(&loops[0], &loops[variable], &loops[variable] + 1);
+      }
     }
-    loops.push_back(lanes);
-    recorder.Reorder(id, loops);
+    recorder.Reorder(id, loops + Loops{rows, lanes});
     const int64_t tasks = std::accumulate(extents.begin(), extents.begin() + pattern.rank,
                                           int64_t{1}, std::multiplies<>());
     if (threads > 1 && tasks > 1)
       ShareOut(recorder, id, recorder.Fuse(id, {loops.begin(), loops.begin() + pattern.rank}),
                tasks, threads);
+    recorder.Mark(StepKind::kUnroll, id, rows);
     recorder.Mark(StepKind::kVectorize, id, lanes);
   }
   return std::move(recorder).Finish();

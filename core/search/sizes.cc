@@ -143,9 +143,9 @@ std::vector<ir::Sizes> TimedSizes(const ir::Box& box) {
   return all;
 }
 
-std::vector<ir::Sizes> CheckedSizes(const schedule::Schedule& schedule) {
+std::vector<ir::Sizes> CheckedSizes(const schedule::Schedule& schedule,
+                                    const std::vector<ir::Sizes>& timed) {
   const ir::Box box = ir::BoxOf(schedule.original());
-  const std::vector<ir::Sizes> timed = TimedSizes(box);
   std::vector<std::vector<int64_t>> edges;
   size_t count = 0;
   for (int id = 0; id < box.size(); ++id)

@@ -16,8 +16,9 @@ std::vector<ir::Box> Partition(const ir::Program& program);
 // At most three sizes, spread over the box, odd where it allows. Smallest first.
 std::vector<ir::Sizes> TimedSizes(const ir::Box& box);
 
-// The sizes, besides those that are timed, at which a schedule is to be checked:
-// both ends of each range, and the sizes on either side of a whole number of its tiles.
-std::vector<ir::Sizes> CheckedSizes(const schedule::Schedule& schedule);
+// The sizes, besides the `timed` ones, at which a schedule is to be checked: both ends of each
+// range, and the sizes on either side of a whole number of its tiles.
+std::vector<ir::Sizes> CheckedSizes(const schedule::Schedule& schedule,
+                                    const std::vector<ir::Sizes>& timed);
 
 }  // namespace hone::search

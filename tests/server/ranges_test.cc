@@ -110,11 +110,14 @@ class RangesTest : public testing::Test {
   }
 
   // Expects that the code of each part has passed at all the sizes that matter to it.
-  void ExpectEachPassedAtItsEdges() {
+  void ExpectEachPassedAtItsEdges(bool timed = true) {
     const Design design = DrawFrom().value();
     for (const Part& part : design.parts) {
       std::set<std::string> labels;
-      for (const Case& each : AllCases(part.choice->schedule))
+      const schedule::Schedule& schedule = part.choice->schedule;
+      Cases cases = timed ? EdgeCases(schedule) : CheckedCases(schedule);
+      if (timed) cases.append_range(TimedCases(schedule.original()));
+      for (const Case& each : cases)
         labels.insert(SizesText(part.subject.kernel.program, each.sizes));
       if (part.box[0].max > 1)
         labels.insert({absl::StrCat("M=", part.box[0].min), absl::StrCat("M=", part.box[0].max)});
@@ -238,7 +241,7 @@ TEST_F(RangesTest, AResumedJobGoesOnWithTheBoxesThatItHadNotSearched) {
 
 TEST_F(RangesTest, AnUntunedExportChecksEachVersionAndTheWhole) {
   EXPECT_TRUE(ExportIt()->summary.checked());
-  ExpectEachPassedAtItsEdges();
+  ExpectEachPassedAtItsEdges(/*timed=*/false);
   EXPECT_THAT(passed_[Emit(Resolve(call_, workload_).value(), *DrawFrom()).bitcode],
               IsSupersetOf({"M=1", "M=64"}));
   EXPECT_THAT(ExportIt(/*require_tuned=*/true),

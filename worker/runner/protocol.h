@@ -62,6 +62,7 @@ struct RunnerRequest {
   int isa = 0;      // A target::Isa. All those of CPUs mean this machine's.
   int ordinal = 0;  // Of a GPU, among those of its kind.
   uint64_t seed = 0;
+  int sizes = 1;  // At how many the plain library is confirmed.
   Plan plan;
 };
 

@@ -62,7 +62,7 @@ absl::StatusOr<Message> Runner::Answer(Message& message) {
       supplied_[message.text] = std::move(message.file);
       return Message();
     case RunnerRequest::Verb::kExpect:
-      HONE_RETURN_IF_ERROR(Expect(request.seed, std::move(message.file)));
+      HONE_RETURN_IF_ERROR(Expect(request, std::move(message.file)));
       return Message::Of(!checker_->ExpectsOnlyNaN());
     case RunnerRequest::Verb::kExpectBits:
       HONE_RETURN_IF_ERROR(ExpectBits(request.seed, std::move(message.file)));
@@ -124,7 +124,7 @@ absl::StatusOr<File> Runner::TakeSupplied(const ir::Stage& input) {
                                                  ir::ByteCount(input), " bytes, and has ", size));
 }
 
-absl::Status Runner::Expect(uint64_t seed, File plain_library) {
+absl::Status Runner::Expect(const RunnerRequest& request, File plain_library) {
   // Each input is briefly held twice, and each output has its expected values beside it.
   HONE_RETURN_IF_ERROR(CheckFits(2 * static_cast<double>(ir::ParameterBytes(program_))));
   const bool small = reference::Checker::IsSmall(program_);
@@ -132,10 +132,10 @@ absl::Status Runner::Expect(uint64_t seed, File plain_library) {
     return absl::FailedPreconditionError("the kernel is too large to interpret");
   }
   const bool all_seeded = supplied_.empty();
-  HONE_RETURN_IF_ERROR(MakeArguments(seed));
+  HONE_RETURN_IF_ERROR(MakeArguments(request.seed));
   absl::StatusOr<reference::Checker> checker =
       small ? reference::Checker::FromInterpreter(program_, Views(arguments_.inputs))
-            : ConfirmOutputsOf(std::move(plain_library), seed);
+            : ConfirmOutputsOf(std::move(plain_library), request);
   HONE_RETURN_IF_ERROR(BlameInputs(checker.status(), all_seeded));
   checker_ = *std::move(checker);
   return gpu_ ? gpu_->Start(LimitsFor(0)) : absl::OkStatus();
@@ -194,7 +194,8 @@ absl::Status Runner::MakeArguments(uint64_t seed) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(File library, uint64_t seed) {
+absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(File library,
+                                                            const RunnerRequest& request) {
   const size_t own_outputs = arguments_.outputs.size();
   const ir::Program exposed = reference::ExposeMilestones(program_);
   for (const int id : absl::MakeSpan(exposed.parameters).subspan(program_.parameters.size())) {
@@ -205,7 +206,7 @@ absl::StatusOr<reference::Checker> Runner::ConfirmOutputsOf(File library, uint64
   std::vector<reference::Tensor> outputs = Copies(arguments_.outputs);
   arguments_.outputs.erase(arguments_.outputs.begin() + own_outputs, arguments_.outputs.end());
   return reference::Checker::FromOutputs(program_, Views(arguments_.inputs), std::move(outputs),
-                                         seed);
+                                         request.seed, request.sizes);
 }
 
 absl::StatusOr<Timing> Runner::Measure(File library, const Plan& plan) {

@@ -30,11 +30,11 @@ class Runner {
   absl::Status CheckFits(double bytes) const;
   absl::StatusOr<File> TakeSupplied(const ir::Stage& input);
 
-  absl::Status Expect(uint64_t seed, File plain_library);
+  absl::Status Expect(const RunnerRequest& request, File plain_library);
   absl::Status ExpectBits(uint64_t seed, File library);
   absl::Status AddOutput(const ir::Stage& stage);
   absl::Status MakeArguments(uint64_t seed);
-  absl::StatusOr<reference::Checker> ConfirmOutputsOf(File library, uint64_t seed);
+  absl::StatusOr<reference::Checker> ConfirmOutputsOf(File library, const RunnerRequest& request);
   std::optional<std::string> FindOtherBits() const;
   absl::StatusOr<Timing> Measure(File library, const Plan& plan);
   absl::StatusOr<Timing> MeasureOnCpu(const File& file, const Plan& plan, const Limits& limits);

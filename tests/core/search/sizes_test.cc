@@ -53,7 +53,10 @@ TEST(CheckedSizes, HaveBothEndsAndBothSidesOfEachTile) {
   const schedule::Schedule tiled =
       schedule::Parse(ProductOver({65, 256}), "split C i 5 6", "").value();
   // With the timed 209, which is one short of a multiple of 30.
-  EXPECT_THAT(CheckedSizes(tiled), ElementsAre(ir::Sizes{65}, ir::Sizes{91}, ir::Sizes{256}));
+  EXPECT_THAT(CheckedSizes(tiled, {{209}}),
+              ElementsAre(ir::Sizes{65}, ir::Sizes{91}, ir::Sizes{256}));
+  EXPECT_THAT(CheckedSizes(tiled, {}),
+              ElementsAre(ir::Sizes{65}, ir::Sizes{89}, ir::Sizes{91}, ir::Sizes{256}));
 }
 
 }  // namespace
