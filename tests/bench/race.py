@@ -54,11 +54,11 @@ def writing_to(output: Array, name: str, call: Callable[[], object]) -> Contende
     return Contender(name, call, result)
 
 
-def _burst(call: Callable[[], object]) -> float:
+def _burst(call: Callable[[], object], seconds: float) -> float:
     times: list[float] = []
     began = time.perf_counter()
     while time.perf_counter() - began < (
-        LONGEST_BURST_SECONDS if len(times) < BURST_CALLS else BURST_SECONDS
+        LONGEST_BURST_SECONDS if len(times) < BURST_CALLS else seconds
     ):
         start = time.perf_counter()
         call()
@@ -66,14 +66,16 @@ def _burst(call: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def race(contenders: Sequence[Contender]) -> dict[str, float]:
-    """Each contender's seconds for a call: the median over the rounds of a burst's median."""
+def race(
+    contenders: Sequence[Contender], count: int = ROUNDS, burst: float = BURST_SECONDS
+) -> dict[str, float]:
+    """Each contender's seconds for a call: the median over `count` rounds of a burst's median."""
     rounds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
     pause = max(contender.pause for contender in contenders)
-    for _ in range(ROUNDS):
+    for _ in range(count):
         for contender in contenders:
             time.sleep(pause)
-            rounds[contender.name].append(_burst(contender.call))
+            rounds[contender.name].append(_burst(contender.call, burst))
             pause = contender.pause
     return {name: statistics.median(times) for name, times in rounds.items()}
 

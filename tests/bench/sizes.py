@@ -23,6 +23,9 @@ from harness.steps import seconds_of
 KERNELS = Path(__file__).with_name("kernels")
 ALONE = "alone"
 PAUSE_SECONDS = 0.005  # Hone's threads spin for 1 ms.
+# Libraries that differ by a tenth must take turns faster than a shared machine changes its speed.
+ROUNDS = 61
+BURST_SECONDS = 0.01
 MODEL = "minilm"
 MODEL_RANGES = "batch_size=1..8,sequence_length=1..256"
 MODEL_SIZES = ((1, 7), (1, 16), (1, 33), (1, 100), (1, 256), (3, 50), (8, 128))
@@ -107,7 +110,8 @@ def measure_kernel(each: OpenCase, folder: Path, options: argparse.Namespace) ->
         make(folder, alone, each.at(size).workload, options.budget_alone)
         problem = posed(each.at(size))
         with ExitStack() as stack:
-            seconds = race([checked(stack, folder, name, problem) for name in (alone, *speeds)])
+            contenders = [checked(stack, folder, name, problem) for name in (alone, *speeds)]
+            seconds = race(contenders, ROUNDS, BURST_SECONDS)
         for name, own in speeds.items():
             own.append(seconds[alone] / seconds[name])
     print_row(f"`{each.case.name}`, {each.dimension}", *each.sizes, "Geometric mean")
