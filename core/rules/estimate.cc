@@ -21,6 +21,7 @@ constexpr double kLoneChain = 0.25;  // What a maths function loses when it is n
 // More instructions than this in one tile are slow to compile, and overflow the decoded cache.
 constexpr double kMaxTileInstructions = 1500;
 constexpr int64_t kMaxCopies = 512;
+constexpr int64_t kManyOutputs = 8;
 
 class Estimator {
  public:
@@ -191,15 +192,30 @@ class Estimator {
                          columns > 1 && 2 * accumulators >= target_.vector_registers;
     const bool tight = crowded || accumulators + spare > 0.94 * target_.vector_registers;
     // Nothing runs at its limit while something else is near its own.
-    // Loads also queue behind the misses of what is preloaded. With few registers, a tile with
-    // fewer loads has too few rows to share them.
-    const bool queues = g_.tiling.preload != 0 && target_.vector_registers > 16;
+    // Loads also queue behind the misses of what is preloaded, and a product that could keep the
+    // multipliers full pays for every other instruction once its core has a second thread. With few
+    // registers, a tile with fewer loads has too few rows to share them.
+    const bool roomy = target_.vector_registers > 16;
+    const bool full = roomy && IsPlainProduct();
+    const bool queues = full || (roomy && g_.tiling.preload != 0);
     const double load_cycles = loads / kLoadsPerCycle * (queues ? 2.5 : 1);
-    const double slack =
-        0.05 * overhead + unroll_ * (0.12 * (load_cycles + main_.latency) + spilled +
-                                     (tight ? unroll_ > 1 ? 0.5 : 0.1 : 0));
+    const double slack = (full ? 0.15 : 0.05) * overhead +
+                         unroll_ * (0.12 * (load_cycles + main_.latency) + spilled +
+                                    (tight ? unroll_ > 1 ? 0.5 : 0.1 : 0));
     return {std::max(busy, instructions / kInstructionsPerCycle) + slack,
             instructions + rare * unroll_};
+  }
+
+  // Whether a term is one multiply-add, and each of its factors serves many outputs.
+  bool IsPlainProduct() const {
+    const auto is_shared = [&](const Access& read) {
+      int64_t outputs = 1;
+      for (int axis = 0; axis < main_.rank; ++axis)
+        outputs *= read.motions[axis].stride == 0 ? main_.extents[axis] : 1;
+      return outputs >= kManyOutputs;
+    };
+    return main_.reduces() && main_.operations.size() == 1 && !main_.factors &&
+           std::ranges::all_of(main_.reads, is_shared);
   }
 
   // Whether one row reads what another read for an earlier unrolled term, as in a window. LLVM then
