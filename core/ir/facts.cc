@@ -114,13 +114,14 @@ Interval& Facts::Entry(int variable) {
 void Facts::Bind(int variable, const Expr& extent) {
   const int64_t most = std::max<int64_t>(Bounds(extent).max, 1);
   Entry(variable) = {0, most - 1};
+  std::erase_if(non_negative_, [&](const Linear& sum) {
+    return std::ranges::any_of(sum.terms,
+                               [&](const auto& term) { return Uses(term.atom, variable); });
+  });
   if (!AsInteger(extent)) Assume(Less(Variable(variable), extent));
 }
 
-void Facts::Fix(int variable, int64_t value) {
-  Bind(variable, value + 1);
-  Entry(variable).min = value;
-}
+void Facts::Fix(int variable, int64_t value) { Entry(variable) = {value, value}; }
 
 void Facts::Assume(const Expr& condition) {
   const bool negated = condition->op == Op::kNot;

@@ -24,7 +24,7 @@ struct Interval {
 // Every answer is sound, overflow included, and none is complete. Copy one to enter a scope.
 class Facts {
  public:
-  // From here on, `variable` is in [0, extent).
+  // From here on, `variable` is in [0, extent), whatever was known of it before.
   void Bind(int variable, const Expr& extent);
 
   // From here on, `variable` is `value`.

@@ -154,6 +154,15 @@ TEST(Facts, LearnFromGuardsAndFromExtents) {
   EXPECT_TRUE(facts.Proves(Less(Variable(0) + Variable(1), 12)));
 }
 
+TEST(Facts, ForgetAVariablesOldExtent) {
+  const Expr size = Open(0, 4, 12);
+  Facts facts;
+  facts.Bind(0, size);
+  EXPECT_TRUE(facts.Proves(Less(Variable(0), size)));
+  facts.Bind(0, 100);
+  EXPECT_FALSE(facts.Proves(Less(Variable(0), size)));
+}
+
 TEST(Facts, AnswerAtOnceForDeeplyNestedTerms) {
   Facts facts;
   facts.Bind(0, 100);
