@@ -12,7 +12,7 @@
 namespace hone::emit {
 
 // Changes whenever the same steps may give other code, so that times are compared within one.
-inline constexpr std::string_view kCompilerVersion = "4";
+inline constexpr std::string_view kCompilerVersion = "5";
 
 struct Module {
   // Position-independent, with its triple, and with the target's processor on each function. It

@@ -118,8 +118,7 @@ void KeepToOneLayout(const Pattern& pattern, const target::Target& target, Famil
   if (std::ranges::none_of(family.forms, runs_along_weights)) return;
   std::erase_if(family.forms, std::not_fn(runs_along_weights));
   std::erase_if(family.knobs, [](const Knob& knob) { return knob.field == &Tiling::columns; });
-  // With six rows, this many fill the registers.
-  family.fixed.columns = target.vector_registers / 8;
+  family.fixed.columns = SharedColumns(target);
 }
 
 }  // namespace hone::rules

@@ -24,6 +24,10 @@ struct Family {
 // matrix products, convolutions, distances. It gets a register tile, packing and cache blocks.
 std::optional<Family> Contraction(const Group& group, const target::Target& target);
 
+// The registers across a tile whose weights are packed for all sizes. Six such rows leave few
+// spare.
+inline int SharedColumns(const target::Target& target) { return target.vector_registers / 8; }
+
 // Leaves a contraction only the tilings that pack its constant operand as it would be at any size.
 void KeepToOneLayout(const Pattern& pattern, const target::Target& target, Family& family);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
+#include "core/ir/sizes.h"
 #include "core/rules/estimate.h"
 #include "core/rules/family.h"
 #include "core/rules/winograd_tiling.h"
@@ -19,6 +21,7 @@ using schedule::Convolution;
 // With fewer channels or features, the transforms cost more than the product saves.
 constexpr int64_t kMinChannels = 8;
 constexpr int64_t kMaxBand = 512;
+constexpr int64_t kUsualTile = 4;
 // In cycles: turning one vector round on its way in or out, and a turn of a transform's loop.
 constexpr double kTurnCycles = 5;
 constexpr double kTransformLoop = 2.5;
@@ -74,10 +77,11 @@ class WinogradPart : public Part {
     int64_t tiles = 1;
     for (int axis : convolution_.batch) tiles *= group_.main.extents[axis];
     for (const schedule::Window& window : convolution_.windows) {
-      tiles *= window.dilation * schedule::TileCount(window, 2);
-      Parameter& size = parameters_.emplace_back(Parameter{
-          absl::StrCat("tile", parameters_.size() - kTiles),
-          UpTo(std::clamp<int64_t>(window.positions, 2, schedule::kMaxPoints + 1 - window.taps))});
+      tiles *= window.dilation * ir::Largest(schedule::TileCount(window, 2));
+      Parameter& size = parameters_.emplace_back(
+          Parameter{absl::StrCat("tile", parameters_.size() - kTiles),
+                    UpTo(std::clamp<int64_t>(ir::Largest(window.positions), 2,
+                                             schedule::kMaxPoints + 1 - window.taps))});
       size.values.erase(size.values.begin());
       std::vector<Costs>& costs = costs_.emplace_back();
       for (int64_t value : size.values) {
@@ -87,6 +91,7 @@ class WinogradPart : public Part {
     }
     parameters_[kBand].values = Ladder(std::min(tiles, kMaxBand));
     FindSizes({});
+    if (memory.one_layout) KeepToOneLayout();
     FindStarts();
   }
 
@@ -100,6 +105,42 @@ class WinogradPart : public Part {
     const WinogradTiling tiling = TilingOf(point);
     if (std::ranges::count(sizes_, tiling.tiles) == 0) return HUGE_VAL;
     const WinogradGeometry g(group_, convolution_, tiling, target_);
+    const Pattern& main = group_.main;
+    if (main.open == 0) return CyclesOf(tiling, g);
+    // The mean of a few sizes, each repeated to make up the largest.
+    constexpr std::array kPlaces = {0.1, 0.35, 0.6, 0.9};
+    double cycles = 0;
+    for (const double place : kPlaces) {
+      std::vector<int64_t> extents = main.extents;
+      double repeats = 1;
+      for (const WinogradGeometry::Strip& strip : g.strips) {
+        const double most = main.extents[strip.axis];
+        extents[strip.axis] = std::llround(most * std::pow(main.least[strip.axis] / most, place));
+        repeats *= most / extents[strip.axis];
+      }
+      cycles += repeats * CyclesOf(tiling, g.At(extents)) / kPlaces.size();
+    }
+    return cycles;
+  }
+
+  void Write(Values point, Recorder& recorder) const override {
+    WriteWinograd(recorder, group_, convolution_, TilingOf(point), target_, threads_);
+  }
+
+  Point Best() const override {
+    return std::ranges::min(starts_, {}, [&](const Point& one) { return Cycles(one); });
+  }
+
+  std::vector<Point> Alternatives(const Point& /*best*/) const override { return starts_; }
+
+ private:
+  enum Position : uint8_t { kBand, kShared, kPanels, kRows, kColumns, kUnroll, kPrefetch, kTiles };
+  struct Costs {
+    double in;
+    double out;
+  };
+
+  double CyclesOf(const WinogradTiling& tiling, const WinogradGeometry& g) const {
     const int bytes = group_.main.write.bytes;
     const auto vectors = [&](int64_t elements) { return ir::CeilDiv(elements, g.lanes); };
 
@@ -143,9 +184,15 @@ class WinogradPart : public Part {
         return kUncached;
       return (weight_bytes + memory_.bytes) / (tiling.shared != 0 && g.bands == 1 ? threads_ : 1);
     };
-    const double product = Estimate(product_, ProductGeometry(tiling, g, points * tiles / g.rows),
-                                    1, target_, distance)
-                               .cycles;
+    const Geometry slab = ProductGeometry(tiling, g, points * tiles / (g.rows * g.slabs));
+    double product = Estimate(product_, slab, 1, target_, distance).cycles;
+    if (g.slabs > 1) {
+      const auto again = [&](int tensor) {
+        return tensor == kWeights ? 2.0 * convolution_.channels * g.panel * bytes
+                                  : distance(tensor);
+      };
+      product += (g.slabs - 1) * Estimate(product_, slab, 1, target_, again).cycles;
+    }
     double epilogue = 0;
     for (const Operation& operation : group_.last().operations)
       epilogue += group_.epilogue ? operation.weight / 2 : 0;
@@ -172,23 +219,6 @@ class WinogradPart : public Part {
            share(block, g.bands * std::ceil(blocks));
   }
 
-  void Write(Values point, Recorder& recorder) const override {
-    WriteWinograd(recorder, group_, convolution_, TilingOf(point), target_, threads_);
-  }
-
-  Point Best() const override {
-    return std::ranges::min(starts_, {}, [&](const Point& one) { return Cycles(one); });
-  }
-
-  std::vector<Point> Alternatives(const Point& /*best*/) const override { return starts_; }
-
- private:
-  enum Position : uint8_t { kBand, kShared, kPanels, kRows, kColumns, kUnroll, kPrefetch, kTiles };
-  struct Costs {
-    double in;
-    double out;
-  };
-
   // Notes the allowed sizes of tile that end in `tail`.
   void FindSizes(Point tail) {
     const size_t left = convolution_.windows.size() - tail.size();
@@ -203,13 +233,25 @@ class WinogradPart : public Part {
     }
   }
 
+  // Leaves one size of tile and one width of panel, which suit most sizes of the data.
+  void KeepToOneLayout() {
+    std::erase_if(sizes_, [](const Point& tiles) { return std::ranges::max(tiles) > kUsualTile; });
+    sizes_ = {std::ranges::max(sizes_, {}, [](const Point& tiles) {
+      return std::ranges::fold_left(tiles, int64_t{1}, std::multiplies<>());
+    })};
+    for (const auto [n, size] : std::views::enumerate(sizes_[0]))
+      parameters_[kTiles + n].values = {size};
+    parameters_[kColumns].values = {SharedColumns(target_)};
+  }
+
   // The best with and without sharing, for each size of tile.
   void FindStarts() {
     for (const std::vector<int64_t>& tiles : sizes_) {
       if (std::ranges::max(tiles) > 2 * std::ranges::min(tiles)) continue;
       for (int64_t shared : {0, 1}) {
         std::vector<Point> found;
-        for (int64_t columns : {2, 3, 4}) {
+        for (int64_t columns : parameters_[kColumns].values) {
+          if (columns == 1) continue;
           Point& point =
               found.emplace_back(Point{parameters_[kBand].values.back(), shared, 1,
                                        target_.vector_registers * 3 / 4 / columns, columns, 1, 0});

@@ -206,11 +206,16 @@ class WinogradWriter {
     const Tiling& tiling = tiling_.product;
     const int feature = StageOf(stage).rank() - 1;
     Loops outer = Sequence(feature);
-    auto first = outer.end();
-    for (const Strip& strip : absl::MakeConstSpan(g_.strips).subspan(g_.cut))
-      first -= (strip.steps > 1) + (strip.runs > 1);
-    const int merged = recorder_.Fuse(stage, {first, outer.end()});
-    outer.erase(first, outer.end());
+    const auto take = [&](size_t from, size_t to) {
+      auto first = outer.end();
+      for (const Strip& strip : absl::MakeConstSpan(g_.strips).subspan(from, to - from))
+        first -= (strip.steps > 1) + (strip.runs > 1);
+      const Loops taken(first, outer.end());
+      outer.erase(first, outer.end());
+      return taken;
+    };
+    const int merged = recorder_.Fuse(stage, take(g_.joined, g_.strips.size()));
+    const Loops slabs = take(g_.cut, g_.joined);
     const auto [down, rows] = recorder_.Split(stage, merged, g_.rows, tiling.rows);
     const auto [panels, panel] = recorder_.Split(stage, feature, g_.block, g_.panel);
     const auto [terms, unrolled] =
@@ -218,7 +223,8 @@ class WinogradWriter {
     // The inner loop's operands stay in registers, so it should be the shorter one.
     const auto [vectors, lanes] =
         recorder_.Split(stage, panel, g_.panel, tiling.rows < tiling.columns ? g_.lanes : g_.panel);
-    Order(stage, outer + Loops{panels, down, terms, unrolled, vectors, rows, lanes}, 3);
+    Order(stage, outer + Loops{panels} + slabs + Loops{down, terms, unrolled, vectors, rows, lanes},
+          3);
     if (tiling.preload != 0) recorder_.Apply(StepKind::kPreload, stage, {weights});
     if (tiling.prefetch > 0 && terms != kNoLoop) {
       recorder_.Apply(StepKind::kPrefetch, stage,
@@ -253,22 +259,41 @@ WinogradGeometry::WinogradGeometry(const Group& group, const schedule::Convoluti
       apart.push_back(axis);
       bands *= group.main.extents[axis];
     } else {
-      strips.push_back({.axis = axis, .steps = group.main.extents[axis]});
+      strips.push_back({axis});
     }
   }
   for (size_t n = 0; n < tiling.tiles.size(); ++n) {
     const schedule::Window& window = convolution.windows[n];
-    strips.push_back({window.axis, tiling.tiles[n] * window.dilation * window.phases,
-                      window.dilation, schedule::TileCount(window, tiling.tiles[n])});
+    strips.push_back(
+        {window.axis, tiling.tiles[n] * window.dilation * window.phases, window.dilation});
   }
+  for (Strip& strip : strips) strip.steps = ir::CeilDiv(group.main.extents[strip.axis], strip.unit);
   for (cut = strips.size(); cut-- > 0;) {
     Strip& strip = strips[cut];
-    const int64_t most = std::max<int64_t>(tiling.band / (rows * strip.runs), 1);
+    const int64_t most = std::max<int64_t>(tiling.band / (slabs * rows * strip.runs), 1);
     strip.band = ir::CeilDiv(strip.steps, ir::CeilDiv(strip.steps, most));
-    rows *= strip.band * strip.runs;
-    if (strip.band < strip.steps || cut == 0) break;
+    (joined > cut ? slabs : rows) *= strip.band * strip.runs;
+    const bool last = strip.band < strip.steps || cut == 0;
+    if (last || ir::CeilDiv(group.main.least[strip.axis], strip.unit) < strip.steps)
+      joined = std::max(joined, cut);
+    if (last) break;
   }
   for (const Strip& strip : strips) bands *= ir::CeilDiv(strip.steps, strip.band);
+}
+
+WinogradGeometry WinogradGeometry::At(absl::Span<const int64_t> extents) const {
+  WinogradGeometry call = *this;
+  for (size_t n = 0; n < strips.size(); ++n) {
+    const Strip& most = strips[n];
+    Strip& strip = call.strips[n];
+    strip.steps = ir::CeilDiv(extents[strip.axis], strip.unit);
+    strip.band = std::min(strip.band, strip.steps);
+    int64_t& count = n < joined ? call.slabs : call.rows;
+    count = count / most.band * strip.band;
+    call.bands =
+        call.bands / ir::CeilDiv(most.steps, most.band) * ir::CeilDiv(strip.steps, strip.band);
+  }
+  return call;
 }
 
 void WriteWinograd(Recorder& recorder, const Group& group, const schedule::Convolution& convolution,

@@ -29,19 +29,24 @@ struct WinogradGeometry {
   WinogradGeometry(const Group& group, const schedule::Convolution& convolution,
                    const WinogradTiling& tiling, const target::Target& target);
 
+  // The same loops, in a call where the convolution's axes have these `extents`.
+  WinogradGeometry At(absl::Span<const int64_t> extents) const;
+
   // An axis of the convolution that bands divide: one of the batch, or a window.
   struct Strip {
     int axis;
     int64_t unit = 1;  // The elements in one step.
     int64_t runs = 1;  // The tiles in one step.
-    int64_t steps;
+    int64_t steps = 1;
     int64_t band = 1;  // The steps in one band.
   };
 
   std::vector<Strip> strips;  // The windows are last.
   std::vector<int> apart;     // The batch's axes along which the filter changes.
   size_t cut = 0;     // The strips after this one are whole in a band; those before have one step.
-  int64_t rows = 1;   // Of the product: a band's tiles along the strips from `cut` on.
+  size_t joined = 0;  // The first of the strips that run on in memory: `cut`, or the last open one.
+  int64_t rows = 1;   // Of the product: a band's tiles along the strips from `joined` on.
+  int64_t slabs = 1;  // Of so many rows, that a band has for the same weights.
   int64_t bands = 1;  // In all groups, and all of the batch.
   int lanes;
   int64_t line;   // The channels that are transformed together.

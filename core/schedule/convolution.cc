@@ -51,8 +51,7 @@ class Finder {
 
   std::optional<Convolution> Run() && {
     for (int axis : std::vector(axes_)) {
-      if (found_.windows.size() < kMaxWindows && !IsOpen(axis) && TakeWindow(axis))
-        std::erase(axes_, axis);
+      if (found_.windows.size() < kMaxWindows && TakeWindow(axis)) std::erase(axes_, axis);
     }
     if (found_.windows.empty() || terms_.size() != 1) return std::nullopt;
     found_.channel = terms_[0];
@@ -70,14 +69,16 @@ class Finder {
   bool IsOpen(int axis) const { return ir::HasDimension(stage_.axes[axis].extent); }
 
   bool TakeWindow(int axis) {
+    const Expr& extent = stage_.axes[axis].extent;
     for (int64_t phases = 1; phases <= kMaxPhases; ++phases) {
+      if (!ir::Facts().Proves(ir::Equal(extent % phases, 0))) continue;
       for (int tap : terms_) {
-        if (ExtentOf(axis) % phases != 0 || !TakeWindow({.axis = axis,
-                                                         .tap = tap,
-                                                         .phase = next_variable_,
-                                                         .positions = ExtentOf(axis) / phases,
-                                                         .taps = ExtentOf(tap),
-                                                         .phases = phases}))
+        if (!TakeWindow({.axis = axis,
+                         .tap = tap,
+                         .phase = next_variable_,
+                         .positions = ir::PiecesOf(extent, phases),
+                         .taps = ExtentOf(tap),
+                         .phases = phases}))
           continue;
         next_variable_ += 2;
         std::erase(terms_, tap);
@@ -110,7 +111,8 @@ class Finder {
     const int64_t dilation = StepsOf(data, window.tap, window.axis);
     window.dilation = std::abs(dilation);
     // With fewer positions, some of the data between the taps would never be read.
-    if (dilation == 0 || window.positions < window.dilation || (stride > 1 && dilation != 1))
+    if (dilation == 0 || facts.Bounds(window.positions).min < window.dilation ||
+        (stride > 1 && dilation != 1))
       return false;
     if (dilation < 0) replace(window.tap, (window.taps - 1) - tap);
     if (ir::Uses(filter, window.axis)) return false;
@@ -119,7 +121,7 @@ class Finder {
 
     // The last tile may overhang, and so may the last tap of a strided window.
     const Expr zero = ir::Zero(data->type);
-    const int64_t reach = (window.positions - 1) * stride + (taps - 1) * window.dilation;
+    const Expr reach = (window.positions - 1) * stride + (taps - 1) * window.dilation;
     found_.data = ir::Select(ir::LessEqual(position * stride + offset, reach), data, zero);
     found_.filter = ir::Select(ir::Less(tap * stride + offset, taps), filter, zero);
     found_.windows.push_back(window);

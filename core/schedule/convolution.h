@@ -16,7 +16,7 @@ struct Window {
   int axis;
   int tap;    // The reduction's variable.
   int phase;  // A variable after the stage's own.
-  int64_t positions;
+  ir::Expr positions;
   int64_t taps;
   int64_t dilation = 1;
   int64_t phases = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ir/sizes.h"
 #include "core/schedule/rewrites.h"
 #include "core/schedule/schedule.h"
 #include "core/schedule/transforms.h"
@@ -91,17 +92,18 @@ class Builder {
 
   void AddWindow(const Window& window, int64_t size) {
     const std::string name = axes_[window.axis].name;
-    const auto add = [&](std::string_view suffix, int64_t extent) {
+    const auto add = [&](std::string_view suffix, const Expr& extent) {
       axes_.push_back({name + std::string(suffix), extent});
       return static_cast<int>(axes_.size()) - 1;
     };
-    const int64_t count = TileCount(window, size);
+    const Expr count = TileCount(window, size);
     const int64_t points = size + window.taps - 1;
     windows_.push_back({window, size, Transforms(size, window.taps), add(".tile", count),
                         add(kPlace, size), add(kRun, window.dilation), add(kPoint, points),
                         add(".term", points)});
     axes_[window.phase] = {name + ".phase", window.phases};
-    axes_[window.axis].extent = (count * size + window.taps - 1) * window.dilation;
+    axes_[window.axis].extent =
+        ir::Facts().Simplify((count * size + window.taps - 1) * window.dilation);
     axes_[window.tap].extent = window.taps;
     apart_.push_back(window.phase);
   }
@@ -120,7 +122,7 @@ class Builder {
     std::vector<Expr> own(axes_.size(), 0);
     std::vector<Expr> indices;
     for (int variable : shape) {
-      if (ir::IsTrue(axes_[variable].extent)) continue;
+      if (ir::Largest(axes_[variable].extent) == 1) continue;
       own[variable] = Variable(stage.rank());
       stage.axes.push_back(axes_[variable]);
       indices.push_back(Variable(variable));
@@ -222,8 +224,8 @@ absl::Status CheckTiles(const Convolution& convolution, absl::Span<const int64_t
                          : Refusal("tiles that large would lose too much accuracy");
 }
 
-int64_t TileCount(const Window& window, int64_t tile) {
-  return ir::CeilDiv(window.positions, tile * window.dilation);
+Expr TileCount(const Window& window, int64_t tile) {
+  return ir::PiecesOf(window.positions, tile * window.dilation);
 }
 
 Replacement MakeWinograd(const ir::Stage& stage, const Convolution& convolution,

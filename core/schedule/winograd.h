@@ -23,7 +23,7 @@ namespace hone::schedule {
 absl::Status CheckTiles(const Convolution& convolution, absl::Span<const int64_t> tiles);
 
 // How many tiles cover one of the `dilation` interleaved runs of a window's positions.
-int64_t TileCount(const Window& window, int64_t tile);
+ir::Expr TileCount(const Window& window, int64_t tile);
 
 struct Replacement {
   std::vector<ir::Stage> stages;  // To be added in this order.

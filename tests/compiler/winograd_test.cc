@@ -1,7 +1,11 @@
 // Winograd's algorithm: where it applies, what it refuses, and how accurate it is.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <set>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "core/reference/inputs.h"
 #include "core/rules/space.h"
@@ -105,6 +109,42 @@ TEST(Winograd, TilesThatOverhangReadNothingBeyondTheWindows) {
                                                  TensorOf(std::vector<float>(12, 1))};
   const auto outputs = Execute(ScheduleOf(program, "winograd Y 4"), RunnableTargets()[0], inputs);
   EXPECT_THAT(ElementsOf<float>(outputs.value()[0]), testing::Each(0));
+}
+
+// With no padding, a tile that overhangs could read past the data's end.
+constexpr char kAnyImage[] = R"(
+kernel k(X: f32[H + 2, W + 2, 32], F: const f32[32, 32, 3, 3]) -> (Y: f32[H, W, 32]) {
+  Y[y, x, o] = sum[c < 32, r < 3, s < 3](X[y + r, x + s, c] * F[o, c, r, s])
+})";
+
+TEST(Winograd, IsTheDefaultForAnOpenHeightAndWidthAndRightAtEverySize) {
+  const ir::Program program = ProgramOf(kAnyImage, {{"H", {5, 8}}, {"W", {9, 13}}});
+  std::vector<ir::Sizes> all;
+  for (const auto [h, w] :
+       std::views::cartesian_product(std::views::iota(5, 9), std::views::iota(9, 14)))
+    all.push_back({h, w});
+  const target::Target target = RunnableTargets()[0];
+  const schedule::Schedule schedule = DefaultOf(program, target);
+  EXPECT_THAT(schedule::Print(schedule), testing::StartsWith("winograd"));
+  EXPECT_EQ(Discrepancy(CallableOf(schedule, target).value(), program, all), "");
+}
+
+TEST(Winograd, KeepsToOneLayoutOfItsWeightsForAllSizes) {
+  std::set<std::string> layouts;
+  for (const ir::Interval range : {ir::Interval{5, 8}, {9, 16}, {65, 256}}) {
+    const rules::Space space(ProgramOf(kAnyImage, {{"H", range}, {"W", range}}),
+                             target::Named("x86-64-v3").value(),
+                             {.cold_constants = true, .one_layout = true});
+    for (const rules::Point& start : space.Starts()) {
+      const std::string text = schedule::Print(space.Build(start).value());
+      for (const auto line : absl::StrSplit(text, '\n')) {
+        if (absl::StartsWith(line, "winograd") || absl::StartsWith(line, "pack Y.product"))
+          layouts.emplace(line);
+      }
+    }
+  }
+  EXPECT_THAT(layouts, testing::ElementsAre("pack Y.product Y.weights2 d3/16 d0 d1 d2 d3%16",
+                                            "winograd Y 4 4"));
 }
 
 TEST(Flatten, RefusesAnOutputAndALastAxis) {
