@@ -30,6 +30,8 @@ class Flattener {
                              .id = expr->id,
                              .args = {operand(expr[0]), operand(expr[1]), guard}});
       case Op::kSelect: {
+        // Without a register, a condition that all the lanes share stays a scalar.
+        if (expr[1]->args.empty() && expr[2]->args.empty()) return ir::MapArgs(expr, operand);
         const Expr condition = Keep(operand(expr[0]));
         const Expr chosen = Run(expr[1], ir::And(guard, condition));
         return ir::Select(condition, chosen, Run(expr[2], ir::And(guard, ir::Not(condition))));

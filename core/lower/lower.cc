@@ -19,6 +19,7 @@ void FinishForCpu(const target::Target& target, LoopProgram& program, Block& blo
   // What runs once is not worth more code.
   if (!runs_once) block = EnumerateTails(program, Peel(program, block), {});
   Reroll(program, block);
+  if (!runs_once) block = PeelLastTurns(program, block);
   block = Simplify(program, block, {}, Unrolling::kNow);
   block = Vectorize(program, block, target.isa);
   block = Tensorize(program, std::move(block));

@@ -23,6 +23,9 @@ Block EnumerateTails(const LoopProgram& program, const Block& block, const ir::F
 // Makes loops again of the open tiles that are left, where no register needs them unrolled.
 void Reroll(const LoopProgram& program, Block& block);
 
+// Leaves only the last turn of each innermost loop to test for the end of an open axis.
+Block PeelLastTurns(const LoopProgram& program, const Block& block);
+
 // Gives full tiles, and tiles away from any border, code of their own that has no tests.
 Block Peel(const LoopProgram& program, const Block& block);
 

@@ -1,3 +1,4 @@
+#include <functional>
 #include <utility>
 
 #include "core/lower/passes.h"
@@ -99,7 +100,8 @@ class Finder {
 
 class Peeler {
  public:
-  explicit Peeler(const LoopProgram& program) : program_(program) {}
+  Peeler(const LoopProgram& program, bool last_turns)
+      : program_(program), last_turns_(last_turns) {}
 
   struct Scope {
     Facts facts;
@@ -141,10 +143,11 @@ class Peeler {
     if (loop.loop == LoopKind::kSerial && !HasRealLoop(loop.body) && outside.splits < kMaxSplits) {
       Finder finder(loop.id, inside.facts);
       finder.Search(loop.body);
+      if (last_turns_) std::erase_if(finder.tails, std::not_fn(ir::HasDimension));
       if (!finder.tails.empty() && ir::Stride(finder.tails[0], loop.id).value_or(0) < 0)
         return Partition(loop, finder.tails[0], outside);
     }
-    result.body = Specialize(loop.body, loop.id, inside);
+    result.body = last_turns_ ? Run(loop.body, inside) : Specialize(loop.body, loop.id, inside);
     return {std::move(result)};
   }
 
@@ -207,6 +210,7 @@ class Peeler {
   }
 
   const LoopProgram& program_;
+  const bool last_turns_;  // Whether to do no more than PeelLastTurns.
 };
 
 }  // namespace
@@ -215,7 +219,12 @@ Block Peel(const LoopProgram& program, const Block& block) {
   Peeler::Scope scope;
   const double size = UnrolledSize(block);
   while (size / (1 << scope.splits) > kSmall && scope.splits < kMaxSplits) ++scope.splits;
-  return Peeler(program).Run(block, scope);
+  return Peeler(program, /*last_turns=*/false).Run(block, scope);
+}
+
+Block PeelLastTurns(const LoopProgram& program, const Block& block) {
+  if (program.dimensions.empty()) return block;
+  return Peeler(program, /*last_turns=*/true).Run(block, {.splits = kMaxSplits - 1});
 }
 
 }  // namespace hone::lower
