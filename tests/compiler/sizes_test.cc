@@ -201,7 +201,8 @@ constexpr char kOpenCopy[] = "kernel k(X: f32[M, 3]) -> (Y: f32[M, 3]) { Y[i, j]
 TEST(OpenCalls, AFaultNamesTheTensorTheDimensionTheValueAndTheRange) {
   const OpenLibrary library(kOpenCopy, {{"M", {2, 64}}});
   EXPECT_EQ(library.Run({{65, 3}, {65, 3}}), "tensors[0] (X): M is 65, outside its range 2..64");
-  EXPECT_EQ(library.Run({{1, 3}, {1, 3}}), "tensors[0] (X): M is 1, outside its range 2..64");
+  for (int again = 0; again < 2; ++again)
+    EXPECT_EQ(library.Run({{1, 3}, {1, 3}}), "tensors[0] (X): M is 1, outside its range 2..64");
   EXPECT_EQ(library.Run({{37, 3}, {38, 3}}),
             "tensors[1] (Y): M is 38 here and 37 in X; its range is 2..64");
   EXPECT_EQ(library.Run({{37, 3}, {37, 4}}), "tensors[1] (Y): shape is [37, 4], expected [M, 3]");

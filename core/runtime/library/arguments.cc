@@ -38,10 +38,10 @@ struct Arguments {
     }
     if (count > 0 && given == nullptr) return Message() << name << " is NULL";
     for (int32_t i = 0; i < count; ++i) HONE_RETURN_IF_MESSAGE(CheckKind(i));
-    EvaluateSizes(list, given, sizes);
+    if (list.dimension_count > 0 && !HasTheLastSizes()) EvaluateSizes(list, given, sizes);
     for (int32_t id = 0; id < list.dimension_count; ++id) HONE_RETURN_IF_MESSAGE(CheckRange(id));
     for (int32_t i = 0; i < count; ++i) {
-      HONE_RETURN_IF_MESSAGE(CheckExtents(i));
+      if (const int32_t axis = WrongAxis(i); axis >= 0) return WrongExtent(i, axis);
       HONE_RETURN_IF_MESSAGE(CheckMemory(i));
     }
     for (int32_t i = count - output_count; i < count; ++i) HONE_RETURN_IF_MESSAGE(CheckOverlap(i));
@@ -89,19 +89,28 @@ struct Arguments {
                          << ".." << max;
   }
 
-  const char* CheckExtents(int32_t index) const {
+  // The first axis whose extent is not what `sizes` says; -1 if there is none.
+  int32_t WrongAxis(int32_t index) const {
     const HoneTensorInfo& info = expected[index];
     for (int32_t axis = 0; axis < info.rank; ++axis) {
       const int32_t entry = info.entries != nullptr ? info.entries[axis] : -1;
-      const int64_t extent = entry < 0 ? info.shape[axis] : sizes[entry];
-      if (given[index].shape[axis] != extent) return WrongExtent(index, axis, entry);
+      if (given[index].shape[axis] != (entry < 0 ? info.shape[axis] : sizes[entry])) return axis;
     }
-    return nullptr;
+    return -1;
   }
 
-  [[gnu::cold]] const char* WrongExtent(int32_t index, int32_t axis, int32_t entry) const {
+  // Shapes fix the sizes, so if they fit the list that the last call left, all of it holds again.
+  bool HasTheLastSizes() const {
+    for (int32_t i = 0; i < count; ++i) {
+      if (WrongAxis(i) >= 0) return false;
+    }
+    return sizes[0] != 0;
+  }
+
+  [[gnu::cold]] const char* WrongExtent(int32_t index, int32_t axis) const {
     const DlTensor& tensor = given[index];
     const HoneTensorInfo& info = expected[index];
+    const int32_t entry = info.entries != nullptr ? info.entries[axis] : -1;
     Message message = Fault(index);
     if (entry >= 0 && entry < list.dimension_count) {
       const auto& [dimension, min, max, source] = list.dimensions[entry];

@@ -37,7 +37,8 @@ const char* CheckOptions(const Options* options);
 const char* CheckConstants(const HoneProgram& program, const DlTensor* given, int32_t count,
                            const Home& home);
 
-// The tensors of `run`. It fills in the list of `sizes` that their shapes give.
+// The tensors of `run`. It fills in the list of `sizes` that their shapes give, which must be all
+// zeros or as an earlier call left it.
 const char* CheckTensors(const HoneProgram& program, const DlTensor* given, int32_t count,
                          const Home& home, int64_t* sizes);
 
