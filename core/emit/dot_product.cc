@@ -4,7 +4,6 @@
 
 #include "core/emit/operations.h"
 #include "llvm/Analysis/VectorUtils.h"
-#include "llvm/IR/Module.h"
 
 namespace hone::emit {
 namespace {
@@ -12,16 +11,12 @@ namespace {
 using llvm::Value;
 using Instruction = target::DotProduct::Instruction;
 
-// On one register. LLVM finds an intrinsic by its name, and the header of their ids is very long.
+// On one register.
 Value* Dot(Builder& b, Instruction instruction, Value* sum, Value* x, Value* y) {
   llvm::Type* type = sum->getType();
   const unsigned bits = type->getPrimitiveSizeInBits().getFixedValue();
-  const auto call = [&](const llvm::Twine& name, llvm::ArrayRef<Value*> args) -> Value* {
-    llvm::SmallVector<llvm::Type*, 3> types;
-    for (Value* arg : args) types.push_back(arg->getType());
-    return b.CreateCall(b.GetInsertBlock()->getModule()->getOrInsertFunction(
-                            ("llvm." + name).str(), llvm::FunctionType::get(type, types, false)),
-                        args);
+  const auto call = [&](const llvm::Twine& name, llvm::ArrayRef<Value*> args) {
+    return CallIntrinsic(b, type, name, args);
   };
   const auto as = [&](unsigned width, Value* word) {
     return b.CreateBitCast(word, llvm::FixedVectorType::get(b.getIntNTy(width), bits / width));

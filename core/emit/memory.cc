@@ -224,8 +224,7 @@ void EmitStreamingStore(Builder& builder, target::Isa isa, const Access& access,
 void EmitStreamingFence(Builder& builder, target::Isa isa) {
   // Arm orders its streaming stores like any others.
   if (isa == target::Isa::kNeon) return;
-  builder.CreateCall(builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-      "llvm.x86.sse.sfence", builder.getVoidTy()));
+  CallIntrinsic(builder, builder.getVoidTy(), "x86.sse.sfence", {});
 }
 
 }  // namespace hone::emit

@@ -5,6 +5,7 @@
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/MDBuilder.h"
+#include "llvm/IR/Module.h"
 
 namespace hone::emit {
 namespace {
@@ -66,6 +67,19 @@ Value* Shift(Builder& b, const ir::Expr& expr, Value* x, Value* count) {
       expr->op == Op::kShiftLeft ? b.CreateShl(x, count) : b.CreateLShr(x, count));
 }
 
+// AVX-512's `vrange` orders the two zeros, but passes a NaN over. For a whole register. A minimum
+// is faster without it.
+Value* MaximumByRange(Builder& b, const ir::Expr& expr, Value* x, Value* y) {
+  constexpr int kMaximumWithItsSign = 5;
+  constexpr int kCurrentRounding = 4;
+  Value* ordered = b.CreateBitCast(b.CreateFCmpORD(x, y), b.getIntNTy(expr->lanes));
+  return CallIntrinsic(
+      b, x->getType(),
+      expr->type == Type::kF32 ? "x86.avx512.mask.range.ps.512" : "x86.avx512.mask.range.pd.512",
+      {x, y, b.getInt32(kMaximumWithItsSign), llvm::ConstantFP::getNaN(x->getType()), ordered,
+       b.getInt32(kCurrentRounding)});
+}
+
 Value* FloatExtreme(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x, Value* y) {
   const bool least = expr->op == Op::kMin;
   if (isa == target::Isa::kNeon) return least ? b.CreateMinimum(x, y) : b.CreateMaximum(x, y);
@@ -82,6 +96,9 @@ Value* FloatExtreme(Builder& b, target::Isa isa, const ir::Expr& expr, Value* x,
   if (constant != nullptr && std::abs(constant->real()) > 0) return pick(y, x);
   if (constant != nullptr && constant->bits == 0 && !least)
     return b.CreateSelect(b.CreateFCmpUGT(x, y), x, y);
+  if (!least && isa == target::Isa::kAvx512 &&
+      expr->lanes * ir::Bytes(expr->type) == target::VectorBytes(isa))
+    return MaximumByRange(b, expr, x, y);
   llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(ir::Bits(expr->type)));
   Value* one = b.CreateBitCast(pick(x, y), bits);
   Value* other = b.CreateBitCast(pick(y, x), bits);
@@ -314,6 +331,15 @@ Value* EmitOperation(Builder& b, target::Isa isa, const ir::Expr& expr,
       return args[0]->getType()->isFPOrFPVectorTy() ? FloatOperation(b, isa, expr, args)
                                                     : IntegerOperation(b, expr, args);
   }
+}
+
+Value* CallIntrinsic(Builder& b, llvm::Type* result, const llvm::Twine& name,
+                     llvm::ArrayRef<Value*> args) {
+  llvm::SmallVector<llvm::Type*> types;
+  for (Value* arg : args) types.push_back(arg->getType());
+  return b.CreateCall(b.GetInsertBlock()->getModule()->getOrInsertFunction(
+                          ("llvm." + name).str(), llvm::FunctionType::get(result, types, false)),
+                      args);
 }
 
 Value* AnyLane(Builder& b, Value* mask) {

@@ -30,6 +30,11 @@ llvm::Value* EmitDotProduct(Builder& b, target::Isa isa, const ir::Expr& expr,
 // else null.
 llvm::Value* NibbleToFloat(Builder& b, llvm::Value* integer);
 
+// Calls `llvm.name`. LLVM finds a target's intrinsic by its name, and the header of their ids is
+// very long.
+llvm::Value* CallIntrinsic(Builder& b, llvm::Type* result, const llvm::Twine& name,
+                           llvm::ArrayRef<llvm::Value*> args);
+
 // Whether any lane of `mask` is set.
 llvm::Value* AnyLane(Builder& builder, llvm::Value* mask);
 

@@ -1,9 +1,13 @@
 // Faults that tensor compilers are known for.
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "core/emit/llvm.h"
 #include "core/lower/lower.h"
@@ -178,6 +182,33 @@ TEST_P(Compiler, AMaximumOrdersTheTwoZeros) {
                                                TensorOf<float>({0, -0.0F, 0, -0.0F})}),
               ElementsAre(kUp, kUp, kUp, kUp, kUp, kUp, -kUp, -kUp, kUp, kUp, kUp, -kUp, kUp, -kUp,
                           -kUp, -kUp));
+}
+
+TEST_P(Compiler, WholeVectorsOrderTheZerosAndKeepNaN) {
+  constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+  constexpr float kValues[] = {-kInfinity, -2, -1e-40F, -0.0F, 0, 3, kInfinity, kNaN};
+  std::vector<float> a;
+  std::vector<float> b;
+  for (const auto [first, second] : std::views::cartesian_product(kValues, kValues)) {
+    a.push_back(first);
+    b.push_back(second);
+  }
+  for (const auto& [type, pick] :
+       std::views::cartesian_product(std::array{"f32", "f64"}, std::array{"min", "max"})) {
+    const ir::Program program =
+        ProgramOf(absl::StrCat("kernel k(A: f32[64], B: f32[64]) -> (Y: f32[64]) { Y[i] = f32(",
+                               pick, "(", type, "(A[i]), ", type, "(B[i]))) }"));
+    const std::vector<float> y =
+        Result<float>(ScheduleOf(program, "vectorize Y i"), {TensorOf(a), TensorOf(b)});
+    for (size_t n = 0; n < y.size(); ++n) {
+      const bool first = (n / 8 < n % 8) == (pick == std::string("min"));
+      if (std::isnan(a[n]) || std::isnan(b[n])) {
+        EXPECT_TRUE(std::isnan(y[n])) << pick << n;
+      } else {
+        EXPECT_EQ(std::bit_cast<int>(y[n]), std::bit_cast<int>(first ? a[n] : b[n])) << pick << n;
+      }
+    }
+  }
 }
 
 TEST_P(Compiler, ABoundIsNotReadInsideAnEmptyReduction) {
