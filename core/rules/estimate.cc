@@ -22,6 +22,7 @@ constexpr double kLoneChain = 0.25;  // What a maths function loses when it is n
 constexpr double kMaxTileInstructions = 1500;
 constexpr int64_t kMaxCopies = 512;
 constexpr int64_t kManyOutputs = 8;
+constexpr double kWidestOpenTile = 4;  // In registers.
 
 class Estimator {
  public:
@@ -190,7 +191,10 @@ class Estimator {
     // A term of several operations needs more, since their first ones are all started early.
     const bool crowded = main_.operations.size() > 1 && g_.grouped < 0 && unroll_ > 1 && rows > 1 &&
                          columns > 1 && 2 * accumulators >= target_.vector_registers;
-    const bool tight = crowded || accumulators + spare > 0.94 * target_.vector_registers;
+    // A wide tile along an open axis has too many sizes for each to get code of its own.
+    const bool wide = main_.reduces() && (main_.open & Bit(form_.column)) != 0 && form_.along < 0 &&
+                      rows > 1 && columns > kWidestOpenTile;
+    const bool tight = crowded || wide || accumulators + spare > 0.94 * target_.vector_registers;
     // Nothing runs at its limit while something else is near its own.
     // Loads also queue behind the misses of what is preloaded, and a product that could keep the
     // multipliers full pays for every other instruction once its core has a second thread. With few

@@ -78,11 +78,15 @@ class TrafficEstimator {
     tile_ = {tile, Footprint(tile)};
   }
 
-  double CountIn(const Sizes& outer, const Sizes& inner) const {
-    double count = 1;
-    for (int axis = 0; axis < main_.rank; ++axis)
-      count *= static_cast<double>(outer[axis]) / inner[axis];
-    return count;
+  // The bytes of `read` that all the boxes of size `inner` in a block touch. A short one at the
+  // edge still takes all of an operand that does not move that way.
+  double InEach(const Access& read, const Sizes& inner) const {
+    double bytes = read.Footprint(inner);
+    for (int axis = 0; axis < main_.rank; ++axis) {
+      const double count = static_cast<double>(g_.block[axis]) / inner[axis];
+      bytes *= read.motions[axis].stride == 0 ? std::ceil(count) : count;
+    }
+    return bytes;
   }
 
   double Footprint(const Sizes& box) const {
@@ -99,8 +103,8 @@ class TrafficEstimator {
     const auto staging = g_.PackingOf(read).first;
     const bool packed = staging != kInPlace;
     const double once = read.Footprint(g_.block);
-    const double by_sweeps = read.Footprint(sweep) * CountIn(g_.block, sweep);
-    const double by_tiles = read.Footprint(tile) * CountIn(g_.block, tile);
+    const double by_sweeps = InEach(read, sweep);
+    const double by_tiles = InEach(read, tile);
     // Short runs cost little where arithmetic reuses each value many times, as it does a broadcast.
     const bool broadcast = main_.reduces() && form_.along < 0 && !g_.Moves(read, form_.column);
     const Sizes& run = main_.reduces() ? (broadcast ? g_.block : tile) : sweep;
@@ -155,9 +159,8 @@ class TrafficEstimator {
     }
     const bool outermost = (variable == form_.row) == (g_.tiling.rows_outer != 0);
     const Sizes& tile = tile_.box;
-    const double bytes = staging == kForEachPanel && !outermost
-                             ? read.Footprint(tile) * CountIn(g_.block, tile)
-                             : read.Footprint(g_.block);
+    const double bytes =
+        staging == kForEachPanel && !outermost ? InEach(read, tile) : read.Footprint(g_.block);
     traffic.copy_cycles +=
         g_.Blocks() * (kCopyStart +
                        bytes / read.bytes * per_element *
