@@ -45,8 +45,8 @@ def _case(kernel: str, file: str, **dims: int) -> Case:
     return Case(kernel, KERNELS / file, kernel, dims)
 
 
-UP_TO_512 = (6, 8, 11, 16, 24, 37, 64, 100, 150, 256, 333, 512)
-UP_TO_4096 = (7, 12, 20, 37, 64, 100, 200, 384, 777, 1024, 2500, 4096)
+UP_TO_512 = (7, 11, 14, 16, 24, 39, 64, 100, 150, 256, 333, 512)
+UP_TO_4096 = (10, 12, 20, 39, 64, 100, 200, 384, 777, 1024, 2500, 4096)
 CASES = {
     each.case.name: each
     for each in (
